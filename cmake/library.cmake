@@ -1,0 +1,56 @@
+# What the library's own sources, and tests of its internals, compile with.
+add_library(oarlock_internal INTERFACE)
+target_include_directories(oarlock_internal INTERFACE ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/src)
+target_link_libraries(oarlock_internal INTERFACE oarlock_fmt Threads::Threads ${CMAKE_DL_LIBS})
+
+# The sources are compiled once, for the library and for the tests.
+add_library(oarlock_objects OBJECT)
+target_link_libraries(oarlock_objects PUBLIC oarlock_internal PRIVATE oarlock_json oarlock_xxhash)
+target_compile_definitions(oarlock_objects PRIVATE OARLOCK_VERSION="${PROJECT_VERSION}")
+target_compile_options(oarlock_objects PRIVATE -O2 -fno-semantic-interposition)
+set(oarlock_object_files $<TARGET_OBJECTS:oarlock_objects>)
+
+# Kernels are compiled once for each instruction set, with no -m flags: see src/kernels/simd.hpp.
+set(oarlock_isas portable)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64|amd64")
+  list(APPEND oarlock_isas avx2 avx512)
+elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
+  list(APPEND oarlock_isas neon)
+endif()
+set(oarlock_highway_portable HWY_COMPILE_ONLY_SCALAR)
+set(oarlock_highway_avx2 HWY_COMPILE_ONLY_STATIC HWY_BASELINE_TARGETS=HWY_AVX2 HWY_DISABLE_PCLMUL_AES)
+set(oarlock_highway_avx512 HWY_COMPILE_ONLY_STATIC HWY_BASELINE_TARGETS=HWY_AVX3 HWY_DISABLE_PCLMUL_AES)
+set(oarlock_highway_neon HWY_COMPILE_ONLY_STATIC HWY_BASELINE_TARGETS=HWY_NEON)
+foreach(isa IN LISTS oarlock_isas)
+  add_library(oarlock_kernels_${isa} OBJECT src/kernels/simd.hpp)
+  set_target_properties(oarlock_kernels_${isa} PROPERTIES LINKER_LANGUAGE CXX)
+  target_link_libraries(oarlock_kernels_${isa} PRIVATE oarlock_internal oarlock_highway)
+  target_compile_definitions(oarlock_kernels_${isa} PRIVATE OARLOCK_ISA=${isa} ${oarlock_highway_${isa}})
+  target_compile_options(oarlock_kernels_${isa} PRIVATE -O2 -fno-exceptions -fno-math-errno)
+  list(APPEND oarlock_object_files $<TARGET_OBJECTS:oarlock_kernels_${isa}>)
+endforeach()
+
+function(oarlock_sources)
+  target_sources(oarlock_objects PRIVATE ${ARGN})
+endfunction()
+
+function(oarlock_kernel_sources)
+  foreach(isa IN LISTS oarlock_isas)
+    target_sources(oarlock_kernels_${isa} PRIVATE ${ARGN})
+  endforeach()
+endfunction()
+
+add_library(oarlock ${oarlock_object_files})
+add_library(oarlock::oarlock ALIAS oarlock)
+target_include_directories(oarlock PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
+                                          $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+target_compile_features(oarlock PUBLIC cxx_std_20)
+target_link_libraries(oarlock PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
+# C++ promises source compatibility only, so each minor version has its own soname.
+set_target_properties(oarlock PROPERTIES VERSION ${PROJECT_VERSION}
+                                         SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
+if(BUILD_SHARED_LIBS AND NOT APPLE)
+  # Workers sleep in the library's code, so dlclose must leave it mapped.
+  target_link_options(oarlock PRIVATE LINKER:-z,nodelete LINKER:-Bsymbolic-functions
+                      LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/exports.map)
+endif()

@@ -1,0 +1,15 @@
+#pragma once
+
+#include "oarlock/activation.hpp"
+#include "oarlock/context.hpp"
+#include "oarlock/dtype.hpp"
+#include "oarlock/error.hpp"
+#include "oarlock/executor.hpp"
+#include "oarlock/linear.hpp"
+#include "oarlock/packed.hpp"
+#include "oarlock/products.hpp"
+#include "oarlock/ragged.hpp"
+#include "oarlock/sparse.hpp"
+#include "oarlock/tensor.hpp"
+#include "oarlock/vector.hpp"
+#include "oarlock/view.hpp"

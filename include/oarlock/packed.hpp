@@ -1,0 +1,142 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string_view>
+#include <utility>
+
+#include "oarlock/context.hpp"
+#include "oarlock/dtype.hpp"
+#include "oarlock/export.hpp"
+#include "oarlock/view.hpp"
+
+namespace oarlock {
+
+/// How a packed weight holds its values. The numbers are stable.
+enum class Storage : std::uint8_t {
+  as_given,  ///< Only to ask: the weight's own element type.
+  exact,     ///< Only to ask: the narrowest of bf16, f16, f32 and f64 that loses nothing.
+  f64,
+  f32,
+  bf16,
+  f16,
+  int8,
+  int4,
+};
+
+OARLOCK_API std::string_view name_of(Storage storage) noexcept;
+/// The inverse of `name_of`. Throws on any other text.
+OARLOCK_API Storage storage_named(std::string_view name);
+
+/// The layout that this release writes. It is the same on every CPU.
+inline constexpr int packed_layout_version = 1;
+
+/// All that is needed to read a packed weight's bytes.
+struct PackedLayout {
+  Storage storage = Storage::f32;
+  std::int64_t outputs = 0;
+  std::int64_t inputs = 0;
+  /// int8 and int4: the inputs that share a scale; 0 if all do.
+  std::int64_t group_size = 0;
+  /// int8 and int4: whether each group has a zero point too.
+  bool has_zero_points = false;
+  int version = packed_layout_version;
+
+  friend bool operator==(const PackedLayout&, const PackedLayout&) = default;
+};
+
+/// The bytes that a weight of this layout takes. Throws if the layout is not valid.
+OARLOCK_API std::size_t packed_size(const PackedLayout& layout);
+
+namespace detail {
+struct PackedAccess;
+}
+
+/// A matrix [outputs, inputs] arranged for `linear`. It moves, and copies only by `clone`. Any number of
+/// threads may read one; changing it takes exclusive use.
+class OARLOCK_API PackedWeight {
+ public:
+  PackedWeight() noexcept = default;
+  PackedWeight(PackedWeight&& other) noexcept : state_(std::exchange(other.state_, {})) {}
+  PackedWeight& operator=(PackedWeight&& other) noexcept {
+    state_ = std::exchange(other.state_, {});
+    return *this;
+  }
+
+  /// Reads bytes that were packed earlier, in place and read-only. They must be aligned to 8 bytes (64 is
+  /// fastest) and outlive the weight, which keeps `owner` alive to that end. Allocates nothing.
+  static PackedWeight borrow(std::span<const std::byte> bytes, const PackedLayout& layout,
+                             std::shared_ptr<const void> owner = {});
+
+  /// A copy that owns its memory and can be changed.
+  PackedWeight clone() const;
+
+  const PackedLayout& layout() const noexcept { return state_.layout; }
+  /// [outputs, inputs]
+  Dims shape() const noexcept { return {state_.layout.outputs, state_.layout.inputs}; }
+  Storage storage() const noexcept { return state_.layout.storage; }
+  /// The type of the activations that it multiplies: f64 for f64 storage, otherwise f32.
+  DType dtype() const noexcept { return storage() == Storage::f64 ? DType::f64 : DType::f32; }
+  Place place() const noexcept { return state_.place; }
+  bool is_read_only() const noexcept { return state_.read_only; }
+  std::span<const std::byte> bytes() const noexcept { return state_.bytes; }
+
+ private:
+  friend struct detail::PackedAccess;
+
+  struct State {
+    PackedLayout layout;
+    std::span<const std::byte> bytes;
+    std::shared_ptr<const void> owner;
+    Place place;
+    bool read_only = false;
+    bool must_stay_exact = false;
+  };
+  State state_;
+};
+
+struct PackOptions {
+  Storage storage = Storage::as_given;
+  /// int8 and int4: the inputs that share a scale, a multiple of 8. Default: all for int8, and 32 for int4.
+  std::int64_t group_size = 0;
+};
+
+/// Packs `weight` [outputs, inputs], as checkpoints store it; pass `weight.t()` for [inputs, outputs].
+/// It may be f64, f32, bf16 or f16, with any strides.
+OARLOCK_API PackedWeight pack(const ConstView& weight, const PackOptions& options = {},
+                              const Context& context = {});
+
+/// The layout that `pack` would choose. Reads the weight only for `Storage::exact`.
+OARLOCK_API PackedLayout packed_layout(const ConstView& weight, const PackOptions& options = {});
+
+/// Packs into the caller's `memory`: at least `packed_size` bytes, aligned to 8 (64 is fastest), which must
+/// outlive the result.
+OARLOCK_API PackedWeight pack_into(const ConstView& weight, std::span<std::byte> memory,
+                                   const PackOptions& options = {}, const Context& context = {});
+
+/// Packs new values of the same shape in place, in the same storage.
+OARLOCK_API void repack(const ConstView& weight, PackedWeight& packed, const Context& context = {});
+
+/// A weight that is already quantized: element [o, i] is (values[o, i] - zero_points[o, g])·scales[o, g],
+/// where g is i / group_size.
+struct QuantizedWeight {
+  ConstView values;            ///< [outputs, inputs], i8 or u8, one value in each byte
+  ConstView scales;            ///< [outputs, groups], f32, f16 or bf16
+  ConstView zero_points = {};  ///< [outputs, groups], of the values' type; optional
+};
+
+/// Packs with no loss into `Storage::int8` or `Storage::int4`. For int4, i8 values and zero points lie in
+/// [-8, 7], and u8 ones in [0, 15].
+OARLOCK_API PackedWeight pack_quantized(const QuantizedWeight& weight, const PackOptions& options,
+                                        const Context& context = {});
+
+/// Writes the values that `linear` multiplies by into `out` [outputs, inputs], of the weight's `dtype`.
+OARLOCK_API void unpack(const PackedWeight& weight, const View& out, const Context& context = {});
+
+/// Looks up rows, as for a tied embedding: `ids` [count] i64, `out` [count, inputs].
+OARLOCK_API void gather_rows(const PackedWeight& table, const ConstView& ids, const View& out,
+                             const Context& context = {});
+
+}  // namespace oarlock

@@ -1,0 +1,3 @@
+add_subdirectory(core)
+add_subdirectory(threads)
+add_subdirectory(kernels)

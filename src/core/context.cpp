@@ -1,0 +1,59 @@
+#include "oarlock/context.hpp"
+
+#include <algorithm>
+#include <atomic>
+#include <utility>
+
+#include "core/context_state.hpp"
+#include "core/cpu.hpp"
+#include "core/environment.hpp"
+#include "core/text.hpp"
+
+namespace oarlock {
+namespace {
+
+constinit std::atomic<int> chosen_threads = 0;
+
+void check_threads(const char* operation, int threads) {
+  if (threads < 0 || threads > max_threads) {
+    fail(ErrorCode::invalid_argument, "{}: threads is {} but must be from 1 to {}, or 0 for the default",
+         operation, threads, max_threads);
+  }
+}
+
+}  // namespace
+
+int num_threads() {
+  const int chosen = chosen_threads.load(std::memory_order_relaxed);
+  return chosen > 0 ? chosen : environment().threads;
+}
+
+void set_num_threads(int threads) {
+  check_threads("set_num_threads", threads);
+  chosen_threads.store(threads, std::memory_order_relaxed);
+}
+
+ContextState::ContextState(ContextOptions given) : options(std::move(given)) {
+  check_threads("Context", options.threads);
+  const Environment& settings = environment();
+  if (options.backend.empty()) options.backend = settings.backend;
+  if (options.lapack.empty()) options.lapack = settings.lapack;
+  isa = best_isa(std::min(settings.isa, options.isa.value_or(settings.isa)));
+  l2_cache_bytes = settings.l2_cache_bytes;
+  is_native = options.backend == "native";
+}
+
+int ContextState::threads() const {
+  if (options.threads > 0) return options.threads;
+  return options.executor ? std::clamp(options.executor->concurrency(), 1, max_threads) : num_threads();
+}
+
+Context::Context(const ContextOptions& options) : state_(std::make_shared<ContextState>(options)) {}
+
+int Context::threads() const { return state_of(*this).threads(); }
+
+Isa Context::isa() const { return state_of(*this).isa; }
+
+const ContextOptions& Context::options() const { return state_of(*this).options; }
+
+}  // namespace oarlock

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <atomic>
+
+#include "core/arithmetic.hpp"
+#include "core/lazy.hpp"
+#include "oarlock/context.hpp"
+
+namespace oarlock {
+
+/// A context's options, resolved against the environment and the CPU.
+struct detail::ContextState {
+  explicit ContextState(ContextOptions given);
+
+  int threads() const;
+
+  ContextOptions options;
+  Isa isa;
+  Index l2_cache_bytes;
+  bool is_native;
+};
+
+using detail::ContextState;
+
+struct detail::ContextAccess {
+  static const ContextState& state(const Context& context) {
+    if (context.state_) return *context.state_;
+    return default_state.get([] { return std::make_unique<ContextState>(ContextOptions{}); });
+  }
+
+ private:
+  static inline constinit Lazy<ContextState> default_state;
+};
+
+inline const ContextState& state_of(const Context& context) { return detail::ContextAccess::state(context); }
+
+}  // namespace oarlock

@@ -1,0 +1,35 @@
+find_package(GTest REQUIRED)
+find_package(rapidcheck REQUIRED)
+find_package(Python 3.10 REQUIRED COMPONENTS Interpreter)
+
+# The library with its internals in reach.
+add_library(oarlock_for_tests STATIC ${oarlock_object_files})
+target_link_libraries(oarlock_for_tests PUBLIC oarlock_internal)
+
+add_library(test_support STATIC support/buffers.cpp support/reference.cpp)
+target_include_directories(test_support PUBLIC .)
+target_link_libraries(test_support PUBLIC oarlock_for_tests GTest::gtest_main rapidcheck)
+target_compile_options(test_support PRIVATE -O2)
+
+# oarlock_test(NAME SOURCES...) builds test_NAME. Tests are not optimised, which halves the time to build them.
+function(oarlock_test name)
+  add_executable(test_${name} ${ARGN})
+  target_link_libraries(test_${name} PRIVATE test_support)
+  target_compile_options(test_${name} PRIVATE -O0)
+  set_target_properties(test_${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
+  add_test(NAME ${name} COMMAND ${PROJECT_SOURCE_DIR}/tests/run_to_the_end.sh ${CMAKE_CROSSCOMPILING_EMULATOR}
+                                $<TARGET_FILE:test_${name}> --gtest_brief=1)
+  set_tests_properties(${name} PROPERTIES ENVIRONMENT RC_PARAMS=seed=1 TIMEOUT 900)
+endfunction()
+
+# oarlock_pytest(NAME PATH) runs Python tests, which find the build in OARLOCK_BUILD_DIR. Give the label "full"
+# to any test that only `./dev test --full` should run.
+function(oarlock_pytest name path)
+  add_test(NAME ${name} COMMAND ${Python_EXECUTABLE} -m pytest -q -p no:cacheprovider ${path} ${ARGN}
+           WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
+  set_tests_properties(${name} PROPERTIES TIMEOUT 3600
+                       ENVIRONMENT "OARLOCK_BUILD_DIR=${PROJECT_BINARY_DIR};OARLOCK_PEERS=${OARLOCK_PEERS}")
+endfunction()
+
+add_subdirectory(core)
+add_subdirectory(threads)

@@ -1,0 +1,1 @@
+oarlock_test(threads parallel_test.cpp)

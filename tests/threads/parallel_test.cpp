@@ -1,0 +1,114 @@
+#include "threads/parallel.hpp"
+
+#include <pthread.h>
+
+#include <algorithm>
+#include <atomic>
+#include <chrono>
+#include <ctime>
+#include <filesystem>
+#include <thread>
+
+#include "support/support.hpp"
+
+namespace oarlock::test {
+namespace {
+
+using namespace std::chrono_literals;
+
+bool runs_each_item_once(const Context& context, int threads, Index items) {
+  std::vector<std::atomic<int>> runs(static_cast<std::size_t>(items));
+  parallel_for(state_of(context), threads, items,
+               [&](Index item) { ++runs[static_cast<std::size_t>(item)]; });
+  return std::ranges::all_of(runs, [](const auto& count) { return count == 1; });
+}
+
+auto running_threads() {
+  return std::distance(std::filesystem::directory_iterator("/proc/self/task"),
+                       std::filesystem::directory_iterator());
+}
+
+TEST(Pool, ServesManyCallersAtOnce) {
+  std::vector<std::jthread> callers(8);
+  for (auto& caller : callers) {
+    caller = std::jthread([] {
+      for (int call = 0; call < 300; ++call) EXPECT_TRUE(runs_each_item_once({}, 1 + call % 7, call % 20));
+    });
+  }
+}
+
+TEST(Pool, ScalesToManyWorkers) { EXPECT_TRUE(runs_each_item_once({}, 96, 1000)); }
+
+TEST(Pool, RunsItemsSideBySideEvenAfterSleeping) {
+  for (int round = 0; round < 3; ++round) {
+    std::atomic<int> arrived = 0;
+    parallel_for(state_of({}), 2, 2, [&](Index) {
+      const auto deadline = std::chrono::steady_clock::now() + 300s;
+      for (++arrived; arrived < 2; std::this_thread::yield())
+        ASSERT_LT(std::chrono::steady_clock::now(), deadline);
+    });
+    std::this_thread::sleep_for(5ms);
+  }
+}
+
+TEST(Pool, SleepsWhenIdle) {
+  ASSERT_TRUE(runs_each_item_once({}, 4, 4));
+  std::this_thread::sleep_for(100ms);
+  const std::clock_t before = std::clock();
+  std::this_thread::sleep_for(300ms);
+  EXPECT_LT(std::clock() - before, CLOCKS_PER_SEC / 10);
+}
+
+TEST(Pool, StartsOnFirstUseAndAgainAfterAFork) {
+  ASSERT_TRUE(runs_each_item_once({}, 2, 2));
+  EXPECT_TRUE(succeeds_in_child([] {
+    const auto before = running_threads();
+    const bool stays_alone = runs_each_item_once({}, 1, 9) && running_threads() == before;
+    return stays_alone && runs_each_item_once({}, 3, 9) && running_threads() >= before + 2;
+  }));
+}
+
+TEST(Pool, WorksWhenNoThreadCanStart) {
+  EXPECT_TRUE(succeeds_in_child([] {
+    pthread_attr_t impossible_stack;
+    pthread_attr_init(&impossible_stack);
+    pthread_attr_setstacksize(&impossible_stack, std::size_t{1} << 60);
+    pthread_setattr_default_np(&impossible_stack);
+    const auto before = running_threads();
+    return runs_each_item_once({}, 4, 50) && running_threads() == before;
+  }));
+}
+
+TEST(Parallel, ANestedLoopRunsInline) {
+  parallel_for(state_of({}), 3, 6, [](Index) {
+    const auto outer = std::this_thread::get_id();
+    parallel_for(state_of({}), 3, 6, [&](Index) { EXPECT_EQ(std::this_thread::get_id(), outer); });
+  });
+}
+
+TEST(Parallel, AnExceptionReachesTheCaller) {
+  EXPECT_TRUE(refuses(ErrorCode::out_of_memory, "item 1", [] {
+    parallel_for(state_of({}), 2, 8, [](Index item) {
+      if (item == 1) throw Error(ErrorCode::out_of_memory, "item 1");
+    });
+  }));
+  EXPECT_TRUE(runs_each_item_once({}, 2, 8));
+}
+
+TEST(Parallel, UsesTheHostsExecutor) {
+  struct Backwards : Executor {
+    int concurrency() const override { return 5; }
+    void run(int count, Task task, void* argument) override {
+      tasks += count;
+      while (count-- > 0) task(argument, count);
+    }
+    int tasks = 0;
+  };
+  const auto executor = std::make_shared<Backwards>();
+  const Context context({.executor = executor});
+  EXPECT_TRUE(runs_each_item_once(context, context.threads(), 23));
+  EXPECT_EQ(executor->tasks, 5);
+}
+
+}  // namespace
+}  // namespace oarlock::test

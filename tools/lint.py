@@ -1,0 +1,75 @@
+"""Runs clang-format, clang-tidy, ruff and mypy on the tracked sources, or on the files named."""
+
+import argparse
+import json
+import os
+import subprocess
+import sys
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+C_FAMILY = {".c", ".h", ".cpp", ".hpp", ".cu", ".cuh"}
+
+
+def passes(*command: str | Path) -> bool:
+    result = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, check=False)
+    if result.returncode != 0:
+        print(result.stdout + result.stderr, flush=True)
+    return result.returncode == 0
+
+
+def project_files() -> list[Path]:
+    listing = subprocess.check_output(
+        ["git", "ls-files", "--cached", "--others", "--exclude-standard"], cwd=ROOT, text=True
+    )
+    return [ROOT / name for name in listing.splitlines() if (ROOT / name).exists()]
+
+
+def clang_tidy_passes(files: list[Path], build: Path) -> bool:
+    # A kernel source is compiled for each instruction set. Checking the last and widest is enough.
+    commands = {
+        Path(entry["file"]): entry for entry in json.loads((build / "compile_commands.json").read_text())
+    }
+    sources = [file for file in files if file in commands and file.suffix != ".cu"]
+    with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(os.cpu_count()) as pool:
+        Path(folder, "compile_commands.json").write_text(json.dumps(list(commands.values())))
+        tidy = ("clang-tidy", "--quiet", "-p", folder, "--extra-arg=-Wno-unknown-warning-option")
+        results = list(pool.map(lambda source: passes(*tidy, source), sources))
+    return all(results)
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(prog="./dev lint", description=__doc__)
+    parser.add_argument("--build", type=Path, required=True, help=argparse.SUPPRESS)
+    parser.add_argument("--fix", action="store_true", help="reformat instead of checking")
+    parser.add_argument("files", nargs="*", type=Path)
+    arguments = parser.parse_args()
+
+    files = [file.resolve() for file in arguments.files] or project_files()
+    c_family = [file for file in files if file.suffix in C_FAMILY]
+    python = [file for file in files if file.suffix in {".py", ".pyi"}]
+    typed = [file for file in python if not file.is_relative_to(ROOT / "tests")]
+    ruff = (sys.executable, "-m", "ruff")
+
+    results = []
+    if arguments.fix:
+        if c_family:
+            results += [passes("clang-format", "-i", *c_family)]
+        if python:
+            results += [passes(*ruff, "format", *python), passes(*ruff, "check", "--fix", *python)]
+    else:
+        if c_family:
+            results += [passes("clang-format", "--dry-run", "--Werror", *c_family)]
+            results += [clang_tidy_passes(c_family, arguments.build)]
+        if python:
+            results += [passes(*ruff, "format", "--check", *python), passes(*ruff, "check", *python)]
+        if typed:
+            results += [passes(sys.executable, "-m", "mypy", *typed)]
+    print("lint: clean" if all(results) else "lint: failed")
+    return 0 if all(results) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
