@@ -1,6 +1,7 @@
 #pragma once
 
 #include "oarlock/activation.hpp"
+#include "oarlock/backend.hpp"
 #include "oarlock/context.hpp"
 #include "oarlock/dtype.hpp"
 #include "oarlock/error.hpp"

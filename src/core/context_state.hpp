@@ -8,6 +8,10 @@
 
 namespace oarlock {
 
+namespace vendor {
+class Library;
+}
+
 /// A context's options, resolved against the environment and the CPU.
 struct detail::ContextState {
   explicit ContextState(ContextOptions given);
@@ -18,6 +22,9 @@ struct detail::ContextState {
   Isa isa;
   Index l2_cache_bytes;
   bool is_native;
+  // Found on first use: see vendor/search.hpp.
+  mutable std::atomic<const vendor::Library*> blas = nullptr;
+  mutable std::atomic<const vendor::Library*> lapack = nullptr;
 };
 
 using detail::ContextState;
