@@ -33,3 +33,4 @@ endfunction()
 
 add_subdirectory(core)
 add_subdirectory(threads)
+add_subdirectory(linalg)

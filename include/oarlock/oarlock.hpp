@@ -6,6 +6,7 @@
 #include "oarlock/dtype.hpp"
 #include "oarlock/error.hpp"
 #include "oarlock/executor.hpp"
+#include "oarlock/linalg.hpp"
 #include "oarlock/linear.hpp"
 #include "oarlock/packed.hpp"
 #include "oarlock/products.hpp"

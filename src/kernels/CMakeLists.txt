@@ -1,0 +1,1 @@
+oarlock_kernel_sources(lane_kernels.cpp)

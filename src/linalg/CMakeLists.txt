@@ -1,0 +1,2 @@
+oarlock_sources(call.cpp cpu.cpp lanes.cpp matrix.cpp operations.cpp lapack/batch.cpp lapack/least_squares.cpp
+                lapack/orthogonal.cpp lapack/systems.cpp lapack/worker.cpp lapack/workspace.cpp)
