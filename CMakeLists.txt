@@ -38,6 +38,7 @@ add_subdirectory(src)
 if(OARLOCK_BUILD_TESTS)
   enable_testing()
   add_subdirectory(tests)
+  add_subdirectory(examples)
 endif()
 
 include(cmake/install.cmake)

@@ -1,5 +1,8 @@
 add_subdirectory(core)
 add_subdirectory(threads)
 add_subdirectory(kernels)
+add_subdirectory(trace)
 add_subdirectory(vendor)
 add_subdirectory(linalg)
+add_subdirectory(vector)
+add_subdirectory(sparse)

@@ -41,6 +41,8 @@ ContextState::ContextState(ContextOptions given) : options(std::move(given)) {
   isa = best_isa(std::min(settings.isa, options.isa.value_or(settings.isa)));
   l2_cache_bytes = settings.l2_cache_bytes;
   is_native = options.backend == "native";
+  is_traced = !settings.trace.empty() && settings.trace != "0";
+  is_direct = is_native && !is_traced;
 }
 
 int ContextState::threads() const {

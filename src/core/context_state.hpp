@@ -22,6 +22,8 @@ struct detail::ContextState {
   Isa isa;
   Index l2_cache_bytes;
   bool is_native;
+  bool is_traced;
+  bool is_direct;  // Native and not traced: a short call may go straight to its kernel.
   // Found on first use: see vendor/search.hpp.
   mutable std::atomic<const vendor::Library*> blas = nullptr;
   mutable std::atomic<const vendor::Library*> lapack = nullptr;

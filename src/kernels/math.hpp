@@ -79,14 +79,12 @@ class Math {
 
  public:
   static HWY_INLINE V exp(V x) {
-    // Lanes that will be 0 compute on 0 instead, because an underflow is very slow on some CPUs.
-    const auto underflows = x < constant(C::exp_underflow);
-    const Reduced reduced = reduce(at_most(hn::IfThenZeroElse(underflows, x), C::exp_overflow));
-    // 2^n may be out of range where the result is not, so it is applied in two halves.
-    const V half = fma(reduced.n - constant(whole_number_shift), constant(0.5), constant(whole_number_shift));
-    const V first = power_of_two(half);
-    const V second = power_of_two(reduced.n - half + constant(whole_number_shift));
-    return hn::IfThenZeroElse(underflows, fma(exp_minus_one(reduced.r), first, first) * second);
+    return exp_adjusted(x, [](V r) { return r; });
+  }
+
+  /// e^(x + low), where `low` is what rounding took from x.
+  static HWY_INLINE V exp(V x, V low) {
+    return exp_adjusted(x, [low](V r) { return r + low; });
   }
 
   static HWY_INLINE V tanh(V x) {
@@ -160,6 +158,32 @@ class Math {
   }
 
   static HWY_INLINE V exp_minus_one(V r) { return fma(r * r, polynomial(r, C::exp_remainder), r); }
+
+  template <class Adjust>
+  static HWY_INLINE V exp_adjusted(V x, const Adjust& adjust) {
+    // Lanes that will be 0 are kept from underflowing, which is very slow on some CPUs.
+#if HWY_TARGET == HWY_AVX3
+    // The same bits in fewer steps. This minimum returns its second operand if that is NaN.
+    const Reduced reduced = reduce(hn::Min(constant(C::exp_overflow), x));
+    const V mantissa = exp_minus_one(adjust(reduced.r)) + constant(1);
+    const V n = reduced.n - constant(whole_number_shift);
+    if constexpr (sizeof(T) == 4) {
+      const auto kept = _mm512_cmp_ps_mask(x.raw, constant(C::exp_underflow).raw, _CMP_NLT_UQ);
+      return V{_mm512_maskz_scalef_ps(kept, mantissa.raw, n.raw)};
+    } else {
+      const auto kept = _mm512_cmp_pd_mask(x.raw, constant(C::exp_underflow).raw, _CMP_NLT_UQ);
+      return V{_mm512_maskz_scalef_pd(kept, mantissa.raw, n.raw)};
+    }
+#else
+    const auto underflows = x < constant(C::exp_underflow);
+    const Reduced reduced = reduce(at_most(hn::IfThenZeroElse(underflows, x), C::exp_overflow));
+    // 2^n may be out of range where the result is not, so it is applied in two halves.
+    const V half = fma(reduced.n - constant(whole_number_shift), constant(0.5), constant(whole_number_shift));
+    const V first = power_of_two(half);
+    const V second = power_of_two(reduced.n - half + constant(whole_number_shift));
+    return hn::IfThenZeroElse(underflows, fma(exp_minus_one(adjust(reduced.r)), first, first) * second);
+#endif
+  }
 
   /// Φ(-a) for a in [0, tail_underflow], as e^(-a²/2) times a smooth factor.
   static HWY_INLINE V normal_tail(V a) {

@@ -1,0 +1,1 @@
+oarlock_sources(trace.cpp)

@@ -1,0 +1,161 @@
+#include "trace/trace.hpp"
+
+#include <fcntl.h>
+#include <pthread.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <chrono>
+#include <cstdio>
+#include <cstdlib>
+#include <cstring>
+#include <map>
+#include <mutex>
+#include <nlohmann/json.hpp>
+
+#include "core/environment.hpp"
+#include "core/text.hpp"
+#include "threads/parallel.hpp"
+
+namespace oarlock {
+
+using Clock = std::chrono::steady_clock;
+using Json = nlohmann::ordered_json;
+
+struct Trace::Call {
+  Json record;
+  std::string shapes;
+  int exceptions_before = std::uncaught_exceptions();
+  Clock::time_point start = {};
+};
+
+namespace {
+
+/// Where records go: to a file, or into the totals that are printed at exit.
+class Sink {
+ public:
+  static Sink& instance() {
+    return current.get([] { return std::make_unique<Sink>(environment().trace); });
+  }
+
+  explicit Sink(const std::string& setting) {
+    if (setting != "1") {
+      file_ = open(setting.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666);
+      if (file_ < 0)
+        fail(ErrorCode::io, "OARLOCK_TRACE is '{}', which cannot be written: {}", setting,
+             std::strerror(errno));
+    } else if (!has_hooks.exchange(true)) {
+      std::atexit([] { instance().print_totals(); });
+      pthread_atfork(nullptr, nullptr, [] { current.abandon(); });
+    }
+  }
+  ~Sink() {
+    if (file_ >= 0) close(file_);
+  }
+  Sink(const Sink&) = delete;
+  Sink& operator=(const Sink&) = delete;
+
+  void add(Trace::Call& call, std::chrono::nanoseconds time) {
+    if (file_ < 0) {
+      const std::string row = text("{:<14} {:<10}{}", call.record["op"].get<std::string>(),
+                                   call.record["backend"].get<std::string>(), call.shapes);
+      const std::lock_guard lock(mutex_);
+      Total& total = totals_[row];
+      ++total.calls;
+      total.time += time;
+      return;
+    }
+    call.record["ns"] = time.count();
+    // One appending write for each line keeps lines whole among threads and processes.
+    const std::string line = call.record.dump(-1, ' ', false, Json::error_handler_t::replace) + '\n';
+    if (write(file_, line.data(), line.size()) != std::ssize(line) && !has_warned_.exchange(true)) {
+      std::perror("oarlock: the file of OARLOCK_TRACE is incomplete");
+    }
+  }
+
+ private:
+  struct Total {
+    Index calls = 0;
+    std::chrono::duration<double, std::milli> time = {};
+  };
+
+  void print_totals() {
+    const std::lock_guard lock(mutex_);
+    if (totals_.empty()) return;
+    std::multimap<double, std::string, std::greater<>> slowest_first;
+    for (const auto& [row, total] : totals_) {
+      slowest_first.emplace(total.time.count(),
+                            text("{:>10} {:>12.3f}  {}\n", total.calls, total.time.count(), row));
+    }
+    std::string table = text("oarlock trace\n{:>10} {:>12}  {:<14} {:<10} operands\n", "calls", "total ms",
+                             "operation", "back end");
+    for (const auto& [time, row] : slowest_first) table += row;
+    std::fputs(table.c_str(), stderr);
+  }
+
+  static inline constinit Lazy<Sink> current;
+  static inline constinit std::atomic<bool> has_hooks = false;
+
+  int file_ = -1;
+  std::atomic<bool> has_warned_ = false;
+  std::mutex mutex_;
+  std::map<std::string, Total> totals_;
+};
+
+constinit thread_local Trace::Call* outermost_call = nullptr;
+
+Json as_json(const Dims& dims) { return std::vector<Index>(dims.begin(), dims.end()); }
+
+}  // namespace
+
+void Trace::begin(const ContextState& context, const char* operation,
+                  std::initializer_list<const ConstView*> operands) {
+  if (outermost_call != nullptr || in_parallel_task()) return;
+  Sink::instance();
+  call_ = new Call{.record = {{"op", operation},
+                              {"backend", "native"},
+                              {"threads", context.threads()},
+                              {"operands", Json::array()}},
+                   .shapes = {}};
+  for (const ConstView* view : operands) {
+    if (*view) operand(*view);
+  }
+  outermost_call = call_;
+  call_->start = Clock::now();
+}
+
+void Trace::operand(DType dtype, const Dims& shape, const Dims& strides) const {
+  call_->record["operands"].push_back(
+      {{"dtype", name_of(dtype)}, {"shape", as_json(shape)}, {"strides", as_json(strides)}});
+  constexpr std::size_t widest_summary = 100;
+  if (call_->shapes.size() < widest_summary) call_->shapes += text(" {}{}", dtype, shape);
+  call_->start = Clock::now();
+}
+
+void Trace::option(const char* name, double value) const {
+  call_->record[name] = value;
+  call_->start = Clock::now();
+}
+
+void Trace::option(const char* name, std::string_view value) const {
+  call_->record[name] = value;
+  call_->start = Clock::now();
+}
+
+void Trace::served_by(std::string_view backend) {
+  if (outermost_call != nullptr) outermost_call->record["backend"] = backend;
+}
+
+void Trace::end() noexcept {
+  const auto time = Clock::now() - call_->start;
+  const std::unique_ptr<Call> call(std::exchange(outermost_call, nullptr));
+  if (std::uncaught_exceptions() > call->exceptions_before) return;
+  try {
+    Sink::instance().add(*call, time);
+  } catch (const std::bad_alloc&) {
+    std::fputs("oarlock: no memory to trace a call\n", stderr);
+  }
+}
+
+}  // namespace oarlock

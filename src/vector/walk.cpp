@@ -1,0 +1,38 @@
+#include "vector/walk.hpp"
+
+#include <algorithm>
+#include <cstdlib>
+
+namespace oarlock {
+
+Dims checked_input_strides(const Checks& checks, const char* name, const ConstView& x, const ConstView& y) {
+  checks.given(name, x);
+  checks.place(name, x, y.place());
+  const Dims strides = broadcast_strides(checks.operation(), name, x.shape(), x.strides(), y.shape());
+  bool is_in_place = x.data() == y.data() && size_of(x.dtype()) == size_of(y.dtype());
+  for (int axis = 0; axis < y.rank(); ++axis) {
+    is_in_place &= y.shape()[axis] == 1 || strides[axis] == y.strides()[axis];
+  }
+  if (!is_in_place) checks.apart(name, x, "y", y);
+  return strides;
+}
+
+ElementWalk::ElementWalk(const ConstView& y, const Dims& first_strides, const Dims& second_strides) {
+  const auto step = [&](int axis) { return std::abs(y.strides()[axis]); };
+  std::array<int, max_rank> axes{};
+  int count = 0;
+  for (int axis = 0; axis < y.rank(); ++axis) {
+    if (y.shape()[axis] == 1) continue;
+    int position = count++;
+    for (; position > 0 && step(axes[position - 1]) < step(axis); --position)
+      axes[position] = axes[position - 1];
+    axes[position] = axis;
+  }
+  for (int position = 0; position < count; ++position) {
+    const int axis = axes[position];
+    nest_.add_inner_axis(y.shape()[axis], {y.strides()[axis], first_strides[axis], second_strides[axis]});
+  }
+  is_in_strips_ = nest_.rank() > 1 && std::max(std::abs(stride(first)), std::abs(stride(second))) >= 16;
+}
+
+}  // namespace oarlock

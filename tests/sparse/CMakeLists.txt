@@ -1,0 +1,1 @@
+oarlock_test(sparse sparse_test.cpp)
