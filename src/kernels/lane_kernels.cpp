@@ -5,10 +5,15 @@
 #include "kernels/lanes/lu.hpp"
 #include "kernels/lanes/qr.hpp"
 #include "kernels/lanes/svd.hpp"
+#include "kernels/lanes/tiny.hpp"
 #include "kernels/lanes/triangular.hpp"
 
 namespace oarlock::kernels::OARLOCK_ISA {
 namespace {
+
+template <class T, int n>
+constexpr TinyKernels of_order{lane::tiny_solve<T, n>, lane::tiny_inv<T, n>, lane::tiny_cholesky<T, n>,
+                               lane::tiny_cholesky_solve<T, n>};
 
 template <class T>
 constexpr LaneKernelsOfType of_type{.lanes = lanes<T>,
@@ -25,7 +30,8 @@ constexpr LaneKernelsOfType of_type{.lanes = lanes<T>,
                                     .qr = lane::qr<T>,
                                     .eigh = lane::eigh<T>,
                                     .svd = lane::svd<T>,
-                                    .pinv = lane::pinv<T>};
+                                    .pinv = lane::pinv<T>,
+                                    .tiny = {of_order<T, 1>, of_order<T, 2>, of_order<T, 3>, of_order<T, 4>}};
 
 }  // namespace
 

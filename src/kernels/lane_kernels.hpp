@@ -15,8 +15,15 @@ inline constexpr int max_lanes = 16;
 
 /// One matrix for each lane, all of one shape. Lanes may name the same matrix. A vector is one column.
 struct LaneOperand {
-  std::array<void*, max_lanes> matrices;
-  Index rows = 0;  ///< 0 for an output that is not wanted.
+  template <class T>
+  T* matrix(int lane) const {
+    return static_cast<T*>(base) + offsets[lane];
+  }
+
+  void* base = nullptr;
+  std::array<Index, max_lanes> offsets;
+  Index next_group = 0;  ///< The likely offset of the next group's matrices from these, for prefetching.
+  Index rows = 0;        ///< 0 for an output that is not wanted.
   Index columns = 0;
   Index row_stride = 0;
   Index column_stride = 0;
@@ -33,6 +40,7 @@ struct LaneGroup {
   void* scratch = nullptr;
   /// Kernels set only failures. A failed lane's outputs hold anything.
   std::array<linalg::Status, max_lanes> statuses = {};
+  bool has_failure = false;
 };
 
 /// `longest` is the longest side of any operand, and `order` that of the first.
@@ -42,11 +50,20 @@ constexpr Index lane_scratch_bytes(Index order, Index longest) {
 
 using LaneKernel = void (*)(LaneGroup&);
 
+inline constexpr int max_tiny_order = 4;
+
+/// Unrolled for one order. The solves take one right-hand side.
+struct TinyKernels {
+  LaneKernel solve, inv, cholesky, cholesky_solve;
+};
+
 struct LaneKernelsOfType {
   int lanes;
   LaneKernel lu_factor, lu_solve, lu_inv, solve, inv, det, slogdet;
   LaneKernel cholesky, cholesky_solve, solve_triangular;
   LaneKernel qr, eigh, svd, pinv;
+  /// For orders from 1 up.
+  std::array<TinyKernels, max_tiny_order> tiny;
 };
 
 struct LaneKernels {

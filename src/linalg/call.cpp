@@ -4,6 +4,7 @@
 #include <limits>
 
 #include "core/shapes.hpp"
+#include "trace/trace.hpp"
 
 namespace oarlock::linalg {
 namespace {
@@ -133,6 +134,8 @@ void Call::check_outputs(const std::array<View, max_outputs>& outputs) const {
 }
 
 void Call::run(const std::array<View, max_outputs>& outputs, const Context& context) {
+  const Trace trace(state_of(context), problem_.name, a_);
+  for (int i = 1; trace && i < input_count_; ++i) trace.operand(*inputs_[i].view);
   check_outputs(outputs);
   for (int i = 0; i < input_count_; ++i)
     problem_.inputs[i] = stack_of(inputs_[i].name, *inputs_[i].view, inputs_[i].core_rank);

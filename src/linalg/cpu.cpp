@@ -88,7 +88,7 @@ std::optional<Failure> run_on_cpu(const Problem& problem, const ContextState& co
       solve_empty(problem.operation, batch.operands(position));
       batch.finish(position, Status::ok);
     }
-  } else if (fits_lanes(problem, context.isa)) {
+  } else if (fits_lanes(problem)) {
     run_in_lanes(batch, context);
   } else {
     run_on_lapack(batch, context);

@@ -43,9 +43,8 @@ class Batch {
   std::atomic<Index> first_failure_ = none;  // position·status_codes + status
 };
 
-/// Depends on the type, the shapes and the instruction set, never on the size of the batch, so that a matrix
-/// gives the same bits alone and in company.
-bool fits_lanes(const Problem& problem, Isa isa);
+/// Never depends on the size of the batch, so that a matrix gives the same bits alone and in company.
+bool fits_lanes(const Problem& problem);
 void run_in_lanes(Batch& batch, const ContextState& context);
 
 void run_on_lapack(Batch& batch, const ContextState& context);

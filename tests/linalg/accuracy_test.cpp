@@ -31,7 +31,7 @@ class Accuracy : public ::testing::TestWithParam<Path> {
   using Shapes = std::vector<std::pair<Index, Index>>;
 
   std::vector<Index> orders() const {
-    if (GetParam().lanes) return {1, 2, 3, 4, 5, 7, 8, 11, 16};
+    if (GetParam().lanes) return {1, 2, 3, 4, 5, 7, 8, 11, 16, 32};
     return is_complex(dtype) ? std::vector<Index>{1, 2, 5, 28} : std::vector<Index>{41};
   }
 
@@ -88,7 +88,7 @@ TEST_P(Accuracy, LuRebuildsTheMatrixWithBoundedMultipliers) {
 
 TEST_P(Accuracy, SolvesAndInverses) {
   for (const Index n : orders()) {
-    for (const Index columns : {1, 10}) {
+    for (const Index columns : {1, n == 32 ? 64 : 10}) {
       const Tensor stack = stack_of(dtype, regular_matrices(dtype, n, n));
       const Tensor b = stack_of(dtype, {random_dense(dtype, n, columns, 7)});
       const Lu lu = lu_factor(stack, {}, context);
@@ -147,6 +147,7 @@ TEST_P(Accuracy, CholeskyAndTriangularSolvesReadOneTriangle) {
       for_each(factors,
                [&](const Dense& factor, Index) { half_factors.push_back(factor.triangle(upper, NAN)); });
       const Tensor given = stack_of(dtype, half_factors), b = stack_of(dtype, {random_dense(dtype, n, 3, 3)});
+      const Tensor one_x = cholesky_solve(given, b.view().slice(2, 0, 1), {.triangle = triangle}, context);
       const Tensor x = cholesky_solve(given, b, {.triangle = triangle}, context);
       const Tensor y = solve_triangular(given, b, {.triangle = triangle}, context);
       const Tensor z = solve_triangular(given.view().slice(0, 0, 1), b,
@@ -156,6 +157,7 @@ TEST_P(Accuracy, CholeskyAndTriangularSolvesReadOneTriangle) {
         EXPECT_TRUE(is_small((upper ? factor.h() * factor : factor * factor.h()) - matrices[i],
                              matrices[i].norm(), dtype));
         expect_solves(matrices[i], Dense(x, i), Dense(b, 0));
+        expect_solves(matrices[i], Dense(one_x, i), Dense(b.view().slice(2, 0, 1), 0));
         expect_solves(factor, Dense(y, i), Dense(b, 0));
         for (Index k = 0; k < n; ++k) factor(k, k) = 1;
         if (i == 0) expect_solves(factor, Dense(z, 0), Dense(b, 0));

@@ -1,5 +1,7 @@
 // Layouts, broadcasting, threads, empty operands and refusals.
 
+#include <sys/resource.h>
+
 #include "linalg/dense.hpp"
 
 namespace oarlock::test {
@@ -126,6 +128,24 @@ TEST(Batches, AnyLayoutGivesTheSameResultAndLeavesTheInput) {
   }
 }
 
+TEST(Batches, WorkingMemoryDoesNotGrowWithTheBatch) {
+  const Context one_thread({.threads = 1});
+  const auto peak_kilobytes = [] {
+    rusage usage{};
+    getrusage(RUSAGE_SELF, &usage);
+    return usage.ru_maxrss;
+  };
+  // A child's peak starts afresh. Copies of either batch would take over 50 MB.
+  EXPECT_TRUE(succeeds_in_child([&] {
+    const Tensor small = definite_stack(DType::f64, 1, 16), large = definite_stack(DType::f64, 1, 41);
+    det(large, {}, one_thread);
+    const auto before = peak_kilobytes();
+    det(small.view().broadcast_to({30'000, 16, 16}), {}, one_thread);
+    det(large.view().broadcast_to({4'000, 41, 41}), {}, one_thread);
+    return peak_kilobytes() - before < 10'000;
+  }));
+}
+
 TEST(Batches, AxesBroadcastAndAVectorIsOneColumn) {
   const Tensor factors = tensor_of(DType::f32, {2, 1, 2, 2}, {1, 0, 0, 2, 2, 0, 1, 1});
   const Tensor x = cholesky_solve(factors, tensor_of(DType::f32, {3, 2, 1}, {4, 4, 0, 0, 4, 2}));
@@ -134,6 +154,14 @@ TEST(Batches, AxesBroadcastAndAVectorIsOneColumn) {
   const Tensor y = solve(factors, tensor_of(DType::f32, {2}, {2, 4}));
   EXPECT_EQ(y.shape(), Dims(2, 1, 2));
   EXPECT_TRUE(holds(y, {2, 2, 1, 3}));
+  // Batch axes that cannot be joined, with runs that end inside a group of lanes.
+  const Tensor divisors = tensor_of(DType::f32, {3, 1, 1, 1}, {1, 2, 4}),
+               sides = random_tensor(DType::f32, {37, 1, 1}, 1);
+  Values quotients;
+  for (const double divisor : {1, 2, 4}) {
+    for (const double side : values_of(sides)) quotients.push_back(side / divisor);
+  }
+  EXPECT_TRUE(holds(solve(divisors, sides), quotients));
   const Tensor many = solve(factors.view().select(0, 0), tensor_of(DType::f32, {2, 100}, {0}));
   EXPECT_TRUE(holds(many, {0}));
 }

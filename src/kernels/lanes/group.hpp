@@ -33,10 +33,13 @@ template <Direction direction, class T>
 HWY_INLINE void move_block(const LaneOperand& operand, Index offset, Line<T> line, Index count) {
   const FirstLanes<Tag<T>> part(count);
   const bool is_whole = count == lanes<T>;
+  T* base = static_cast<T*>(operand.base) + offset;
+  const Index next_group = operand.next_group;
   Vec<T> block[lanes<T>];
   OARLOCK_UNROLL for (int i = 0; i < lanes<T>; ++i) {
     if constexpr (direction == Direction::in) {
-      const T* from = static_cast<const T*>(operand.matrices[i]) + offset;
+      const T* from = base + operand.offsets[i];
+      prefetch_to_l2(from + next_group);
       block[i] = is_whole ? load(from) : part.load(from);
     } else {
       block[i] = line[HWY_MIN(i, count - 1)];
@@ -47,7 +50,8 @@ HWY_INLINE void move_block(const LaneOperand& operand, Index offset, Line<T> lin
     if constexpr (direction == Direction::in) {
       if (i < count) line[i] = block[i];
     } else {
-      T* to = static_cast<T*>(operand.matrices[i]) + offset;
+      T* to = base + operand.offsets[i];
+      prefetch_to_l2(to + next_group);
       is_whole ? store(block[i], to) : part.store(block[i], to);
     }
   }
@@ -57,13 +61,23 @@ template <Direction direction, class Element, class T>
 HWY_INLINE void move_element(const LaneOperand& operand, Index offset, Vec<T>& vector) {
   T* values = reinterpret_cast<T*>(&vector);
   OARLOCK_UNROLL for (int lane = 0; lane < lanes<T>; ++lane) {
-    Element& element = static_cast<Element*>(operand.matrices[lane])[offset];
+    Element& element = operand.matrix<Element>(lane)[offset];
     if constexpr (direction == Direction::in) {
       values[lane] = static_cast<T>(element);
     } else {
       element = static_cast<Element>(values[lane]);
     }
   }
+}
+
+template <Direction direction, class T>
+HWY_INLINE void move_run(const LaneOperand& operand, Index offset, Line<T> line) {
+  Index done = 0;
+  for (; done + lanes<T> <= line.size; done += lanes<T>)
+    move_block<direction>(operand, offset + done, line.from(done), lanes<T>);
+  if (line.size - done > lanes<T> / 4)
+    return move_block<direction>(operand, offset + done, line.from(done), line.size - done);
+  for (; done < line.size; ++done) move_element<direction, T, T>(operand, offset + done, line[done]);
 }
 
 HWY_INLINE bool runs_down_columns(const LaneOperand& operand) {
@@ -83,17 +97,12 @@ HWY_NOINLINE void move_matrix(const LaneOperand& operand, const Matrix<T>& matri
   for (Index run = 0; run < runs.rows; ++run) {
     const Line<T> line = runs.row(run);
     const Index offset = run * run_stride;
-    Index done = 0;
     if (stride == 1) {
-      for (; done + lanes<T> <= line.size; done += lanes<T>)
-        move_block<direction>(operand, offset + done, line.from(done), lanes<T>);
-      if (line.size - done > lanes<T> / 4) {
-        move_block<direction>(operand, offset + done, line.from(done), line.size - done);
-        continue;
-      }
+      move_run<direction>(operand, offset, line);
+    } else {
+      for (Index i = 0; i < line.size; ++i)
+        move_element<direction, T, T>(operand, offset + i * stride, line[i]);
     }
-    for (; done < line.size; ++done)
-      move_element<direction, T, T>(operand, offset + done * stride, line[done]);
   }
 }
 
@@ -144,6 +153,7 @@ class Group {
   /// A lane keeps its first failure.
   HWY_INLINE void report(Mask<T> failed, Status status) const {
     if (!any<T>(failed)) return;
+    group_.has_failure = true;
     T flags[lanes<T>];
     store(hn::IfThenElseZero(failed, all<T>(1)), flags);
     for (int lane = 0; lane < lanes<T>; ++lane) {

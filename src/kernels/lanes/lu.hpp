@@ -197,8 +197,7 @@ template <class T>
 void det(LaneGroup& operands) {
   const Line<T> pivots = signed_pivots<T>(operands);
   for (int lane = 0; lane < lanes<T>; ++lane)
-    *static_cast<T*>(operands.outputs[0].matrices[lane]) =
-        static_cast<T>(product_of_lane(pivots, lane).value());
+    *operands.outputs[0].matrix<T>(lane) = static_cast<T>(product_of_lane(pivots, lane).value());
 }
 
 template <class T>
@@ -206,8 +205,8 @@ void slogdet(LaneGroup& operands) {
   const Line<T> pivots = signed_pivots<T>(operands);
   for (int lane = 0; lane < lanes<T>; ++lane) {
     const PivotProduct product = product_of_lane(pivots, lane);
-    *static_cast<T*>(operands.outputs[0].matrices[lane]) = static_cast<T>(product.sign());
-    *static_cast<T*>(operands.outputs[1].matrices[lane]) = static_cast<T>(product.log_abs());
+    *operands.outputs[0].matrix<T>(lane) = static_cast<T>(product.sign());
+    *operands.outputs[1].matrix<T>(lane) = static_cast<T>(product.log_abs());
   }
 }
 

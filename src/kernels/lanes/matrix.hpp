@@ -148,6 +148,12 @@ HWY_INLINE void subtract_rows(Line<T> x, Line<T> weights, Matrix<T> rows) {
   if (weights.size > 0) in_chunks(x.size, SubtractRows<T>{x, weights, rows});
 }
 
+/// The power of two that makes a subnormal number normal, and 1 for any other.
+template <class T>
+HWY_INLINE Vec<T> subnormal_boost(Vec<T> x) {
+  return hn::IfThenElse(hn::Abs(x) < splat(smallest_normal<T>), splat(1 / epsilon<T>), all<T>(1));
+}
+
 /// Divides by multiplying. A subnormal divisor is scaled up first, since its reciprocal would overflow.
 template <class T>
 HWY_INLINE void divide(Line<T> x, Vec<T> divisor) {
@@ -155,9 +161,8 @@ HWY_INLINE void divide(Line<T> x, Vec<T> divisor) {
     x[0] = x[0] / divisor;
     return;
   }
-  const Mask<T> is_subnormal = hn::Abs(divisor) < splat(smallest_normal<T>);
-  if (any<T>(is_subnormal)) [[unlikely]] {
-    const Vec<T> boost = hn::IfThenElse(is_subnormal, splat(1 / epsilon<T>), all<T>(1));
+  if (any<T>(hn::Abs(divisor) < splat(smallest_normal<T>))) [[unlikely]] {
+    const Vec<T> boost = subnormal_boost<T>(divisor);
     for (Index i = 0; i < x.size; ++i) x[i] = x[i] * boost;
     divisor = divisor * boost;
   }

@@ -25,8 +25,8 @@ class Scaling {
     }
     largest = hn::IfThenElse(hn::Or(not_finite, largest == all<T>(0)), all<T>(1), largest);
     // At either end of the range the factor is not a normal number, so it is applied in two steps.
-    first_ = hn::IfThenElse(largest < splat(smallest_normal<T>), splat(1 / epsilon<T>), all<T>(1));
-    first_ = hn::IfThenElse(largest > splat(1 / smallest_normal<T>), all<T>(0.25), first_);
+    first_ =
+        hn::IfThenElse(largest > splat(1 / smallest_normal<T>), all<T>(0.25), subnormal_boost<T>(largest));
     power_ = hn::And(largest * first_, splat(std::numeric_limits<T>::infinity()));
     second_ = all<T>(1) / power_;
     for (Index i = 0; i < a.rows; ++i) {
