@@ -3,6 +3,7 @@ project(oarlock VERSION 0.1.0 DESCRIPTION "The linear-algebra layer of a machine
 
 option(BUILD_SHARED_LIBS "Build liboarlock as a shared library" ${PROJECT_IS_TOP_LEVEL})
 option(OARLOCK_BUILD_CLI "Build the oarlock command" ${PROJECT_IS_TOP_LEVEL})
+option(OARLOCK_BUILD_DROPIN "Build the libraries that stand in for a BLAS" ${PROJECT_IS_TOP_LEVEL})
 option(OARLOCK_BUILD_TESTS "Build the tests and the examples" OFF)
 option(OARLOCK_BUILD_BENCH "Build the benchmarks" OFF)
 option(OARLOCK_WARNINGS_AS_ERRORS "Fail on compiler warnings" OFF)

@@ -17,7 +17,7 @@ namespace oarlock {
 /// How a packed weight holds its values. The numbers are stable.
 enum class Storage : std::uint8_t {
   as_given,  ///< Only to ask: the weight's own element type.
-  exact,     ///< Only to ask: the narrowest of bf16, f16, f32 and f64 that loses nothing.
+  exact,     ///< Only to ask: the narrowest of bf16, f16 and f32 that loses nothing. f64 stays f64.
   f64,
   f32,
   bf16,
@@ -32,6 +32,8 @@ OARLOCK_API Storage storage_named(std::string_view name);
 
 /// The layout that this release writes. It is the same on every CPU.
 inline constexpr int packed_layout_version = 1;
+/// Marks a weight in a vendor's format, whose bytes mean nothing outside this process.
+inline constexpr int vendor_layout_version = -1;
 
 /// All that is needed to read a packed weight's bytes.
 struct PackedLayout {
@@ -101,15 +103,19 @@ struct PackOptions {
   Storage storage = Storage::as_given;
   /// int8 and int4: the inputs that share a scale, a multiple of 8. Default: all for int8, and 32 for int4.
   std::int64_t group_size = 0;
+  /// Uses MKL's own format, and MKL must be the back end. The weight then serves only `linear` and `repack`,
+  /// and a row's bits may depend on the batch.
+  bool vendor_format = false;
 };
 
 /// Packs `weight` [outputs, inputs], as checkpoints store it; pass `weight.t()` for [inputs, outputs].
-/// It may be f64, f32, bf16 or f16, with any strides.
+/// It may be f64, f32, bf16 or f16, with any strides; or i8, which is stored as int8 with scales of 1.
 OARLOCK_API PackedWeight pack(const ConstView& weight, const PackOptions& options = {},
                               const Context& context = {});
 
 /// The layout that `pack` would choose. Reads the weight only for `Storage::exact`.
-OARLOCK_API PackedLayout packed_layout(const ConstView& weight, const PackOptions& options = {});
+OARLOCK_API PackedLayout packed_layout(const ConstView& weight, const PackOptions& options = {},
+                                       const Context& context = {});
 
 /// Packs into the caller's `memory`: at least `packed_size` bytes, aligned to 8 (64 is fastest), which must
 /// outlive the result.
@@ -124,10 +130,10 @@ OARLOCK_API void repack(const ConstView& weight, PackedWeight& packed, const Con
 struct QuantizedWeight {
   ConstView values;            ///< [outputs, inputs], i8 or u8, one value in each byte
   ConstView scales;            ///< [outputs, groups], f32, f16 or bf16
-  ConstView zero_points = {};  ///< [outputs, groups], of the values' type; optional
+  ConstView zero_points = {};  ///< [outputs, groups], of the values' type; 0 if not given
 };
 
-/// Packs with no loss into `Storage::int8` or `Storage::int4`. For int4, i8 values and zero points lie in
+/// Packs with no loss into `Storage::int8` or `Storage::int4`. For int4, i8 values lie in
 /// [-8, 7], and u8 ones in [0, 15].
 OARLOCK_API PackedWeight pack_quantized(const QuantizedWeight& weight, const PackOptions& options,
                                         const Context& context = {});

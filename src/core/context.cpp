@@ -45,8 +45,7 @@ ContextState::ContextState(ContextOptions given) : options(std::move(given)) {
   is_direct = is_native && !is_traced;
 }
 
-int ContextState::threads() const {
-  if (options.threads > 0) return options.threads;
+int ContextState::default_threads() const {
   return options.executor ? std::clamp(options.executor->concurrency(), 1, max_threads) : num_threads();
 }
 

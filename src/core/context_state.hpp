@@ -16,7 +16,8 @@ class Library;
 struct detail::ContextState {
   explicit ContextState(ContextOptions given);
 
-  int threads() const;
+  int threads() const { return options.threads > 0 ? options.threads : default_threads(); }
+  int default_threads() const;
 
   ContextOptions options;
   Isa isa;

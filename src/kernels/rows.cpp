@@ -9,7 +9,7 @@ namespace oarlock::kernels::OARLOCK_ISA {
 namespace {
 
 /// Enough cache lines on their way to keep a core's memory requests busy.
-constexpr Index lines_ahead = 48;
+constexpr Index lines_ahead = 128;
 
 template <class T, class Function>
 HWY_INLINE void combine(const RowPair& pair, Index width, const Function& f) {
@@ -34,7 +34,7 @@ void apply(const RowPair* pairs, Index count, Index width, double scale, const v
   const V alpha = splat(static_cast<T>(scale));
   // The hardware takes over within a long row.
   const Index bytes = std::min<Index>(width * sizeof(T), lines_ahead * cache_line);
-  const Index ahead = lines_ahead / ceil_div(bytes, cache_line);
+  const Index ahead = std::min<Index>(32, lines_ahead / ceil_div(bytes, cache_line));
   for (Index next = 0; next < count + ahead; ++next) {
     if (next < count) {
       if (Operation != RowOperation::sum_runs) prefetch_row(pairs[next].to, bytes);

@@ -93,6 +93,14 @@ class FirstLanes {
 #endif
 };
 
+/// Stops the compiler from loading a value again for each use, as an operand in memory.
+template <class V>
+HWY_INLINE void keep_in_register([[maybe_unused]] V& value) {
+#if HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2
+  asm("" : "+v"(value.raw));
+#endif
+}
+
 HWY_INLINE void prefetch_to_l1(const void* address) { __builtin_prefetch(address, 0, 3); }
 HWY_INLINE void prefetch_to_l2(const void* address) { __builtin_prefetch(address, 0, 2); }
 

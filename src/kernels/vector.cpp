@@ -1,5 +1,7 @@
 #include "kernels/vector.hpp"
 
+#include <hwy/cache_control.h>
+
 #include <limits>
 
 #include "kernels/math.hpp"
@@ -9,12 +11,16 @@ HWY_BEFORE_NAMESPACE();
 namespace oarlock::kernels::OARLOCK_ISA {
 namespace {
 
+/// An output this large is written past the caches, which saves reading it first.
+constexpr Index bytes_beyond_caches = Index{16} << 20;
+constexpr Index page_bytes = 4096;
+
 /// y = f(a, b), `Unroll` vectors at a time. No element is computed twice, since y may be an input.
 template <int Unroll, class T, class Function>
 HWY_INLINE void transform(const T* a, const T* b, T* y, Index count, const Function& f) {
   constexpr Index width = lanes<T>;
   Index done = 0;
-  if constexpr (Unroll > 1) {
+  if constexpr (Unroll > 1 && width > 1) {
     // A store that straddles two cache lines costs double.
     const auto head = static_cast<Index>(-reinterpret_cast<std::uintptr_t>(y) / sizeof(T) % width);
     if (count >= 16 * width && head != 0) {
@@ -22,13 +28,28 @@ HWY_INLINE void transform(const T* a, const T* b, T* y, Index count, const Funct
       first.store(f(first.load(a), first.load(b)), y);
       done = head;
     }
+    const bool is_far = count * Index{sizeof(T)} >= bytes_beyond_caches;
+    const bool streams = is_far && y != a && y != b;
     for (; done + Unroll * width <= count; done += Unroll * width) {
       Vec<T> results[Unroll];
       OARLOCK_UNROLL
       for (int v = 0; v < Unroll; ++v) results[v] = f(load(a + done + v * width), load(b + done + v * width));
+      if (is_far) [[unlikely]] {
+        // The hardware's prefetcher stops at the end of each page.
+        for (Index ahead = 0; ahead < Unroll * width; ahead += cache_line / sizeof(T)) {
+          prefetch_to_l2(advance(a + done + ahead, page_bytes));
+          prefetch_to_l2(advance(b + done + ahead, page_bytes));
+        }
+      }
+      if (streams) [[unlikely]] {
+        OARLOCK_UNROLL
+        for (int v = 0; v < Unroll; ++v) hn::Stream(results[v], Tag<T>(), y + done + v * width);
+        continue;
+      }
       OARLOCK_UNROLL
       for (int v = 0; v < Unroll; ++v) store(results[v], y + done + v * width);
     }
+    if (streams) hwy::FlushStream();
   }
   for (; done + width <= count; done += width) store(f(load(a + done), load(b + done)), y + done);
   if (width > 1 && done < count) {
@@ -78,7 +99,7 @@ void map(const void* first, const void* second, void* result, Index count, doubl
   if constexpr (Operation == Map::reciprocal) transform<1>(a, y, count, [](V x) { return splat<T>(1) / x; });
   if constexpr (Operation == Map::pow) raise(a, y, count, static_cast<T>(parameter));
   if constexpr (Operation == Map::exp)
-    transform<2>(
+    transform<4>(
         a, y, count, [](V x) __attribute__((always_inline)) { return Math<T>::exp(x); });
   if constexpr (Operation == Map::erf)
     transform<1>(

@@ -92,7 +92,8 @@ void map_runs(const ContextState& context, int threads, const ElementWalk& walk,
     vendor::map(*library, map, y.dtype(), first, second, result, count, parameter);
   };
   if (library != nullptr && is_plain_call(map, a, b, y, vendor::longest_vector)) {
-    const vendor::ThreadScope scope(*library, context.threads());
+    const vendor::ThreadScope scope(*library, context.threads(),
+                                    static_cast<double>(map <= Map::scale ? y.size() : 16 * y.size()));
     return call_vendor(a.data(), b.data(), y.data(), y.size());
   }
 

@@ -87,7 +87,7 @@ void check_operand(const Checks& checks, const ConstView& x) {
                       kernels::vector_kernels(context.isa, x.dtype())[reduction]);
   }
   const vendor::Library& library = vendor::blas_of(context);
-  const vendor::ThreadScope scope(library, context.threads());
+  const vendor::ThreadScope scope(library, context.threads(), static_cast<double>(x.size()));
   const auto call_vendor = [&](const void* a, const void* b, Index count) {
     return vendor::sum(library, reduction, x.dtype(), a, b, count);
   };

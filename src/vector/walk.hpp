@@ -16,7 +16,7 @@ inline constexpr Index elements_per_thread = 32768;
 /// Whether two operands are the same plain array on the CPU, but for their addresses.
 inline bool are_flat_twins(const ConstView& x, const ConstView& y) {
   return x.is_contiguous() && x.dtype() == y.dtype() && x.place().is_cpu() && x.size() == y.size() &&
-         x.rank() == y.rank() && (x.rank() == 1 || x.shape() == y.shape());
+         x.rank() == y.rank() && (__builtin_expect(x.rank() == 1, 1) || x.shape() == y.shape());
 }
 
 /// Whether y is a plain f32 or f64 array on the CPU, with from 1 to `most` elements.

@@ -28,6 +28,15 @@ TEST_P(Vector, ThreadsAndStridesChangeNoBits) {
   }
 }
 
+TEST_P(Vector, OutputsLargerThanTheCaches) {
+  const std::vector<double> x((1 << 21) + 5, 3.0);
+  std::vector<double> y(x.size() + 2, 9.0);
+  std::vector<double> expected(y.size(), 6.0);
+  expected.front() = expected.back() = 9;
+  add(view(x), view(x), view(y.data() + 1, {x.size()}), context);
+  EXPECT_TRUE(y == expected);
+}
+
 TEST_P(Vector, LongSumsStayAccurate) {
   const std::vector<float> tenths(1 << 22, 0.1F);
   EXPECT_NEAR(asum(view(tenths), context) / (0.1F * 0x1p22), 1, 1e-4);

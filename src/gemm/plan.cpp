@@ -1,0 +1,205 @@
+#include "gemm/plan.hpp"
+
+#include <algorithm>
+#include <cstdlib>
+#include <limits>
+
+namespace oarlock {
+namespace {
+
+// Costs in cycles for each vector, on a core that starts two FMAs a cycle.
+constexpr double fma_cost = 0.5;
+constexpr double read_cost = 3;
+constexpr double copy_cost = 4;
+constexpr double transpose_cost = 7;
+constexpr double staging_overhead = 150;
+
+/// Only tiles have a bias and an activation.
+bool is_layer(const Product& product) {
+  return product.epilogue.bias != nullptr || product.epilogue.activation != Activation::none;
+}
+
+/// Works out one way to multiply, and its cost.
+class Planner {
+ public:
+  Planner(const Product& product, const ContextState& context)
+      : product_(product),
+        sums_(product.sums()),
+        kernels_(kernels::product_kernels(context.isa, sums_)),
+        cache_(static_cast<double>(context.l2_cache_bytes)),
+        m_(static_cast<double>(product.m)),
+        n_(static_cast<double>(product.n)),
+        k_(static_cast<double>(product.k)),
+        element_(static_cast<double>(bytes_of(sums_))),
+        per_lane_(1.0 / kernels_.lanes) {}
+
+  Plan forward_on_panels() const {
+    const Storage storage = product_.packed->layout.storage;
+    Plan plan;
+    plan.stages_a = !is_row_major(product_.a) || product_.arithmetic == Arithmetic::bf16;
+    // Widening in registers is repeated for each tile of rows.
+    plan.stages_b = is_narrow(storage) && product_.m > (is_quantized(storage) ? 12 : 24);
+    plan.stages_c = !is_row_major(product_.c);
+    plan.cycles = tile_cycles();
+    if (!is_narrow(storage) && is_one_block(plan)) plan.path = Path::direct;
+    return plan;
+  }
+
+  Plan backward_on_panels() const {
+    Plan plan;
+    plan.stages_a = !is_row_major(product_.a);
+    plan.stages_c = !is_row_major(product_.c);
+    plan.cycles = tile_cycles();
+    plan.stages_b = product_.m > 24;
+    if (!plan.stages_b) {
+      plan.path = Path::dots;
+      plan.depth_block =
+          16 * product_.packed->width();  // One stream for each panel, few enough to be prefetched.
+    }
+    return plan;
+  }
+
+  Plan by_tiles() const {
+    const Product& p = product_;
+    Plan plan;
+    const bool b_is_cached = k_ * n_ * element_ <= cache_ / 2;
+    const bool few_rows = p.m <= 24;
+    plan.stages_a = p.a.dtype != sums_ || (p.a.column_stride != 1 && !stays_in_l1(p.a.column_bytes()));
+    plan.stages_b =
+        !is_row_major(p.b) ||
+        !(few_rows ||
+          (p.n <= kernels_.tile_columns && std::abs(p.b.row_stride) <= 2 * Index{kernels_.tile_columns}) ||
+          k_ * n_ * element_ <= 128 * 1024);
+    plan.stages_c = !is_row_major(p.c);
+    plan.depth_block = even_depth_block(512);
+    // A large b that is read in place streams along its rows, and only so many streams can be prefetched.
+    if (!plan.stages_b && !b_is_cached && p.n > kernels_.tile_columns)
+      plan.depth_block = p.m <= kernels_.tile_rows ? 8 : 32;
+
+    plan.cycles = tile_cycles() + staging_cycles(plan);
+    if (is_one_block(plan)) {
+      const bool is_tiny =
+          p.n <= kernels_.lanes && p.k <= kernels_.tiny_depth && p.a.column_stride == 1 && !is_layer(p);
+      plan.path = is_tiny ? Path::tiny : Path::direct;
+    }
+    return plan;
+  }
+
+  Plan by_dots() const {
+    const Product& p = product_;
+    Plan plan{.path = Path::dots, .cycles = std::numeric_limits<double>::infinity()};
+    if (p.b.dtype != sums_ || p.b.row_stride != 1 || p.m > 32) return plan;
+    plan.stages_a = !is_row_major(p.a);
+    plan.stages_c = !is_row_major(p.c);
+    plan.depth_block = even_depth_block(4096);
+    plan.cycles =
+        n_ * (vectors(p.k) * std::max(m_ * fma_cost * 125 / 100, read_cost) + 3 * m_) + staging_cycles(plan);
+    return plan;
+  }
+
+ private:
+  bool is_row_major(const Matrix& matrix) const { return matrix.dtype == sums_ && matrix.column_stride == 1; }
+
+  /// Whether k lines at this stride fit the L1 cache, in which a power of two uses few sets.
+  bool stays_in_l1(Index stride) const {
+    const Index spacing = std::clamp<Index>(stride & -stride, cache_line, 4096);
+    return k_ * static_cast<double>(spacing) <= 16 * 1024;
+  }
+
+  bool is_one_block(const Plan& plan) const {
+    return !plan.stages_a && !plan.stages_b && !plan.stages_c && product_.k <= plan.depth_block &&
+           std::max(m_, n_) * k_ * element_ <= cache_ / 4;
+  }
+
+  double vectors(Index length) const {
+    return static_cast<double>((length + kernels_.lanes - 1) & -Index{kernels_.lanes}) * per_lane_;
+  }
+
+  /// Blocks of equal depth, in whole lines.
+  Index even_depth_block(Index most) const {
+    return product_.k <= most ? most : round_up(ceil_div(product_.k, ceil_div(product_.k, most)), 16);
+  }
+
+  double tile_cycles() const {
+    // A tile one vector wide loads once for each FMA, and one with few sums waits for each in turn.
+    const double columns = vectors(product_.n);
+    const double step =
+        std::max({m_ * columns * fma_cost * (columns < 2 ? 1.4 : 1), columns * read_cost, 4.0});
+    return k_ * step + 2 * m_ * columns;
+  }
+
+  double staging_cycles(const Plan& plan) const {
+    const auto cost = [&](bool is_staged, const Matrix& matrix, Index rows, Index columns) {
+      if (!is_staged) return 0.0;
+      if (matrix.column_stride == 1)
+        return staging_overhead + static_cast<double>(rows) * vectors(columns) * copy_cost;
+      if (matrix.row_stride == 1)
+        return staging_overhead + vectors(rows) * vectors(columns) * kernels_.lanes * transpose_cost;
+      return staging_overhead + 2 * static_cast<double>(rows) * static_cast<double>(columns);
+    };
+    const Product& p = product_;
+    return cost(plan.stages_a, p.a, p.m, p.k) + cost(plan.stages_b, p.b, p.k, p.n) +
+           cost(plan.stages_c, p.c, p.m, p.n) * (p.epilogue.beta == 0 ? 1 : 2);
+  }
+
+  const Product& product_;
+  DType sums_;
+  const kernels::ProductKernels& kernels_;
+  double cache_, m_, n_, k_, element_, per_lane_;
+};
+
+Plan cheaper(const Plan& a, const Plan& b) { return b.cycles < a.cycles ? b : a; }
+
+}  // namespace
+
+Plan plan_product(const Product& product, const ContextState& context) {
+  const Planner planner(product, context);
+  if (product.packed != nullptr)
+    return product.backward ? planner.backward_on_panels() : planner.forward_on_panels();
+
+  const Plan by_tiles = planner.by_tiles();
+  if (is_layer(product) || (by_tiles.path != Path::blocked && product.n > 1 && product.k > 1))
+    return by_tiles;
+
+  const Product transposed = product.transposed();
+  const Planner other_planner(transposed, context);
+  Plan other = cheaper(other_planner.by_tiles(), other_planner.by_dots());
+  other.transposes = true;
+  return cheaper(cheaper(by_tiles, planner.by_dots()), other);
+}
+
+Grid::Grid(const Product& product, const Plan& plan, const ContextState& context, Index tasks)
+    : rows_(plan.transposes ? product.n : product.m),
+      columns_(plan.transposes ? product.m : product.n),
+      column_unit_(std::max(kernels::product_kernels(context.isa, product.sums()).tile_columns, 16)) {
+  // A part costs its multiplications, and reading its rows of a and columns of b as if each met this many
+  // more.
+  const double a_cost = plan.stages_a ? 32 : 8;
+  const double b_cost = plan.stages_b ? 24 : 12;
+  const Index units = ceil_div(columns_, column_unit_);
+  double least = std::numeric_limits<double>::infinity();
+  for (Index column_parts = std::min(tasks, units); column_parts >= 1; --column_parts) {
+    const Index row_parts = std::min(tasks / column_parts, rows_);
+    const auto rows = static_cast<double>(ceil_div(rows_, row_parts));
+    const auto columns =
+        static_cast<double>(std::min(ceil_div(units, column_parts) * column_unit_, columns_));
+    const double cost = rows * columns + a_cost * rows + b_cost * columns;
+    if (cost < least) {
+      least = cost;
+      row_parts_ = row_parts;
+      column_parts_ = column_parts;
+    }
+  }
+}
+
+Part Grid::part(Index index) const {
+  const Index row_part = index / column_parts_;
+  const Index column_part = index % column_parts_;
+  const Index units = ceil_div(columns_, column_unit_);
+  const Index row = even_split(rows_, row_parts_, row_part);
+  const Index column = even_split(units, column_parts_, column_part) * column_unit_;
+  return {row, even_split(rows_, row_parts_, row_part + 1) - row, column,
+          std::min(even_split(units, column_parts_, column_part + 1) * column_unit_, columns_) - column};
+}
+
+}  // namespace oarlock

@@ -1,0 +1,94 @@
+#pragma once
+
+#include <algorithm>
+
+#include "kernels/product/shuffles.hpp"
+#include "kernels/product/tile.hpp"
+
+HWY_BEFORE_NAMESPACE();
+namespace oarlock::kernels::OARLOCK_ISA {
+
+/// Rows × Columns dot products, each summed lane by lane and then across its lanes.
+template <class T, int Rows, int Columns>
+void dot_tile(const Block& block, Index row, Index column, Lookahead& shared_lookahead) {
+  constexpr int width = lanes<T>;
+  constexpr int line = panel_columns<T>;
+  constexpr int count = Rows * Columns;
+  Cursors<Rows> a(advance(block.a, row * block.a_row_stride), block.a_row_stride);
+  Cursors<Columns> b(advance(block.b, column * block.b_line_stride), block.b_line_stride);
+  const Index b_step = block.b_panel_stride;
+  Lookahead lookahead = shared_lookahead;
+
+  Vec<T> sums[count];
+  OARLOCK_UNROLL
+  for (int i = 0; i < count; ++i) sums[i] = hn::Zero(Tag<T>());
+  const auto accumulate = [&](Index offset, const auto& some) OARLOCK_INLINE_LAMBDA {
+    Vec<T> left[Rows];
+    OARLOCK_UNROLL
+    for (int r = 0; r < Rows; ++r) left[r] = some.load(a.template at<T>(r) + offset);
+    OARLOCK_UNROLL
+    for (int j = 0; j < Columns; ++j) {
+      Vec<T> right = some.load(b.template at<T>(j) + offset);
+      if (Rows > 1) keep_in_register(right);
+      OARLOCK_UNROLL
+      for (int r = 0; r < Rows; ++r) sums[r * Columns + j] = fma(left[r], right, sums[r * Columns + j]);
+    }
+  };
+  Index left_over = block.depth;
+  for (; left_over >= line; left_over -= line) {
+    for (int offset = 0; offset < line; offset += width) accumulate(offset, AllLanes<T>());
+    a.move(cache_line);
+    b.move(b_step);
+    lookahead.step();
+  }
+  for (Index offset = 0; offset < left_over; offset += width)
+    accumulate(offset, FirstLanes<Tag<T>>(std::min<Index>(left_over - offset, width)));
+  shared_lookahead.continue_from(lookahead);
+
+  total_each<T>(sums);
+  HWY_ALIGN T totals[count + width];
+  OARLOCK_UNROLL
+  for (int i = 0; i < count; i += width) store(sums[i / width], totals + i);
+
+  const hn::CappedTag<T, Columns> d;
+  constexpr int piece = static_cast<int>(hn::MaxLanes(decltype(d)()));
+  const auto alpha = hn::Set(d, static_cast<T>(block.epilogue.alpha));
+  const auto beta = hn::Set(d, static_cast<T>(block.epilogue.beta));
+  const bool reads_c = block.epilogue.beta != 0;
+  OARLOCK_UNROLL
+  for (int i = 0; i < count; i += piece) {
+    T* c = static_cast<T*>(advance(block.c, (row + i / Columns) * block.c_row_stride)) + column + i % Columns;
+    const auto total = hn::LoadU(d, totals + i);
+    hn::StoreU(reads_c ? fma(total, alpha, beta * hn::LoadU(d, c)) : total * alpha, d, c);
+  }
+}
+
+template <class T>
+void multiply_by_dots(const Block& block) {
+  // 4 × 4 sums and 5 operands fit 32 registers, and 2 × 4 fit 16.
+  constexpr int tall = vector_registers == 32 ? 4 : 2;
+  using Tile = void (*)(const Block&, Index, Index, Lookahead&);
+  static constexpr Tile wide[] = {dot_tile<T, 1, 4>, dot_tile<T, 2, 4>, dot_tile<T, tall / 2 + 1, 4>,
+                                  dot_tile<T, tall, 4>};
+  static constexpr Tile single[] = {dot_tile<T, 1, 1>, dot_tile<T, 2, 1>, dot_tile<T, tall / 2 + 1, 1>,
+                                    dot_tile<T, tall, 1>};
+
+  Lookahead lookahead(block.ahead,
+                      ceil_div(block.rows, tall) * (block.columns / 4) * (block.depth / panel_columns<T>));
+  Index column = 0;
+  if (block.rows == 1) {
+    for (; column + 8 <= block.columns; column += 8) dot_tile<T, 1, 8>(block, 0, column, lookahead);
+  }
+  while (column < block.columns) {
+    const bool is_wide = column + 4 <= block.columns;
+    for (Index row = 0; row < block.rows; row += tall) {
+      const Index rows = std::min<Index>(block.rows - row, tall);
+      const Tile tile = is_wide ? wide[rows - 1] : single[rows - 1];
+      tile(block, row, column, lookahead);
+    }
+    column += is_wide ? 4 : 1;
+  }
+}
+
+}  // namespace oarlock::kernels::OARLOCK_ISA
+HWY_AFTER_NAMESPACE();

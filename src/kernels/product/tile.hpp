@@ -1,0 +1,298 @@
+#pragma once
+
+// The one tile and the one epilogue. A `Format` says how the right operand is stored and multiplied:
+//
+//   Sum, Word          the types of a sum, and of what is broadcast from a
+//   steps_per_line     how many steps of depth one line holds
+//   max_rows, vectors_for(rows), has_every_width    the tiles to build
+//   Reader<Vectors>    made at a block's column: next_run(steps left), then get<Step>(lanes, vector, last
+//   lanes) multiply_add
+
+#include <algorithm>
+#include <array>
+#include <utility>
+
+#include "kernels/product/kernels.hpp"
+#include "kernels/product/lookahead.hpp"
+#include "kernels/simd.hpp"
+
+HWY_BEFORE_NAMESPACE();
+namespace oarlock::kernels::OARLOCK_ISA {
+
+template <class T>
+inline constexpr int panel_columns = static_cast<int>(cache_line / sizeof(T));
+
+/// How far ahead of its loads a tile brings b from the L2 cache to the L1. Worth 14% on Skylake.
+inline constexpr int lines_ahead = 8;
+
+#define OARLOCK_INLINE_LAMBDA __attribute__((always_inline))
+
+/// Calls `body` with each of 0 to Count - 1 as a constant.
+template <int Count, class Body>
+HWY_INLINE void for_each_constant(const Body& body) {
+  if constexpr (Count > 0) {
+    for_each_constant<Count - 1>(body);
+    body(std::integral_constant<int, Count - 1>());
+  }
+}
+
+/// Stands in for `FirstLanes` where a vector is whole.
+template <class T>
+struct AllLanes {
+  HWY_INLINE explicit AllLanes(Index /*count*/ = 0) {}
+  HWY_INLINE Vec<T> load(const T* from) const { return hn::LoadU(Tag<T>(), from); }
+  HWY_INLINE void store(Vec<T> value, T* to) const { hn::StoreU(value, Tag<T>(), to); }
+};
+
+template <class T, bool Ragged>
+using LastLanes = std::conditional_t<Ragged, FirstLanes<Tag<T>>, AllLanes<T>>;
+
+/// Applies an activation in place. Tiles share it, as it is long and finds their output still in the L1
+/// cache.
+void activate_rows(Activation activation, float* rows, Index row_stride, Index count, Index columns);
+void activate_rows(Activation activation, double* rows, Index row_stride, Index count, Index columns);
+
+template <class T, int Rows, int Vectors, class Last>
+HWY_INLINE void store_tile(Vec<T> (&sums)[Rows][Vectors], const Block& block, T* c, Index column,
+                           const Last& last) {
+  const Epilogue& epilogue = block.epilogue;
+  const Index row_stride = block.c_row_stride;
+  const auto read = [&](const T* row, int v) OARLOCK_INLINE_LAMBDA {
+    return v == Vectors - 1 ? last.load(row + v * lanes<T>) : load(row + v * lanes<T>);
+  };
+  if (epilogue.beta != 0) {
+    const Vec<T> alpha = splat(static_cast<T>(epilogue.alpha));
+    const Vec<T> beta = splat(static_cast<T>(epilogue.beta));
+    Cursors<1> row(c, 0);
+    OARLOCK_UNROLL
+    for (int r = 0; r < Rows; ++r, row.move(row_stride)) {
+      OARLOCK_UNROLL
+      for (int v = 0; v < Vectors; ++v) sums[r][v] = fma(sums[r][v], alpha, beta * read(row.at<T>(0), v));
+    }
+  } else if (epilogue.alpha != 1) {
+    const Vec<T> alpha = splat(static_cast<T>(epilogue.alpha));
+    OARLOCK_UNROLL
+    for (int i = 0; i < Rows * Vectors; ++i)
+      sums[i / Vectors][i % Vectors] = sums[i / Vectors][i % Vectors] * alpha;
+  }
+  if (epilogue.bias != nullptr) {
+    OARLOCK_UNROLL
+    for (int v = 0; v < Vectors; ++v) {
+      const Vec<T> bias = read(static_cast<const T*>(epilogue.bias) + column, v);
+      OARLOCK_UNROLL
+      for (int r = 0; r < Rows; ++r) sums[r][v] = sums[r][v] + bias;
+    }
+  }
+  OARLOCK_UNROLL
+  for (int r = 0; r < Rows; ++r, c = static_cast<T*>(advance(c, row_stride))) {
+    OARLOCK_UNROLL
+    for (int v = 0; v + 1 < Vectors; ++v) store(sums[r][v], c + v * lanes<T>);
+    last.store(sums[r][Vectors - 1], c + (Vectors - 1) * lanes<T>);
+  }
+}
+
+enum class TileKind {
+  strided,
+  ragged,     // The last vector may be partial.
+  streaming,  // The rows of a and the panels of b are contiguous, so the loop is unrolled and prefetches b.
+};
+
+/// Computes Rows × Vectors of a block, with every sum in a register.
+template <class Format, int Rows, int Vectors, TileKind Kind>
+void multiply_tile(const Block& block, Index row, Index column, Lookahead& shared_lookahead) {
+  using Sum = typename Format::Sum;
+  using Word = typename Format::Word;
+  constexpr int width = lanes<Sum>;
+  constexpr int panel = panel_columns<Sum>;
+  constexpr int panels = (Vectors * width + panel - 1) / panel;
+  constexpr int line_steps = Format::steps_per_line;
+  constexpr bool streams = Kind == TileKind::streaming;
+
+  const LastLanes<Sum, Kind == TileKind::ragged> last(block.columns - column - (Vectors - 1) * width);
+  auto* c = static_cast<Sum*>(advance(block.c, row * block.c_row_stride)) + column;
+  Cursors<Rows> a(advance(block.a, row * block.a_row_stride), block.a_row_stride);
+  const auto first = static_cast<std::size_t>(column);
+  Cursors<panels> b(advance(block.b, first / panel * block.b_panel_stride + first % panel * sizeof(Sum)),
+                    block.b_panel_stride);
+  typename Format::template Reader<Vectors> reader(block, column);
+  const Index a_line = streams || line_steps > 1 ? line_steps * Index{sizeof(Word)} : block.a_step_stride;
+  const Index b_line = streams ? cache_line : block.b_line_stride;
+  Lookahead lookahead = shared_lookahead;
+
+  Vec<Sum> sums[Rows][Vectors];
+  OARLOCK_UNROLL
+  for (int i = 0; i < Rows * Vectors; ++i) sums[i / Vectors][i % Vectors] = hn::Zero(Tag<Sum>());
+  if constexpr (streams) {
+    Cursors<1> output(c, 0);
+    for (int r = 0; r < Rows; ++r, output.move(block.c_row_stride)) {
+      OARLOCK_UNROLL
+      for (int p = 0; p < panels; ++p) prefetch_to_l1(output.at<Sum>(0) + p * panel);
+    }
+  }
+
+  const auto multiply_lines = [&]<int Lines>(std::integral_constant<int, Lines>) OARLOCK_INLINE_LAMBDA {
+    for_each_constant<Lines * line_steps>([&](auto step) OARLOCK_INLINE_LAMBDA {
+      Vec<Word> right[Vectors];
+      OARLOCK_UNROLL
+      for (int v = 0; v < Vectors; ++v) {
+        const Word* lane =
+            b.template at<Word>(v * width / panel) + step / line_steps * panel + v * width % panel;
+        right[v] = reader.template get<step % line_steps>(lane, v, last);
+        if (streams && step % line_steps == 0 && v * width % panel == 0)
+          prefetch_to_l1(lane + lines_ahead * panel);
+      }
+      OARLOCK_UNROLL
+      for (int r = 0; r < Rows; ++r) {
+        const Vec<Word> left = splat(a.template at<Word>(r)[step]);
+        OARLOCK_UNROLL
+        for (int v = 0; v < Vectors; ++v) sums[r][v] = Format::multiply_add(left, right[v], sums[r][v]);
+      }
+    });
+    a.move(Lines * a_line);
+    b.move(Lines * b_line);
+    if (Rows > 2) lookahead.step<Lines>();
+  };
+
+  constexpr int unroll = streams && line_steps == 1 ? 4 : 1;
+  Index depth_left = block.depth;
+  do {
+    Index steps = reader.next_run(depth_left);
+    depth_left -= steps;
+    if constexpr (unroll > 1) {
+      for (; steps >= unroll; steps -= unroll) multiply_lines(std::integral_constant<int, unroll>());
+    }
+    for (; steps != 0; steps -= line_steps) multiply_lines(std::integral_constant<int, 1>());
+  } while (depth_left != 0);
+
+  shared_lookahead.continue_from(lookahead);
+  store_tile(sums, block, c, column, last);
+}
+
+/// Covers a block with tiles.
+template <class Format>
+class Tiling {
+  using Sum = typename Format::Sum;
+  using Tile = void (*)(const Block&, Index, Index, Lookahead&);
+  static constexpr int width = lanes<Sum>;
+  static constexpr int max_vectors = Format::vectors_for(1);
+  static constexpr int kinds = 3;
+
+ public:
+  static void multiply(const Block& block) {
+    // Few columns leave registers for more rows.
+    const bool is_narrow = block.columns <= Format::vectors_for(Format::max_rows) * width;
+    const Index tall = is_narrow ? Format::max_rows : Format::usual_rows;
+    const Index wide = Format::vectors_for(static_cast<int>(std::min(block.rows, tall))) * width;
+    const Index lines = block.depth / Format::steps_per_line;
+    const bool streams =
+        block.b_line_stride == cache_line && block.a_step_stride == sizeof(typename Format::Word);
+    const TileKind whole = streams || !Format::has_every_width ? TileKind::streaming : TileKind::strided;
+
+    // The first tile of each row prefetches the next rows of a, and the others share the next block.
+    Lookahead next_block;
+    if (block.ahead.runs != 0) {
+      const Index column_tiles = ceil_div(block.columns, wide) - (block.streams_a ? 1 : 0);
+      next_block = Lookahead(block.ahead, ceil_div(block.rows, tall) * column_tiles * lines);
+    }
+    for (Index row = 0; row < block.rows;) {
+      const Index rows_left = block.rows - row;
+      // The last two tiles are split evenly: a tile of one or two rows would wait on its loads.
+      const Index rows = rows_left >= 2 * tall ? tall : rows_left > tall ? (rows_left + 1) / 2 : rows_left;
+      Lookahead next_rows;
+      if (block.streams_a) {
+        next_rows =
+            Lookahead({advance(block.a, (row + rows) * block.a_row_stride), block.depth * block.a_step_stride,
+                       block.a_row_stride, std::min(rows_left - rows, tall)},
+                      lines);
+      }
+      for (Index done = 0; done < block.columns;) {
+        Index columns = std::min(block.columns - done, wide);
+        if (!Format::has_every_width && columns < wide) columns = std::min<Index>(columns, width);
+        const Index column = block.reversed && (block.columns & (wide - 1)) == 0 && !is_narrow
+                                 ? block.columns - done - columns
+                                 : done;
+        tile_for(rows, columns, whole)(block, row, column,
+                                       block.streams_a && done == 0 ? next_rows : next_block);
+        done += columns;
+      }
+      if constexpr (std::floating_point<Sum>) {
+        if (block.epilogue.activation != Activation::none) {
+          activate_rows(block.epilogue.activation,
+                        static_cast<Sum*>(advance(block.c, row * block.c_row_stride)), block.c_row_stride,
+                        rows, block.columns);
+        }
+      }
+      row += rows;
+    }
+  }
+
+ private:
+  static HWY_INLINE Tile tile_for(Index rows, Index columns, TileKind whole) {
+    static constexpr auto tiles =
+        all_tiles(std::make_integer_sequence<int, Format::max_rows * max_vectors * kinds>());
+    const auto last_column = static_cast<std::size_t>(columns - 1);
+    const TileKind kind = last_column % width == width - 1 ? whole : TileKind::ragged;
+    return tiles[(static_cast<std::size_t>(rows - 1) * max_vectors + last_column / width) * kinds +
+                 static_cast<std::size_t>(kind)];
+  }
+
+  /// Builds only the tiles that pay for their size. A more general kind stands in for each of the others.
+  template <int Rows, int Vectors, TileKind Kind>
+  static constexpr Tile tile() {
+    constexpr bool is_widest =
+        Vectors == Format::vectors_for(Rows) || Vectors == Format::vectors_for(Format::usual_rows);
+    if constexpr (Vectors > Format::vectors_for(Rows)) {
+      return nullptr;
+    } else if constexpr (Kind == TileKind::streaming && (is_widest || Rows > Format::usual_rows + 1)) {
+      return multiply_tile<Format, Rows, Vectors, Kind>;
+    } else if constexpr (Format::has_every_width) {
+      return multiply_tile<Format, Rows, Vectors,
+                           (Kind == TileKind::ragged && width > 1 ? Kind : TileKind::strided)>;
+    } else if constexpr (Vectors == 1) {
+      return multiply_tile<Format, Rows, 1, TileKind::ragged>;
+    } else {
+      return nullptr;
+    }
+  }
+
+  template <int... Ids>
+  static constexpr std::array<Tile, sizeof...(Ids)> all_tiles(std::integer_sequence<int, Ids...>) {
+    return {tile<Ids / kinds / max_vectors + 1, Ids / kinds % max_vectors + 1,
+                 static_cast<TileKind>(Ids % kinds)>()...};
+  }
+};
+
+/// f32 or f64 as it is.
+template <class T>
+struct PlainFormat {
+  using Sum = T;
+  using Word = T;
+  static constexpr int steps_per_line = 1;
+  static constexpr bool has_every_width = true;
+
+  // 6 × 4 sums, 4 vectors of b and a broadcast take 29 of 32 registers; 6 × 2 take 15 of 16. Few rows need
+  // more vectors to hide the latency of an FMA. A tile narrower than a panel is a power of two, so it stays
+  // inside one.
+  static constexpr int usual_rows = lanes<T> == 1 ? 2 : 6;
+  static constexpr int max_rows = lanes<T> == 1 ? 2 : 8;
+  static constexpr int vectors_for(int rows) {
+    if (lanes<T> == 1) return 4;
+    if (vector_registers == 16) return rows <= 2 ? 4 : rows <= 6 ? 2 : 1;
+    return rows <= 6 ? 4 : lanes<T> == panel_columns<T> ? 3 : 2;
+  }
+
+  template <int Vectors>
+  struct Reader {
+    HWY_INLINE Reader(const Block& /*block*/, Index /*column*/) {}
+    HWY_INLINE Index next_run(Index steps_left) const { return steps_left; }
+    template <int Step, class Last>
+    HWY_INLINE Vec<T> get(const T* line, int vector, const Last& last) const {
+      return vector == Vectors - 1 ? last.load(line) : load(line);
+    }
+  };
+
+  static HWY_INLINE Vec<T> multiply_add(Vec<T> a, Vec<T> b, Vec<T> sum) { return fma(a, b, sum); }
+};
+
+}  // namespace oarlock::kernels::OARLOCK_ISA
+HWY_AFTER_NAMESPACE();

@@ -1,0 +1,2 @@
+oarlock_test(gemm batch_test.cpp gemm_test.cpp linear_test.cpp)
+oarlock_test(guest guest_test.cpp)

@@ -1,0 +1,6 @@
+add_executable(traced_program traced_program.cpp)
+target_link_libraries(traced_program PRIVATE oarlock::oarlock)
+set_target_properties(traced_program PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
+if(OARLOCK_BUILD_CLI AND OARLOCK_BUILD_DROPIN AND NOT CMAKE_CROSSCOMPILING)
+  oarlock_pytest(trace test_trace.py)
+endif()
