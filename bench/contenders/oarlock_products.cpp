@@ -1,0 +1,133 @@
+#include <cstring>
+
+#include "oarlock/oarlock.hpp"
+#include "product_data.hpp"
+
+namespace bench {
+namespace {
+
+using namespace oarlock;
+
+struct Views {
+  /// With a leading batch axis.
+  explicit Views(const ProductData& d) {
+    const DType input = d.type == "f64"    ? DType::f64
+                        : d.type == "bf16" ? DType::bf16
+                        : d.type == "int8" ? DType::i8
+                                           : DType::f32;
+    const DType output = input == DType::i8 ? DType::i32 : input == DType::bf16 ? DType::f32 : input;
+    a = ConstView(d.a<char>(), input == DType::i8 ? DType::u8 : input,
+                  d.ta ? Dims{d.count, d.k, d.m} : Dims{d.count, d.m, d.k});
+    b = ConstView(d.b<char>(), input, d.tb ? Dims{d.count, d.n, d.k} : Dims{d.count, d.k, d.n});
+    c = View(d.c<char>(), output, {d.count, d.m, d.n});
+    if (d.ta) a = a.t();
+    if (d.tb) b = b.t();
+  }
+
+  ConstView a, b;
+  View c;
+};
+
+/// `storage` narrows an f32 weight. `activation=gelu` adds a bias too, and is checked only without them.
+Trial packed(const Case& wanted) {
+  const auto data = std::make_shared<ProductData>(wanted);
+  const Views views(*data);
+  ConstView x = views.a.select(0, 0);
+  const View y = views.c.select(0, 0);
+  auto extras = std::make_shared<std::vector<Tensor>>();
+  LinearOptions options;
+  if (data->type == "bf16") {
+    // Widened beforehand, since `linear` takes f32 activations.
+    Tensor& wide = extras->emplace_back(DType::f32, x.shape());
+    for (Index i = 0; i < x.size(); ++i) wide.data<float>()[i] = static_cast<float>(x.data<BFloat16>()[i]);
+    x = wide;
+    options.arithmetic = Arithmetic::bf16;
+  }
+  if (wanted.word("arithmetic") == "int8") options.arithmetic = Arithmetic::int8;
+
+  std::vector<PackedWeight> weights;
+  weights.push_back(
+      pack(views.b.select(0, 0).t(), {.storage = storage_named(wanted.word("storage", "as_given"))}));
+  while (std::ssize(weights) < data->copies(std::ssize(weights[0].bytes())))
+    weights.push_back(weights[0].clone());
+
+  if (wanted.word("activation") == "gelu") {
+    linear(x, weights[0], y, options);
+    options.bias = extras->emplace_back(Tensor::zeros(y.dtype(), {data->n}));
+    options.activation = Activation::gelu;
+    return {{in_rotation(std::move(weights),
+                         [=, keep = extras](const PackedWeight& w) { linear(x, w, y, options); })},
+            [data, error = data->error()] { return error; }};
+  }
+  return trial_of(data, {in_rotation(std::move(weights), [=, keep = extras](const PackedWeight& w) {
+                    linear(x, w, y, options);
+                  })});
+}
+
+/// The same product as gemm's, with b packed as a weight [k, n].
+Trial backward(const Case& wanted) {
+  const auto data = std::make_shared<ProductData>(wanted);
+  const Views views(*data);
+  const auto weight = std::make_shared<PackedWeight>(pack(views.b.select(0, 0)));
+  return trial_of(data, {[weight, dy = views.a.select(0, 0), dx = views.c.select(0, 0)] {
+                    linear_transposed(dy, *weight, dx);
+                  }});
+}
+
+/// Packs b again in place, or with copy=1 copies its bytes.
+Trial repacking(const Case& wanted) {
+  const auto data = std::make_shared<ProductData>(wanted);
+  const Views views(*data);
+  const ConstView source = views.b.select(0, 0).t();
+  const auto weight = std::make_shared<PackedWeight>(pack(source));
+  const auto error = [=] {
+    linear(views.a, *weight, views.c);
+    return data->error();
+  };
+  if (wanted.number("copy") == 0) return {{[=] { repack(source, *weight); }}, error};
+  const auto target = std::make_shared<Tensor>(source.dtype(), source.shape());
+  return {{[=] {
+            std::memcpy(target->data(), source.data(),
+                        static_cast<std::size_t>(source.size()) * size_of(source.dtype()));
+          }},
+          error};
+}
+
+Trial one_product(const Case& wanted) {
+  const auto data = std::make_shared<ProductData>(wanted);
+  const Views views(*data);
+  return trial_of(data, {[a = views.a.select(0, 0), b = views.b.select(0, 0), c = views.c.select(0, 0)] {
+                    gemm(a, b, c);
+                  }});
+}
+
+Trial batch(const Case& wanted) {
+  const auto data = std::make_shared<ProductData>(wanted);
+  return trial_of(data, {[views = Views(*data)] { matmul(views.a, views.b, views.c); }});
+}
+
+Trial ragged(const Case& wanted) {
+  const auto data = std::make_shared<ProductData>(wanted);
+  const ProductData& d = *data;
+  const Views views(d);
+  const DType dtype = views.c.dtype();
+  const ConstView x(d.a<char>(), dtype, {d.a_rows.back(), d.k});
+  if (!d.scores) {
+    const View y(d.c<char>(), dtype, {d.a_rows.back(), d.n});
+    return trial_of(data, {[=] { ragged_matmul(x, data->a_rows, views.b, y); }});
+  }
+  const ConstView keys(d.b<char>(), dtype, {d.b_rows.back(), d.k});
+  const View scores(d.c<char>(), dtype, {ragged_scores_size(d.a_rows, d.b_rows)});
+  return trial_of(data, {[=] { ragged_scores(x, data->a_rows, keys, data->b_rows, scores); }});
+}
+
+const Operation operations[] = {{"packed", packed},    {"backward", backward}, {"pack", repacking},
+                                {"gemm", one_product}, {"batch", batch},       {"ragged", ragged}};
+
+}  // namespace
+
+std::string about() {
+  return "Oarlock " + std::string(version()) + ", " + std::string(name_of(Context().isa()));
+}
+
+}  // namespace bench

@@ -1,0 +1,13 @@
+add_library(oarlock_limits STATIC limits.cpp)
+target_include_directories(oarlock_limits PUBLIC .)
+target_link_libraries(oarlock_limits PUBLIC oarlock Threads::Threads)
+target_compile_options(oarlock_limits PRIVATE -O2 -ffp-contract=fast)
+
+add_executable(oarlock_cli backends.cpp main.cpp run.cpp trace_file.cpp workload.cpp)
+target_link_libraries(oarlock_cli PRIVATE oarlock oarlock_cli11 oarlock_fmt oarlock_json)
+file(RELATIVE_PATH bin_to_lib ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
+target_compile_definitions(oarlock_cli PRIVATE FMT_HEADER_ONLY OARLOCK_BIN_TO_LIB="${bin_to_lib}")
+# The work is the library's, and CLI11 is slow to build optimised.
+target_compile_options(oarlock_cli PRIVATE -O0)
+set_target_properties(oarlock_cli PROPERTIES OUTPUT_NAME oarlock INSTALL_RPATH $ORIGIN/${bin_to_lib})
+install(TARGETS oarlock_cli)

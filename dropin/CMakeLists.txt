@@ -1,0 +1,24 @@
+add_library(dropin_objects OBJECT call.cpp cblas.cpp packing.cpp products.cpp tiny.cpp)
+target_compile_options(dropin_objects PRIVATE -fopenmp-simd -fno-math-errno)
+target_link_libraries(dropin_objects PUBLIC oarlock::oarlock)
+target_compile_definitions(dropin_objects PRIVATE OARLOCK_VERSION="${PROJECT_VERSION}")
+
+function(oarlock_dropin name source)
+  add_library(${name} SHARED ${source})
+  target_link_libraries(${name} PRIVATE dropin_objects)
+  target_link_options(${name} PRIVATE LINKER:-z,nodelete LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+endfunction()
+
+oarlock_dropin(oarlock_blas spellings.cpp)
+target_include_directories(oarlock_blas INTERFACE $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}>
+                                                  $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+set_target_properties(oarlock_blas PROPERTIES INSTALL_RPATH $ORIGIN EXPORT_NAME blas)
+add_library(oarlock::blas ALIAS oarlock_blas)
+install(TARGETS oarlock_blas EXPORT oarlock-targets)
+install(FILES oarlock_blas.h TYPE INCLUDE)
+
+# It has MKLML's name, so it lives in a folder of its own, off the library path.
+oarlock_dropin(mklml_intel paddle.cpp)
+set_target_properties(mklml_intel PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/paddle
+                                             INSTALL_RPATH $ORIGIN/../..)
+install(TARGETS mklml_intel LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR}/oarlock/paddle)

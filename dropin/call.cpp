@@ -1,0 +1,102 @@
+#include "call.hpp"
+
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <cmath>
+#include <cstdio>
+#include <cstdlib>
+#include <cstring>
+#include <memory>
+
+// Not defined here: a preloaded definition would hide the program's own, such as NumPy's.
+extern "C" [[gnu::weak, gnu::visibility("default")]] void xerbla_(const char* name, const int* position,
+                                                                  std::size_t name_length);
+
+namespace oarlock::dropin {
+namespace {
+
+constexpr int max_threads = 1024;
+
+constinit std::atomic<int> chosen_threads = 0;
+
+/// One for each thread count, made on first use and never destroyed. The first has the default count.
+constinit std::array<std::atomic<const Context*>, max_threads + 1> contexts{};
+
+int threads_from_environment() {
+  const char* own = std::getenv("OARLOCK_NUM_THREADS");
+  if (own != nullptr && *own != '\0') return 0;
+  for (const char* name : {"MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS"}) {
+    const char* value = std::getenv(name);
+    const long threads = value == nullptr ? 0 : std::strtol(value, nullptr, 10);
+    if (threads > 0) return static_cast<int>(std::min<long>(threads, num_threads()));
+  }
+  return 0;
+}
+
+[[gnu::cold, gnu::noinline]] const Context& make_context(int threads) {
+  auto made = std::make_unique<Context>(
+      ContextOptions{.threads = threads > 0 ? threads : threads_from_environment()});
+  const Context* first = nullptr;
+  return contexts[threads].compare_exchange_strong(first, made.get()) ? *made.release() : *first;
+}
+
+const void* element_at(const ConstView& view, Index position) {
+  Index offset = 0;
+  for (int axis = view.rank() - 1; axis >= 0; --axis) {
+    offset += position % view.shape()[axis] * view.strides()[axis];
+    position /= view.shape()[axis];
+  }
+  return static_cast<const std::byte*>(view.data()) + offset * static_cast<Index>(size_of(view.dtype()));
+}
+
+}  // namespace
+
+const Context& context() {
+  const int threads = chosen_threads.load(std::memory_order_relaxed);
+  const Context* known = contexts[threads].load(std::memory_order_acquire);
+  return known != nullptr ? *known : make_context(threads);
+}
+
+void set_threads(int threads) {
+  chosen_threads.store(std::clamp(threads, 0, max_threads), std::memory_order_relaxed);
+}
+
+void report_bad_argument(DType dtype, std::string_view routine, int position) {
+  const char type = dtype == DType::f32 ? 'S' : dtype == DType::f64 ? 'D' : dtype == DType::c64 ? 'C' : 'Z';
+  std::array<char, 32> name{};
+  const int length = std::snprintf(name.data(), name.size(), "%c%-5.*s", type,
+                                   static_cast<int>(routine.size()), routine.data());
+  if (xerbla_ != nullptr) return xerbla_(name.data(), &position, static_cast<std::size_t>(length));
+  std::fprintf(stderr, "oarlock: parameter %d of %s has an illegal value\n", position, name.data());
+}
+
+void report_failure(const std::exception& error, const View& output) noexcept {
+  constexpr int most_reports = 10;
+  static constinit std::atomic<int> reports = 0;
+  if (reports.load() < most_reports && reports++ < most_reports) {
+    std::fprintf(stderr, "oarlock: a BLAS call failed%s: %s\n", output ? ", and its output is NaN" : "",
+                 error.what());
+  }
+  // By hand, since the library may be refusing every call. All ones is a NaN in each type.
+  for (Index position = 0; position < output.size(); ++position) {
+    std::memset(const_cast<void*>(element_at(output, position)), 0xff, size_of(output.dtype()));
+  }
+}
+
+void HonestFlags::clear_unfounded(int flags) const noexcept {
+  if (output_.dtype() != DType::f32 && output_.dtype() != DType::f64) return;
+  guarded([&] {
+    // The element that `iamax` picks is NaN if any is, or else infinite if any is.
+    const Index position = iamax(output_, context());
+    if (position < 0) return;
+    const void* element = element_at(output_, position);
+    const double worst = output_.dtype() == DType::f32 ? *static_cast<const float*>(element)
+                                                       : *static_cast<const double*>(element);
+    std::feclearexcept(flags & (std::isnan(worst)   ? 0
+                                : std::isinf(worst) ? FE_INVALID
+                                                    : FE_INVALID | FE_OVERFLOW));
+  });
+}
+
+}  // namespace oarlock::dropin

@@ -1,0 +1,10 @@
+add_executable(test_blas_header header_test.c)
+target_link_libraries(test_blas_header PRIVATE oarlock::blas)
+set_target_properties(test_blas_header PROPERTIES C_STANDARD 99 RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
+add_test(NAME blas_header COMMAND test_blas_header)
+
+if(NOT CMAKE_CROSSCOMPILING)
+  oarlock_pytest(dropin test_blas.py test_mklml.py)
+  oarlock_pytest(dropin_outside test_netlib.py test_programs.py)
+  set_tests_properties(dropin_outside PROPERTIES LABELS full)
+endif()
