@@ -15,6 +15,7 @@ endfunction()
 set_target_properties(bench_worker PROPERTIES EXCLUDE_FROM_ALL ON)
 
 oarlock_contender(oarlock
+  oarlock_linalg.cpp
   oarlock_products.cpp
   oarlock_vectors.cpp
 )
@@ -22,6 +23,7 @@ target_link_libraries(bench_oarlock PRIVATE oarlock)
 
 oarlock_contender(vendor
   vendor.cpp
+  vendor_linalg.cpp
   vendor_products.cpp
   vendor_vectors.cpp
 )
