@@ -29,6 +29,12 @@ struct ContextOptions {
   std::optional<Isa> isa = {};
   /// The vendor's name or library's path for large decompositions. Default: `OARLOCK_LAPACK`.
   std::string lapack = {};
+  /// The CUDA device that `stream` belongs to. Operands on another are refused. Default: the operands' own.
+  std::optional<int> device = {};
+  /// The `cudaStream_t` on which work for a device is queued. Default: CUDA's legacy default stream.
+  void* stream = nullptr;
+  /// Lets a CUDA device round the inputs of f32 products to TF32's 10 bits.
+  bool allow_tf32 = false;
 };
 
 namespace detail {

@@ -3,6 +3,7 @@
 #include "oarlock/activation.hpp"
 #include "oarlock/backend.hpp"
 #include "oarlock/context.hpp"
+#include "oarlock/cuda.hpp"
 #include "oarlock/dtype.hpp"
 #include "oarlock/error.hpp"
 #include "oarlock/executor.hpp"
