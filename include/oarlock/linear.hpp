@@ -28,6 +28,9 @@ struct LinearOptions {
 
 /// y = activation(alpha·x·Wᵀ + beta·y + bias), for x [..., inputs] and y [..., outputs]. A row gets the same
 /// bits whatever the other rows, the thread count and the CPU.
+///
+/// On int8 storage x may also be u8 or i8. y is then i32, the exact sums of the stored integers, and the
+/// caller applies the scales.
 OARLOCK_API void linear(const ConstView& x, const PackedWeight& weight, const View& y,
                         const LinearOptions& options = {}, const Context& context = {});
 

@@ -28,6 +28,22 @@ bool cpu_supports(Isa isa) {
   return isa == Isa::portable;
 }
 
+bool has_byte_dot_product(Isa isa) {
+#if defined(__x86_64__)
+  return isa == Isa::avx512 && __builtin_cpu_supports("avx512vnni");
+#else
+  return isa == Isa::neon && has_arm_dot_product();
+#endif
+}
+
+bool has_bf16_dot_product([[maybe_unused]] Isa isa) {
+#if defined(__x86_64__)
+  return isa == Isa::avx512 && __builtin_cpu_supports("avx512bf16");
+#else
+  return false;
+#endif
+}
+
 Isa best_isa(Isa cap) {
   for (const Isa isa : best_first) {
     if (isa <= cap && cpu_supports(isa)) return isa;

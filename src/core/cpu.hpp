@@ -7,6 +7,10 @@ namespace oarlock {
 /// Whether this CPU can run this build's kernels for `isa`.
 bool cpu_supports(Isa isa);
 
+/// Whether kernels for `isa` may use the optional instructions: VNNI or Arm's sdot, and AVX-512's for bf16.
+bool has_byte_dot_product(Isa isa);
+bool has_bf16_dot_product(Isa isa);
+
 /// The best supported instruction set that is not above `cap`.
 Isa best_isa(Isa cap = Isa::avx512);
 

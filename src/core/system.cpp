@@ -5,6 +5,9 @@
 #include <sys/mman.h>
 #include <sys/utsname.h>
 #include <unistd.h>
+#if defined(__linux__)
+#include <sys/auxv.h>
+#endif
 
 #include <algorithm>
 #include <array>
@@ -80,6 +83,14 @@ Index l2_cache_bytes() {
   bytes = sysconf(_SC_LEVEL2_CACHE_SIZE);
 #endif
   return bytes > 0 ? bytes : Index{1} << 20;  // Arm servers do not say, and have at least this.
+}
+
+bool has_arm_dot_product() {
+#if defined(__linux__) && defined(__aarch64__)
+  return (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0;
+#else
+  return false;
+#endif
 }
 
 void advise_huge_pages([[maybe_unused]] void* data, [[maybe_unused]] Index bytes) {

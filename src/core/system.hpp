@@ -17,6 +17,7 @@ int cap_by_cgroup_quota(int cpus, const std::string& membership, const std::stri
 
 std::string cpu_name();
 Index l2_cache_bytes();
+bool has_arm_dot_product();
 
 void advise_huge_pages(void* data, Index bytes);
 

@@ -4,6 +4,7 @@
 
 #include "core/memory.hpp"
 #include "gemm/right_operand.hpp"
+#include "kernels/product/narrow_dots.hpp"
 
 // Each block of b is brought into the L2 cache once, and all the rows of a stream past it. So a is not copied
 // unless its layout demands it, and threads share nothing.
@@ -117,6 +118,12 @@ class BlockedProduct {
     if (!plan_.stages_a) return a;
     const Matrix staged{scratch_.data(), sums_, padded_row(depth, sums_), 1};
     copy_matrix(isa_, a, staged, piece.rows, depth);
+    if (plan_.path == Path::bf16_dots) {
+      for (Index row = 0; row < piece.rows; ++row)
+        kernels::narrow_dot_kernels(isa_).narrow_to_bf16(static_cast<float*>(staged.from(row, 0).data),
+                                                         depth);
+      return {staged.data, DType::bf16, 2 * staged.row_stride, 1};
+    }
     if (product_.arithmetic == Arithmetic::bf16) {
       kernels::storage_kernels(isa_).round_to_bf16(scratch_.data<float>(),
                                                    round_up(piece.rows * staged.row_stride, 16));

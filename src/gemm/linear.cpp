@@ -1,5 +1,6 @@
 #include "oarlock/linear.hpp"
 
+#include "gemm/integer.hpp"
 #include "gemm/layer.hpp"
 #include "gemm/mkl_packing.hpp"
 #include "gemm/route.hpp"
@@ -46,6 +47,10 @@ void check_arithmetic(const Checks& check, const PackedWeight& weight, Arithmeti
     fail(ErrorCode::invalid_argument,
          "{}: int8 arithmetic needs int8 storage with one scale for each output and no zero points",
          check.operation());
+  }
+  if (arithmetic == Arithmetic::int8 && weight.layout().inputs > most_quantized_inputs) {
+    fail(ErrorCode::invalid_argument, "{}: int8 arithmetic takes at most {} inputs, but the weight has {}",
+         check.operation(), most_quantized_inputs, weight.layout().inputs);
   }
   if (arithmetic > Arithmetic::int8)
     fail(ErrorCode::invalid_argument, "{}: {} is no arithmetic", check.operation(),

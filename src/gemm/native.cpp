@@ -6,6 +6,7 @@
 
 #include "core/memory.hpp"
 #include "gemm/blocked.hpp"
+#include "gemm/integer.hpp"
 #include "gemm/plan.hpp"
 #include "threads/parallel.hpp"
 
@@ -58,14 +59,19 @@ class PlannedProduct {
  private:
   void run(const Product& first, const Part& part, const kernels::Repeats& repeats) const {
     if (plan_.path == Path::tiny || plan_.path == Path::direct) return run_in_place(first, part, repeats);
-    if (repeats.count == 1) return multiply_blocked(first, plan_, part, reversed_, context_);
+    if (repeats.count == 1) return run_in_blocks(first, part);
     Product product = first;
     for (Index left = repeats.count; left > 0; --left) {
-      multiply_blocked(product, plan_, part, reversed_, context_);
+      run_in_blocks(product, part);
       product.a.data = advance(product.a.data, repeats.a_stride);
       product.b.data = advance(product.b.data, repeats.b_stride);
       product.c.data = advance(product.c.data, repeats.c_stride);
     }
+  }
+
+  void run_in_blocks(const Product& product, const Part& part) const {
+    if (plan_.path == Path::integers) return multiply_integers(product, part, reversed_, context_);
+    multiply_blocked(product, plan_, part, reversed_, context_);
   }
 
   void run_in_place(const Product& product, const Part& part, const kernels::Repeats& repeats) const {

@@ -4,6 +4,8 @@
 #include <cstdlib>
 #include <limits>
 
+#include "core/cpu.hpp"
+
 namespace oarlock {
 namespace {
 
@@ -24,6 +26,7 @@ class Planner {
  public:
   Planner(const Product& product, const ContextState& context)
       : product_(product),
+        isa_(context.isa),
         sums_(product.sums()),
         kernels_(kernels::product_kernels(context.isa, sums_)),
         cache_(static_cast<double>(context.l2_cache_bytes)),
@@ -42,8 +45,14 @@ class Planner {
     plan.stages_c = !is_row_major(product_.c);
     plan.cycles = tile_cycles();
     if (!is_narrow(storage) && is_one_block(plan)) plan.path = Path::direct;
+    if (product_.arithmetic == Arithmetic::bf16 && has_bf16_dot_product(isa_)) {
+      plan.path = Path::bf16_dots;
+      plan.stages_b = false;
+    }
     return plan;
   }
+
+  Plan by_integers() const { return {.path = Path::integers, .cycles = tile_cycles() / 3}; }
 
   Plan backward_on_panels() const {
     Plan plan;
@@ -143,6 +152,7 @@ class Planner {
   }
 
   const Product& product_;
+  Isa isa_;
   DType sums_;
   const kernels::ProductKernels& kernels_;
   double cache_, m_, n_, k_, element_, per_lane_;
@@ -154,6 +164,7 @@ Plan cheaper(const Plan& a, const Plan& b) { return b.cycles < a.cycles ? b : a;
 
 Plan plan_product(const Product& product, const ContextState& context) {
   const Planner planner(product, context);
+  if (product.c.dtype == DType::i32 || product.arithmetic == Arithmetic::int8) return planner.by_integers();
   if (product.packed != nullptr)
     return product.backward ? planner.backward_on_panels() : planner.forward_on_panels();
 

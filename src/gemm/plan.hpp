@@ -10,11 +10,12 @@ namespace oarlock {
 inline constexpr Index packed_depth_block = 512;
 
 enum class Path : std::uint8_t {
-  tiny,        // The right operand fits in registers.
-  direct,      // One block, read where it lies.
-  blocked,     // Blocks sized for the caches, multiplied by tiles.
-  dots,        // The same, by dot products: few rows, against a right operand that is contiguous along k.
-  narrow_dots  // Integer or bf16 dot-product instructions.
+  tiny,       // The right operand fits in registers.
+  direct,     // One block, read where it lies.
+  blocked,    // Blocks sized for the caches, multiplied by tiles.
+  dots,       // The same, by dot products: few rows, against a right operand that is contiguous along k.
+  bf16_dots,  // Blocks, multiplied by the CPU's bf16 dot product.
+  integers,   // Exact sums of bytes.
 };
 
 /// How to compute a product. It is a function of shapes, strides and types and never of threads, as it sets

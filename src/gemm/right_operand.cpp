@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "kernels/product/narrow_dots.hpp"
+
 namespace oarlock {
 namespace {
 
@@ -53,6 +55,12 @@ kernels::BlockKernel RightOperand::attach_matrix(kernels::Block& block, const Wi
 kernels::BlockKernel RightOperand::attach_forward(kernels::Block& block, const Window& window,
                                                   std::byte* scratch) {
   const Panels& packed = *product_.packed;
+  if (plan_.path == Path::bf16_dots) {
+    packed.attach(block, groups_, window.column, window.step);
+    block.depth = ceil_div(window.depth, 2);
+    block.a_step_stride = 2 * sizeof(BFloat16);
+    return kernels::narrow_dot_kernels(isa_).multiply_bf16;
+  }
   if (plan_.stages_b || (window.depth & (packed.steps_per_line() - 1)) != 0) {
     packed.widen(isa_, window.column, window.columns, window.step, window.depth,
                  reinterpret_cast<float*>(scratch));

@@ -13,11 +13,6 @@ bool types_fit(DType a, DType b, DType c) {
   return sums_in_f32(a) && sums_in_f32(b) && sums_in_f32(c);
 }
 
-void check_native(const Checks& check, DType dtype, Place place) {
-  check.on_cpu(place);
-  if (dtype == DType::i32) fail(ErrorCode::unsupported, "{}: no integer kernels", check.operation());
-}
-
 }  // namespace
 
 void check_scalars(const Checks& check, const ProductOptions& options, DType dtype) {
@@ -49,7 +44,7 @@ void check_operands(const Checks& check, const ConstView& a, const ConstView& b,
 
 void multiply(const Checks& check, const Product& product, const Batch& batch, Place place,
               const Context& context) {
-  check_native(check, product.c.dtype, place);
+  check.on_cpu(place);
   const ContextState& state = state_of(context);
   if (goes_to_vendor(product, state)) return multiply_by_vendor(product, batch, state);
   multiply_native(product, batch, state);
@@ -57,7 +52,7 @@ void multiply(const Checks& check, const Product& product, const Batch& batch, P
 
 void multiply(const Checks& check, const ProductList& products, Place place, const Context& context) {
   if (products.size() == 0) return;
-  check_native(check, products.at(0).product.c.dtype, place);
+  check.on_cpu(place);
   const ContextState& state = state_of(context);
   if (goes_to_vendor(products.at(0).product, state)) return multiply_by_vendor(products, state);
   multiply_native(products, state);

@@ -60,7 +60,16 @@ HWY_INLINE void store_tile(Vec<T> (&sums)[Rows][Vectors], const Block& block, T*
   const auto read = [&](const T* row, int v) OARLOCK_INLINE_LAMBDA {
     return v == Vectors - 1 ? last.load(row + v * lanes<T>) : load(row + v * lanes<T>);
   };
-  if (epilogue.beta != 0) {
+  if constexpr (std::integral<T>) {
+    // alpha is 1, and beta 0 or 1.
+    Cursors<1> row(c, 0);
+    OARLOCK_UNROLL
+    for (int r = 0; r < Rows; ++r, row.move(row_stride)) {
+      if (epilogue.beta == 0) break;
+      OARLOCK_UNROLL
+      for (int v = 0; v < Vectors; ++v) sums[r][v] = sums[r][v] + read(row.at<T>(0), v);
+    }
+  } else if (epilogue.beta != 0) {
     const Vec<T> alpha = splat(static_cast<T>(epilogue.alpha));
     const Vec<T> beta = splat(static_cast<T>(epilogue.beta));
     Cursors<1> row(c, 0);

@@ -1,0 +1,209 @@
+#include "gemm/integer.hpp"
+
+#include <algorithm>
+#include <cstring>
+
+#include "core/cpu.hpp"
+#include "core/memory.hpp"
+#include "kernels/product/narrow_dots.hpp"
+
+// Rows of a are staged a band at a time, and each block of columns is summed over the whole depth before it
+// is finished. A method that shifts a's bytes also multiplies a row of zeros, whose sums undo the shift.
+
+namespace oarlock {
+namespace {
+
+constexpr Index panel_width = kernels::narrow_panel_columns;
+constexpr Index line_steps = kernels::steps_per_line(Storage::int8);
+constexpr Index depth_block = 2048;
+constexpr Index span = most_quantized_inputs;  // Of a band of a.
+
+const kernels::IntegerMethod& method_for(Isa isa) {
+  const kernels::NarrowDotKernels& all = kernels::narrow_dot_kernels(isa);
+  return has_byte_dot_product(isa) ? all.by_quads : all.by_pairs;
+}
+
+/// Copies a matrix of bytes into int8 panels. Steps past its depth become zeros.
+void copy_to_int8_panels(Isa isa, const Matrix& b, Index depth, Index columns, std::byte* panels,
+                         Index stride) {
+  const Index whole_lines = depth / line_steps;
+  for (Index first = 0; first < columns; first += panel_width, panels += stride) {
+    const Index width = std::min(panel_width, columns - first);
+    const auto* source = static_cast<const std::uint8_t*>(b.from(0, first).data);
+    Index done = whole_lines * line_steps;
+    if (b.column_stride == 1 && width == panel_width) {
+      kernels::narrow_dot_kernels(isa).interleave(source, b.row_stride, whole_lines, panels);
+    } else if (b.row_stride == 1) {
+      for (Index line = 0; line < whole_lines; ++line) {
+        for (Index column = 0; column < width; ++column) {
+          std::memcpy(panels + line * cache_line + column * line_steps,
+                      source + column * b.column_stride + line * line_steps, line_steps);
+        }
+      }
+    } else {
+      done = 0;
+    }
+    for (Index step = done; step < round_up(depth, line_steps); ++step) {
+      std::byte* lanes = panels + step / line_steps * cache_line + step % line_steps;
+      for (Index column = 0; column < width; ++column) {
+        lanes[column * line_steps] =
+            step < depth ? std::byte{source[step * b.row_stride + column * b.column_stride]} : std::byte{0};
+      }
+    }
+  }
+}
+
+class IntegerProduct {
+ public:
+  IntegerProduct(const Product& product, const Part& part, const ContextState& context)
+      : product_(product),
+        isa_(context.isa),
+        kernels_(kernels::narrow_dot_kernels(isa_)),
+        method_(method_for(isa_)),
+        quantizes_(product.a.dtype == DType::f32),
+        is_signed_(product.a.dtype != DType::u8),
+        zero_rows_((is_signed_ ? method_.reads_signed : method_.reads_unsigned) ? 0 : 1),
+        // An odd number of lines spreads the rows over the cache's sets.
+        a_stride_(round_up(std::min(product.k, span), cache_line) * method_.words_per_line | cache_line),
+        bands_(ceil_div(part.rows, std::clamp<Index>(context.l2_cache_bytes / 2 / a_stride_, 24, 384))),
+        rows_(ceil_div(part.rows, bands_)),
+        depth_(round_up(std::min(product.k, depth_block), line_steps)),
+        columns_(std::min(depth_ <= 512 ? Index{256} : 64, round_up(part.columns, panel_width))),
+        a_(reserve((rows_ + 1) * a_stride_)),
+        byte_row_(reserve(a_stride_)),
+        float_row_(reserve(quantizes_ && product.a.column_stride != 1 ? product.k * 4 : 0)),
+        row_scales_(reserve(rows_ * 4)),
+        sums_(reserve((rows_ + 1) * columns_ * 4)),
+        c_(reserve(product.c.column_stride != 1 ? rows_ * columns_ * 4 : 0)),
+        b_(reserve(product.packed == nullptr ? depth_ * columns_ : 0)),
+        scratch_(reserved_) {}
+
+  void run(const Part& part, bool reversed) {
+    const Index blocks = ceil_div(part.columns, columns_);
+    for (Index band = 0; band < bands_; ++band) {
+      const Index row = even_split(part.rows, bands_, band);
+      const Index rows = even_split(part.rows, bands_, band + 1) - row;
+      const auto piece_at = [&](Index block) {
+        const Index column = (reversed ? blocks - 1 - block : block) * columns_;
+        return Part{part.row + row, rows, part.column + column, std::min(columns_, part.columns - column)};
+      };
+      for (Index block = 0; block < blocks; ++block) {
+        sum(piece_at(block), piece_at((block + 1) % blocks), block == 0);
+        finish(piece_at(block));
+      }
+    }
+  }
+
+ private:
+  Index reserve(Index bytes) { return std::exchange(reserved_, reserved_ + round_up(bytes, cache_line)); }
+
+  template <class T>
+  T* at(Index offset) const {
+    return reinterpret_cast<T*>(scratch_.data() + offset);
+  }
+
+  void stage_a(const Part& piece, Index step) const {
+    const Index depth = std::min(span, product_.k - step);
+    const Index padded = round_up(depth, cache_line);
+    auto* bytes = at<std::uint8_t>(byte_row_);
+    std::fill(bytes, bytes + padded, 0);
+    if (zero_rows_ != 0) method_.arrange(bytes, padded, is_signed_, at<void>(a_ + piece.rows * a_stride_));
+    for (Index row = 0; row < piece.rows; ++row) {
+      Matrix source = product_.a.from(piece.row + row, step);
+      if (quantizes_) {
+        if (source.column_stride != 1) {
+          const Matrix contiguous{at<void>(float_row_), DType::f32, 1, 1};
+          copy_matrix(isa_, std::exchange(source, contiguous), contiguous, 1, depth);
+        }
+        at<float>(row_scales_)[row] = kernels_.quantize(static_cast<const float*>(source.data), depth, bytes);
+      } else if (source.column_stride == 1) {
+        std::memcpy(bytes, source.data, static_cast<std::size_t>(depth));
+      } else {
+        copy_matrix(isa_, source, {bytes, source.dtype, 1, 1}, 1, depth);
+      }
+      method_.arrange(bytes, padded, is_signed_, at<void>(a_ + row * a_stride_));
+    }
+  }
+
+  void sum(const Part& piece, const Part& next, bool is_first_of_band) const {
+    const Panels* packed = product_.packed;
+    kernels::Block block{};
+    block.rows = piece.rows + zero_rows_;
+    block.columns = round_up(piece.columns, panel_width);
+    block.a_row_stride = a_stride_;
+    block.a_step_stride = 4;
+    block.b_line_stride = cache_line;
+    block.c = at<void>(sums_);
+    block.c_row_stride = columns_ * 4;
+    for (Index step = 0; step < product_.k; step += depth_block) {
+      if (step % span == 0 && (is_first_of_band || product_.k > span)) stage_a(piece, step);
+      const Index depth = std::min(depth_block, product_.k - step);
+      block.a = at<void>(a_ + step % span * method_.words_per_line);
+      block.depth = ceil_div(depth, line_steps) * method_.words_per_line;
+      block.epilogue.beta = step == 0 ? 0 : 1;
+      if (packed != nullptr) {
+        block.b = packed->line(piece.column, step);
+        block.b_panel_stride = packed->stride;
+        const Index next_step = step + depth < product_.k ? step + depth : 0;
+        const Part& upcoming = next_step == 0 ? next : piece;
+        if (piece.rows > 6) {
+          block.ahead = packed->region(upcoming.column, upcoming.columns, next_step,
+                                       std::min(depth_block, product_.k - next_step));
+        }
+      } else {
+        block.b = at<void>(b_);
+        block.b_panel_stride = depth_ * panel_width;
+        copy_to_int8_panels(isa_, product_.b.from(step, piece.column), depth, piece.columns,
+                            at<std::byte>(b_), block.b_panel_stride);
+      }
+      method_.multiply(block);
+    }
+  }
+
+  void finish(const Part& piece) const {
+    auto* of_zero = at<std::int32_t>(sums_) + piece.rows * columns_;
+    if (zero_rows_ == 0) std::fill_n(of_zero, columns_, 0);
+    kernels::IntegerSums sums{at<std::int32_t>(sums_), columns_, of_zero};
+
+    const Matrix output = product_.c.from(piece.row, piece.column);
+    const bool stages_c = output.column_stride != 1;
+    const Matrix c = stages_c ? Matrix{at<void>(c_), output.dtype, columns_, 1} : output;
+    if (stages_c && product_.epilogue.beta != 0) copy_matrix(isa_, output, c, piece.rows, piece.columns);
+    kernels::Block block{};
+    block.rows = piece.rows;
+    block.columns = piece.columns;
+    block.c = c.data;
+    block.c_row_stride = c.row_bytes();
+    block.epilogue = product_.epilogue;
+    if (quantizes_) {
+      if (block.epilogue.bias != nullptr)
+        block.epilogue.bias = advance(block.epilogue.bias, piece.column * 4);
+      sums.row_scales = at<float>(row_scales_);
+      sums.column_scales = product_.packed->scales(piece.column, 0);
+    }
+    (quantizes_ ? kernels_.finish_f32 : kernels_.finish_i32)(sums, block);
+    if (stages_c) copy_matrix(isa_, c, output, piece.rows, piece.columns);
+  }
+
+  const Product& product_;
+  Isa isa_;
+  const kernels::NarrowDotKernels& kernels_;
+  const kernels::IntegerMethod& method_;
+  bool quantizes_;
+  bool is_signed_;
+  Index zero_rows_;
+  Index a_stride_;
+  Index bands_;
+  Index rows_, depth_, columns_;  // The most in one block.
+  Index reserved_ = 0;
+  Index a_, byte_row_, float_row_, row_scales_, sums_, c_, b_;  // Offsets in the scratch.
+  Scratch scratch_;
+};
+
+}  // namespace
+
+void multiply_integers(const Product& product, const Part& part, bool reversed, const ContextState& context) {
+  IntegerProduct(product, part, context).run(part, reversed);
+}
+
+}  // namespace oarlock
