@@ -9,6 +9,7 @@
 #include "oarlock/executor.hpp"
 #include "oarlock/linalg.hpp"
 #include "oarlock/linear.hpp"
+#include "oarlock/model.hpp"
 #include "oarlock/packed.hpp"
 #include "oarlock/products.hpp"
 #include "oarlock/ragged.hpp"

@@ -1,0 +1,125 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "oarlock/context.hpp"
+#include "oarlock/dtype.hpp"
+#include "oarlock/export.hpp"
+#include "oarlock/packed.hpp"
+#include "oarlock/tensor.hpp"
+#include "oarlock/view.hpp"
+
+// Model files are safetensors files, which may hold packed weights beside plain tensors. A file that cannot
+// be opened or written throws `ErrorCode::io`, and one that makes no sense `ErrorCode::bad_file`.
+
+namespace oarlock {
+
+using Metadata = std::map<std::string, std::string>;
+
+/// One plain tensor or packed weight of a model.
+struct ModelEntry {
+  std::string name;
+  /// The element type as safetensors spells it, such as "F32". A packed weight's is "U8".
+  std::string type_name;
+  /// Empty for a packed weight, and for a type that Oarlock lacks, such as "F8_E4M3".
+  std::optional<DType> dtype;
+  /// [outputs, inputs] for a packed weight.
+  std::vector<std::int64_t> shape;
+  /// Empty for a plain tensor.
+  std::optional<PackedLayout> layout;
+  /// As they lie in the file, at any alignment.
+  std::span<const std::byte> bytes;
+};
+
+namespace detail {
+struct ModelState;
+struct ModelAccess;
+}  // namespace detail
+
+/// The contents of a loaded file, read-only. Cheap to copy and safe to share. A name that it lacks throws
+/// `ErrorCode::out_of_range`.
+class OARLOCK_API Model {
+ public:
+  Model() noexcept = default;
+
+  /// Sorted by name.
+  std::span<const ModelEntry> entries() const noexcept;
+  const ModelEntry& entry(std::string_view name) const;
+  bool contains(std::string_view name) const noexcept;
+  const Metadata& metadata() const noexcept;
+
+  /// A packed weight, in place. It keeps the file's memory alive.
+  PackedWeight weight(std::string_view name) const;
+  /// A plain tensor, in place, valid while this model or a copy of it lives. One that its file does not align
+  /// is copied on first use.
+  ConstView tensor(std::string_view name) const;
+  /// A copy of a plain tensor, or a packed weight's values. The file's pages do not stay in the process.
+  Tensor read(std::string_view name) const;
+
+ private:
+  friend struct detail::ModelAccess;
+  std::shared_ptr<const detail::ModelState> state_;
+};
+
+struct LoadOptions {
+  /// Maps the file, so that nothing is copied and processes share it; if false, reads it into memory. Replace
+  /// a mapped file only by renaming another over it, as `save` does.
+  bool map = true;
+  /// Checks all data against the file's checksums. Only files that Oarlock wrote have them.
+  bool verify = false;
+};
+
+/// `path` is a safetensors file, the index of a sharded one, or a folder that holds either.
+OARLOCK_API Model load(const std::string& path, const LoadOptions& options = {});
+
+/// A packed weight or a plain tensor, under a name. It refers to them, and copies neither.
+struct SaveItem {
+  SaveItem(std::string item_name, const PackedWeight& packed) : name(std::move(item_name)), weight(&packed) {}
+  SaveItem(std::string item_name, const ConstView& plain) : name(std::move(item_name)), tensor(plain) {}
+  SaveItem(std::string, PackedWeight&&) = delete;
+  SaveItem(std::string, Tensor&&) = delete;
+
+  std::string name;
+  const PackedWeight* weight = nullptr;
+  ConstView tensor;
+};
+
+/// Writes a new file and renames it to `path`, so that a failure or a kill leaves an old file whole.
+OARLOCK_API void save(const std::string& path, const std::vector<SaveItem>& items,
+                      const Metadata& metadata = {});
+
+/// How `pack_model` packs one matrix.
+struct PackRequest {
+  PackOptions options = {};
+  bool transpose = false;  ///< The matrix is stored as [inputs, outputs].
+};
+
+/// What `pack_model` has just written.
+struct PackProgress {
+  std::string_view name;
+  /// Empty unless it was asked to pack this entry.
+  std::optional<PackedLayout> layout;
+  /// ‖packed - source‖ / ‖source‖, in the Frobenius norm.
+  double relative_error = 0;
+  /// Of the source's bytes.
+  double share_done = 0;
+};
+
+/// Saves `source` with the named matrices packed and all else unchanged, holding one tensor in memory at a
+/// time. `progress` is called after each entry, and may throw to give up.
+OARLOCK_API void pack_model(const Model& source, const std::string& path,
+                            const std::map<std::string, PackRequest>& requests,
+                            const std::function<void(const PackProgress&)>& progress = {},
+                            const Context& context = {});
+
+}  // namespace oarlock
