@@ -1,38 +1,112 @@
 #include <fmt/format.h>
 
 #include <CLI/CLI.hpp>
+#include <cstdio>
+#include <memory>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "backends.hpp"
+#include "bench.hpp"
+#include "display.hpp"
+#include "models.hpp"
 #include "oarlock/oarlock.hpp"
 #include "run.hpp"
 
+namespace oarlock::cli {
 namespace {
 
+constexpr const char* model_help = "A safetensors file, a sharded index or a model folder";
+constexpr const char* storage_help = "f64, f32, bf16, f16, int8, int4 or exact; default: as given";
+constexpr const char* group_help = "The inputs that share a scale; default: all for int8, 32 for int4";
+
 void print_info() {
-  const oarlock::Context context;
-  fmt::print("Oarlock {}\nCPU:      {}\nKernels:  {}\nThreads:  {}\n", oarlock::version(),
-             oarlock::cpu_info().name, name_of(context.isa()), context.threads());
-  oarlock::cli::print_backends();
+  const Context context;
+  fmt::print("Oarlock {}\nCPU:      {}\nKernels:  {}\nThreads:  {}\n", version(), cpu_info().name,
+             name_of(context.isa()), context.threads());
+  print_backends();
 }
 
-}  // namespace
+/// An option that may be repeated, and takes one word each time so that it cannot swallow MODEL.
+template <class T>
+CLI::Option* add_list(CLI::App* command, const char* name, std::vector<T>& values, const char* help) {
+  return command->add_option(name, values, help)->allow_extra_args(false);
+}
 
-int main(int count, char** arguments) try {
+void add_bench(CLI::App& app) {
+  struct Arguments : BenchArguments {
+    std::vector<std::string> storage_names;
+    std::string trace;
+  };
+  const auto given = std::make_shared<Arguments>();
+  CLI::App* bench = app.add_subcommand("bench", "Pack, check and time a model's layers, or built-in shapes");
+  const std::vector<CLI::Option*> options{
+      bench->add_option("MODEL", given->model, model_help),
+      add_list(bench, "--rows", given->rows, "Rows of activations; default: 1,16,256")
+          ->delimiter(',')
+          ->check(CLI::Range(std::int64_t{1}, std::int64_t{1} << 31).description("")),
+      add_list(bench, "--shape", given->shapes, "Rows x outputs x inputs, with random weights")
+          ->delimiter(',')
+          ->type_name("MxNxK"),
+      add_list(bench, "--storage", given->storage_names, storage_help)->delimiter(','),
+      bench->add_option("--group-size", given->group_size, group_help),
+      add_list(bench, "--vendors", given->vendors, "Libraries to compare with, or none; default: all found")
+          ->delimiter(','),
+      bench->add_option("--threads", given->threads, "Default: every usable CPU"),
+      bench->add_flag("--json", given->json, "Print JSON instead of a table")};
+  CLI::Option* trace = bench->add_option("--replay", given->trace,
+                                         "Time the calls that OARLOCK_TRACE saved, on every back end");
+  for (CLI::Option* option : options) trace->excludes(option);
+  bench->callback([given, trace, model = options.front()] {
+    if (*trace) return replay(given->trace);
+    if (*model && given->model.empty()) throw Error(ErrorCode::invalid_argument, "MODEL is an empty path");
+    if (!given->storage_names.empty()) given->storages.clear();
+    for (const std::string& name : given->storage_names) given->storages.push_back(storage_named(name));
+    (given->json ? print_json : print_table)(run_bench(*given));
+  });
+}
+
+void add_pack(CLI::App& app) {
+  const auto given = std::make_shared<PackArguments>();
+  CLI::App* pack = app.add_subcommand("pack", "Write a model with its 2-D weights packed");
+  pack->add_option("MODEL", given->model, model_help)->required();
+  pack->add_option("-o,--output", given->output, "The file to write")->required();
+  pack->add_option_function<std::string>(
+      "--storage", [given](const std::string& name) { given->options.storage = storage_named(name); },
+      storage_help);
+  pack->add_option("--group-size", given->options.group_size, group_help);
+  add_list(pack, "--keep", given->keep, "Leave tensors with such names as they are")->type_name("PATTERN");
+  add_list(pack, "--transpose", given->transpose, "Weights with such names are stored as [inputs, outputs]")
+      ->type_name("PATTERN");
+  pack->footer(
+      "A PATTERN matches whole names, with * ? and [...] as in the shell. Repeat an option for more.");
+  pack->callback([given] { pack_command(*given); });
+}
+
+void add_inspect(CLI::App& app) {
+  CLI::App* inspect = app.add_subcommand("inspect", "List a model file's tensors, and check its structure");
+  const auto file = std::make_shared<std::string>();
+  const auto verify = std::make_shared<bool>(false);
+  inspect->add_option("FILE", *file, model_help)->required();
+  inspect->add_flag("--verify", *verify, "Check all data against the checksums too");
+  inspect->callback([=] { inspect_command(*file, *verify); });
+}
+
+int run_command_line(int count, char** arguments) {
   CLI::App app("The linear-algebra layer of a machine-learning runtime", "oarlock");
-  app.set_version_flag("--version", std::string(oarlock::version()));
+  app.set_version_flag("--version", std::string(version()));
   app.require_subcommand(1);
+  app.failure_message([](const CLI::App*, const CLI::Error& error) {
+    return fmt::format("oarlock: {}; see --help\n", printable(error.what()));
+  });
   int status = 0;
 
   app.add_subcommand("info", "Show the CPU, the settings and the vendors' libraries found")
       ->callback(print_info);
-
-  std::string trace;
-  CLI::App* bench = app.add_subcommand("bench", "Time calls on every back end");
-  bench->add_option("--replay", trace, "A file that OARLOCK_TRACE wrote")->required();
-  bench->callback([&] { oarlock::cli::replay(trace); });
+  add_bench(app);
+  add_pack(app);
+  add_inspect(app);
 
   // The command's own arguments are passed on untouched, so they are kept from the parser.
   CLI::App* run =
@@ -47,11 +121,19 @@ int main(int count, char** arguments) try {
   }
   run->callback([&] {
     if (command.empty()) throw CLI::RequiredError("COMMAND");
-    status = oarlock::cli::run_with_preload(command);
+    status = run_with_preload(command);
   });
 
   CLI11_PARSE(app, count, arguments);
+  if (std::fflush(stdout) != 0) throw Error(ErrorCode::io, "cannot write to standard output");
   return status;
+}
+
+}  // namespace
+}  // namespace oarlock::cli
+
+int main(int count, char** arguments) try {
+  return oarlock::cli::run_command_line(count, arguments);
 } catch (const std::exception& error) {
   fmt::print(stderr, "oarlock: {}\n", error.what());
   return 1;

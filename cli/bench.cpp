@@ -1,0 +1,247 @@
+#include "bench.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+#include <charconv>
+#include <chrono>
+#include <thread>
+#include <tuple>
+
+#include "accuracy.hpp"
+#include "backends.hpp"
+#include "display.hpp"
+#include "limits.hpp"
+#include "models.hpp"
+#include "oarlock/oarlock.hpp"
+
+namespace oarlock::cli {
+namespace {
+
+constexpr std::int64_t largest_operand = std::int64_t{1} << 31;
+
+/// A weight to time: a model's, or random values.
+struct Layer {
+  const ModelEntry* entry;
+  std::int64_t outputs;
+  std::int64_t inputs;
+  std::vector<std::int64_t> rows;
+  std::int64_t count = 1;
+};
+
+bool has_groups(Storage storage) { return storage == Storage::int8 || storage == Storage::int4; }
+
+Layer layer_of_shape(const std::string& shape) {
+  std::array<std::int64_t, 3> sizes{};
+  const char* next = shape.data();
+  const char* end = next + shape.size();
+  for (std::int64_t& size : sizes) {
+    next = std::from_chars(next, end, size).ptr;
+    const bool is_closed = &size == &sizes.back() ? next == end : *next == 'x' || *next == 'X';
+    if (size <= 0 || !is_closed) {
+      throw Error(ErrorCode::invalid_argument,
+                  fmt::format("--shape is '{}' but must be rows x outputs x inputs, each at least 1, as in "
+                              "16x3072x768",
+                              shape));
+    }
+    ++next;
+  }
+  return {nullptr, sizes[1], sizes[2], {sizes[0]}};
+}
+
+std::vector<Layer> layers_of(const Model& model, const BenchArguments& arguments) {
+  std::map<std::tuple<std::int64_t, std::int64_t, std::string>, Layer> distinct;
+  for (const ModelEntry& entry : model.entries()) {
+    if (!is_weight(entry)) continue;
+    const std::tuple kind(entry.shape[0], entry.shape[1],
+                          entry.layout ? storage_text(*entry.layout) : entry.type_name);
+    ++distinct.try_emplace(kind, Layer{&entry, entry.shape[0], entry.shape[1], arguments.rows, 0})
+          .first->second.count;
+  }
+  if (!arguments.model.empty() && distinct.empty())
+    throw Error(ErrorCode::bad_file, arguments.model + ": has no 2-D weight of f64, f32, bf16 or f16");
+
+  std::vector<Layer> layers;
+  layers.reserve(distinct.size() + arguments.shapes.size());
+  for (const auto& [kind, layer] : distinct) layers.push_back(layer);
+  for (const std::string& shape : arguments.shapes) layers.push_back(layer_of_shape(shape));
+  if (layers.empty()) {
+    for (const auto& [outputs, inputs] :
+         {std::pair(128, 128), {1536, 384}, {3072, 768}, {768, 3072}, {4096, 4096}})
+      layers.push_back({nullptr, outputs, inputs, arguments.rows});
+  }
+  for (const Layer& layer : layers) {
+    const std::int64_t rows = std::ranges::max(layer.rows);
+    if (rows > largest_operand / std::max(layer.outputs, layer.inputs) ||
+        layer.outputs > largest_operand / layer.inputs) {
+      throw Error(ErrorCode::unsupported,
+                  fmt::format("{}x{}x{} has an operand past the limit of 2^31 elements", rows, layer.outputs,
+                              layer.inputs));
+    }
+  }
+  return layers;
+}
+
+Tensor values_of(const Layer& layer, const Model& model) {
+  return layer.entry != nullptr ? model.read(layer.entry->name)
+                                : random_matrix(DType::f32, {layer.outputs, layer.inputs}, 1);
+}
+
+Tensor converted(const Tensor& values, DType dtype) {
+  Tensor result(dtype, values.shape());
+  copy(values, result);
+  return result;
+}
+
+/// The median over about 40 ms, after a first call to warm up. A slow call is timed just that once.
+double seconds_per_call(const std::function<void()>& call) {
+  const auto seconds_for = [&](int times) {
+    const auto start = std::chrono::steady_clock::now();
+    for (int time = 0; time < times; ++time) call();
+    return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+  };
+  if (const double first = seconds_for(1); first > 0.3) return first;
+  int times = 1;
+  while (seconds_for(times) < 0.0005) times *= 2;
+  std::vector<double> samples;
+  for (double spent = 0; spent < 0.04 || samples.size() < 3;)
+    spent += samples.emplace_back(seconds_for(times));
+  std::ranges::sort(samples);
+  return samples[samples.size() / 2] / times;
+}
+
+/// Noise only ever lowers a limit.
+double best_of_three(const std::function<double()>& measure) {
+  return std::max({measure(), measure(), measure()});
+}
+
+class Bench {
+ public:
+  explicit Bench(const BenchArguments& arguments)
+      : arguments_(arguments),
+        model_(arguments.model.empty() ? Model() : load(arguments.model)),
+        layers_(layers_of(model_, arguments)),
+        report_{Context({.backend = "native", .threads = arguments.threads})} {}
+
+  BenchReport run() {
+    choose_vendors();
+    report_.peak_flops =
+        best_of_three([&] { return measure_peak_flops(context().isa(), context().threads()); });
+    for (const Layer& layer : layers_) {
+      for (const Storage storage : arguments_.storages) time_ours(layer, storage);
+    }
+    for (const std::string& vendor : report_.vendors) {
+      for (const Layer& layer : layers_) time_vendor(layer, vendor);
+    }
+    return report_;
+  }
+
+ private:
+  const Context& context() const { return report_.context; }
+
+  void choose_vendors() {
+    if (arguments_.vendors.empty()) {
+      for (const BackendInfo& info : usable_backends()) report_.vendors.push_back(info.name);
+    } else if (arguments_.vendors != std::vector<std::string>{"none"}) {
+      for (const std::string& name : arguments_.vendors) backend_info(name);
+      report_.vendors = arguments_.vendors;
+    }
+  }
+
+  /// Waits first for the threads of the last library to stop spinning, which takes up to 0.2 s.
+  void begin_step(const Layer& layer, const std::string& library) {
+    const std::size_t steps = layers_.size() * (arguments_.storages.size() + report_.vendors.size());
+    progress_.show(static_cast<double>(steps_begun_++) / static_cast<double>(steps),
+                   fmt::format("{}x{} on {}", layer.outputs, layer.inputs, library));
+    if (std::exchange(last_library_, library) != library && !report_.vendors.empty())
+      std::this_thread::sleep_for(std::chrono::milliseconds(200));
+  }
+
+  PackedWeight weight_for(const Layer& layer, const Tensor& values, Storage storage) const {
+    if (layer.entry != nullptr && layer.entry->layout && storage == Storage::as_given)
+      return model_.weight(layer.entry->name);
+    return pack(values, {storage, has_groups(storage) ? arguments_.group_size : 0}, context());
+  }
+
+  void time_ours(const Layer& layer, Storage storage) {
+    begin_step(layer, "oarlock");
+    Tensor values = values_of(layer, model_);
+    const PackedWeight weight = weight_for(layer, values, storage);
+    values = converted(values, weight.dtype());
+    // Unless a narrow storage was asked for, the check covers packing too.
+    if (storage > Storage::f32) unpack(weight, values, context());
+
+    const auto bytes = std::ssize(weight.bytes());
+    const double bandwidth =
+        best_of_three([&] { return measure_read_bandwidth(context().isa(), context().threads(), bytes); });
+    const double peak = report_.peak_flops * 4 / static_cast<double>(size_of(weight.dtype()));
+    for (const std::int64_t rows : layer.rows) {
+      const Tensor x = random_matrix(weight.dtype(), {rows, layer.inputs}, 2);
+      Tensor y(weight.dtype(), {rows, layer.outputs});
+      const double seconds = seconds_per_call([&] { linear(x, weight, y, {}, context()); });
+      const double flops = 2 * static_cast<double>(rows) * static_cast<double>(values.size());
+      const double error = checked_error(x, values, y, "oarlock");
+      report_.results.push_back({layer.entry != nullptr ? layer.entry->name : "", layer.count,
+                                 weight.layout(), rows, seconds, error, flops / peak,
+                                 static_cast<double>(bytes) / bandwidth});
+      layer_of_result_.push_back(&layer);
+    }
+  }
+
+  /// A vendor's plain gemm. It has no narrow storage, so one timing serves all of those.
+  void time_vendor(const Layer& layer, const std::string& vendor) {
+    begin_step(layer, vendor);
+    const Context theirs({.backend = vendor, .threads = arguments_.threads});
+    std::map<DType, Tensor> weights;
+    std::map<std::pair<DType, std::int64_t>, double> times;
+    for (std::size_t index = 0; index < report_.results.size(); ++index) {
+      if (layer_of_result_[index] != &layer) continue;
+      BenchResult& result = report_.results[index];
+      const DType dtype = result.layout.storage == Storage::f64 ? DType::f64 : DType::f32;
+      const auto [time, is_new] = times.try_emplace({dtype, result.rows});
+      if (is_new) {
+        if (!weights.contains(dtype)) weights[dtype] = converted(values_of(layer, model_), dtype);
+        const Tensor& weight = weights[dtype];
+        const Tensor x = random_matrix(dtype, {result.rows, layer.inputs}, 2);
+        Tensor y(dtype, {result.rows, layer.outputs});
+        const ConstView transposed = weight.t();
+        time->second = seconds_per_call([&] { gemm(x, transposed, y, {}, theirs); });
+        checked_error(x, weight, y, vendor);
+      }
+      result.vendor_seconds[vendor] = time->second;
+    }
+  }
+
+  static double checked_error(const Tensor& x, const Tensor& weight, const Tensor& y,
+                              const std::string& library) {
+    const double error = largest_error(x, weight, y);
+    // The bound for summing in any order, for both the product and the reference.
+    const double epsilon = y.dtype() == DType::f64 ? 0x1p-52 : 0x1p-23;
+    if (error > epsilon * static_cast<double>(x.shape(1) + 1)) {
+      throw Error(ErrorCode::numerical,
+                  fmt::format("{} is wrong at {}x{}x{}: its error against f64 is {:.2g}", library, y.shape(0),
+                              y.shape(1), x.shape(1), error));
+    }
+    return error;
+  }
+
+  const BenchArguments& arguments_;
+  Model model_;
+  std::vector<Layer> layers_;
+  BenchReport report_;
+  std::vector<const Layer*> layer_of_result_;
+  ProgressLine progress_;
+  std::size_t steps_begun_ = 0;
+  std::string last_library_;
+};
+
+}  // namespace
+
+BenchReport run_bench(const BenchArguments& arguments) {
+  if (arguments.group_size != 0 && std::ranges::none_of(arguments.storages, has_groups))
+    throw Error(ErrorCode::invalid_argument, "--group-size needs --storage int8 or int4");
+  return Bench(arguments).run();
+}
+
+}  // namespace oarlock::cli

@@ -1,0 +1,1 @@
+oarlock_pytest(command .)

@@ -1,0 +1,70 @@
+import json
+import re
+
+import numpy as np
+import pytest
+from command import VERSION_1_FILE, refusal, succeeds
+from safetensors.numpy import save_file
+
+
+def results_of(*arguments):
+    return json.loads(succeeds("bench", "--json", *arguments))["results"]
+
+
+def test_each_distinct_weight_is_timed_and_checked(model):
+    results = results_of("--rows", "1,7", model, "--vendors", "openblas")
+    assert [(r["outputs"], r["inputs"], r["storage"], r["count"], r["rows"]) for r in results] == [
+        (*weight, rows)
+        for weight in [(5, 33, "f16", 1), (17, 9, "bf16", 1), (37, 70, "f32", 2)]
+        for rows in (1, 7)
+    ]
+    for result in results:
+        flops = 2 * result["rows"] * result["outputs"] * result["inputs"]
+        assert result["gflops"] == pytest.approx(flops / result["seconds"] / 1e9)
+        assert 0 < result["error"] < 1e-6
+        assert result["share_of_limit"] > 0
+        assert result["vendors"]["openblas"]["gflops"] > 0
+
+
+def test_the_table_has_a_column_for_each_vendor():
+    table = succeeds("bench", "--shape", "3x20x40", "--storage", "f64,int4")
+    assert re.search(r"GFLOP/s +of limit +error .*openblas", table)
+    assert re.findall(r"^20x40 +1 +(\S+) +3 ", table, re.M) == ["f64", "int4/32"]
+
+
+def test_a_packed_file_is_timed_as_it_is_or_in_another_storage():
+    options = (VERSION_1_FILE, "--rows", "2", "--vendors", "none")
+    assert len({(r["name"], r["storage"]) for r in results_of(*options)}) == 9
+    assert {r["storage"] for r in results_of(*options, "--storage", "bf16")} == {"bf16"}
+
+
+def test_weights_that_are_not_finite_can_be_timed_but_not_quantized(model):
+    save_file({"w": np.array([[1, np.nan], [np.inf, 2], [3, 4]], np.float32)}, model)
+    assert len(results_of(model, "--rows", "1", "--vendors", "none")) == 1
+    assert "not finite" in refusal("bench", model, "--storage", "int8")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        *(
+            (["--shape", shape], "--shape is")
+            for shape in ("1x2", "1x2x", "0x2x3", "1x2x3x4", "axbxc", "1x-2x3")
+        ),
+        (["--shape", "1x99999999x99999999"], "past the limit"),
+        (["--rows", "0"], "--rows"),
+        (["--rows", "1,many"], "--rows"),
+        (["--storage", "int3"], "storage is 'int3'"),
+        (["--group-size", "32"], "needs --storage"),
+        (["--threads", "-1"], "threads is -1"),
+        (["--replay", "trace", "--json"], "excludes"),
+        ([""], "empty path"),
+    ],
+)
+def test_bad_options(arguments, words):
+    assert words in refusal("bench", *arguments)
+
+
+def test_a_model_with_no_weights(model):
+    save_file({"bias": np.ones(3)}, model)
+    assert "no 2-D weight" in refusal("bench", model)
