@@ -15,3 +15,12 @@ set_target_properties(example_packed_layer PROPERTIES C_STANDARD 99 C_EXTENSIONS
 add_test(NAME example_packed_layer
          COMMAND example_packed_layer ${PROJECT_SOURCE_DIR}/tests/io/version1.safetensors int4 bias)
 set_tests_properties(example_packed_layer PROPERTIES PASS_REGULAR_EXPRESSION "^0 27 0 6.75 28.5 22 6.75 3.75 ")
+oarlock_example(dense_layer)
+oarlock_example(ragged_attention)
+oarlock_example(recurrent_layer)
+
+find_package(OpenMP QUIET COMPONENTS CXX)
+find_package(TBB QUIET)
+if(OpenMP_FOUND AND TBB_FOUND)
+  oarlock_example(host_threads OpenMP::OpenMP_CXX TBB::tbb)
+endif()
