@@ -26,26 +26,35 @@ struct Blocking {
     const kernels::ProductKernels& kernels = kernels::product_kernels(context.isa, product.sums());
     const Index cache = std::min(context.l2_cache_bytes, Index{2} << 20) /
                         (product.sums() == DType::f64 ? 8 : 4);  // In elements.
-    const Index unit = std::max(kernels.tile_columns, 16);
+    const bool widens_in_registers =
+        product.packed != nullptr && is_narrow(product.packed->layout.storage) && !plan.stages_b;
+    const bool is_tall =
+        !widens_in_registers && part.columns > kernels.tile_columns &&
+        kernels::suits_tall_tiles(part.rows, plan.stages_a ? cache_line : product.a.row_bytes());
+    const Index unit = std::max(is_tall ? kernels.tall_tile_columns : kernels.tile_columns, 16);
     const Index depth = std::min(plan.depth_block, product.k);
     const bool streams_along_rows = product.packed == nullptr
                                         ? plan.path == Path::blocked && plan.depth_block < 64
                                         : product.backward && !plan.stages_b;
     rows = part.rows;
+    // Where b costs nothing to stage, a few bands of rows that each stay in the cache beat one that streams.
+    if (const Index most = cache * 40 / 100 / depth; !plan.stages_b && rows > most && rows < 512)
+      rows = round_up(ceil_div(rows, ceil_div(rows, std::max<Index>(most, 64))), 8);
     columns = part.columns;
 
     // While a fits in the cache, finishing each column block over the whole depth reads b in long runs.
-    const bool a_is_cached = rows <= cache && product.k <= cache && rows * product.k <= cache * 25 / 100;
+    const bool a_is_cached = rows <= cache && product.k <= cache && rows * product.k <= cache * 40 / 100;
     span = a_is_cached && !streams_along_rows ? product.k : depth;
-    streams_a = rows > 64 && !a_is_cached;
+    streams_a = rows * span > cache * 40 / 100;
 
     if (streams_along_rows) {
-      column_block = 256;
+      column_block = 1024;
       columns = std::min(columns, round_up(cache / 4 / rows + 1, column_block));
+      if (rows == 1) column_block = columns;
     } else if (plan.path == Path::dots) {
       column_block = rows <= 2 ? 256 : 16;
     } else if (!streams_a) {
-      column_block = std::max<Index>(unit, 32);
+      column_block = unit < 32 ? 2 * unit : unit;
     } else {
       // With many rows, a wider block matters more than room to prefetch the next one.
       const Index budget = rows >= 512 ? cache * 50 / 100 : cache * 25 / 100;

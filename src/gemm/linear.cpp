@@ -81,6 +81,7 @@ void multiply_rows(const Checks& check, const ConstView& x, const ConstView& y, 
   product.n = y.shape()[last];
   product.k = x.shape()[last];
   product.a = Matrix::of(x, product.m, rows.inner_stride()[0], product.k, x.strides()[last]);
+  product.b = {};
   product.c = Matrix::of(y, product.m, rows.inner_stride()[2], product.n, y.strides()[last]);
   multiply(check, product, rows.outer(), y.place(), context);
 }
@@ -127,7 +128,7 @@ void linear(const ConstView& x, const PackedWeight& weight, const View& y, const
 
   const ContiguousBias bias(options.bias, context);
   const Panels panels(weight);
-  Product product{};
+  Product product;
   product.epilogue = {options.alpha, options.beta, bias.row(0), options.activation};
   product.packed = &panels;
   product.arithmetic = options.arithmetic;
@@ -144,7 +145,7 @@ void linear_transposed(const ConstView& dy, const PackedWeight& weight, const Vi
   check_scalars(check, options, dx.dtype());
 
   const Panels panels(weight);
-  Product product{};
+  Product product;
   product.epilogue = epilogue_of(options);
   product.packed = &panels;
   product.backward = true;

@@ -39,7 +39,8 @@ class Planner {
   Plan forward_on_panels() const {
     const Storage storage = product_.packed->layout.storage;
     Plan plan;
-    plan.stages_a = !is_row_major(product_.a) || product_.arithmetic == Arithmetic::bf16;
+    plan.stages_a =
+        !is_row_major(product_.a) || rows_of_a_collide() || product_.arithmetic == Arithmetic::bf16;
     // Widening in registers is repeated for each tile of rows.
     plan.stages_b = is_narrow(storage) && product_.m > (is_quantized(storage) ? 12 : 24);
     plan.stages_c = !is_row_major(product_.c);
@@ -73,17 +74,19 @@ class Planner {
     Plan plan;
     const bool b_is_cached = k_ * n_ * element_ <= cache_ / 2;
     const bool few_rows = p.m <= 24;
-    plan.stages_a = p.a.dtype != sums_ || (p.a.column_stride != 1 && !stays_in_l1(p.a.column_bytes()));
+    const bool splits_lines = p.m >= 48 && p.b.row_bytes() % cache_line != 0;
+    plan.stages_a = p.a.dtype != sums_ || rows_of_a_collide() ||
+                    (p.a.column_stride != 1 && !stays_in_l1(p.a.column_bytes()));
     plan.stages_b =
         !is_row_major(p.b) ||
         !(few_rows ||
           (p.n <= kernels_.tile_columns && std::abs(p.b.row_stride) <= 2 * Index{kernels_.tile_columns}) ||
-          k_ * n_ * element_ <= 128 * 1024);
+          k_ * n_ * element_ <= (splits_lines ? 16 : 128) * 1024);
     plan.stages_c = !is_row_major(p.c);
     plan.depth_block = even_depth_block(512);
     // A large b that is read in place streams along its rows, and only so many streams can be prefetched.
     if (!plan.stages_b && !b_is_cached && p.n > kernels_.tile_columns)
-      plan.depth_block = p.m <= kernels_.tile_rows ? 8 : 32;
+      plan.depth_block = p.m == 1 ? kernels::one_row_depth : p.m <= kernels_.tile_rows ? 16 : 32;
 
     plan.cycles = tile_cycles() + staging_cycles(plan);
     if (is_one_block(plan)) {
@@ -108,6 +111,11 @@ class Planner {
 
  private:
   bool is_row_major(const Matrix& matrix) const { return matrix.dtype == sums_ && matrix.column_stride == 1; }
+
+  /// Whether a is worth copying just to spread its rows over the cache's sets.
+  bool rows_of_a_collide() const {
+    return product_.m >= 16 && product_.n >= 256 && product_.a.row_bytes() % kernels::l1_period == 0;
+  }
 
   /// Whether k lines at this stride fit the L1 cache, in which a power of two uses few sets.
   bool stays_in_l1(Index stride) const {
@@ -158,11 +166,26 @@ class Planner {
   double cache_, m_, n_, k_, element_, per_lane_;
 };
 
+/// Whether a product is so small and so plain that weighing the ways to compute it would take longer than
+/// any.
+bool is_small_and_plain(const Product& p) {
+  const DType dtype = p.c.dtype;
+  if (std::max({p.m, p.n, p.k}) > 128 || p.a.column_stride != 1 || p.c.column_stride != 1) return false;
+  if (p.packed != nullptr) return !p.backward && !is_narrow(p.packed->layout.storage);
+  return p.k > 16 && p.n > 1 && p.k * p.n <= 2048 && p.b.column_stride == 1 && is_f32_or_f64(dtype) &&
+         p.a.dtype == dtype && p.b.dtype == dtype;
+}
+
 Plan cheaper(const Plan& a, const Plan& b) { return b.cycles < a.cycles ? b : a; }
 
 }  // namespace
 
 Plan plan_product(const Product& product, const ContextState& context) {
+  if (is_small_and_plain(product)) {
+    const Index lines = (product.n * bytes_of(product.c.dtype) + cache_line - 1) / cache_line;
+    return {.path = Path::direct,
+            .cycles = static_cast<double>(std::max<Index>(product.m, 6) * lines * product.k) * fma_cost};
+  }
   const Planner planner(product, context);
   if (product.c.dtype == DType::i32 || product.arithmetic == Arithmetic::int8) return planner.by_integers();
   if (product.packed != nullptr)

@@ -17,6 +17,9 @@ void dot_tile(const Block& block, Index row, Index column, Lookahead& shared_loo
   Cursors<Rows> a(advance(block.a, row * block.a_row_stride), block.a_row_stride);
   Cursors<Columns> b(advance(block.b, column * block.b_line_stride), block.b_line_stride);
   const Index b_step = block.b_panel_stride;
+  const Index ahead = block.b_line_stride > cache_line && block.b_line_stride <= 1024
+                          ? 2 * Columns * block.b_line_stride
+                          : 8 * b_step;
   Lookahead lookahead = shared_lookahead;
 
   Vec<T> sums[count];
@@ -30,6 +33,8 @@ void dot_tile(const Block& block, Index row, Index column, Lookahead& shared_loo
     for (int j = 0; j < Columns; ++j) {
       Vec<T> right = some.load(b.template at<T>(j) + offset);
       if (Rows > 1) keep_in_register(right);
+      // Short columns side by side are read in an order that the CPU's own prefetcher does not follow.
+      if (Columns == 8) prefetch_to_l2(advance(b.template at<T>(j), ahead));
       OARLOCK_UNROLL
       for (int r = 0; r < Rows; ++r) sums[r * Columns + j] = fma(left[r], right, sums[r * Columns + j]);
     }
@@ -39,7 +44,8 @@ void dot_tile(const Block& block, Index row, Index column, Lookahead& shared_loo
     for (int offset = 0; offset < line; offset += width) accumulate(offset, AllLanes<T>());
     a.move(cache_line);
     b.move(b_step);
-    lookahead.step();
+    lookahead.prefetch<0>();
+    lookahead.move(1);
   }
   for (Index offset = 0; offset < left_over; offset += width)
     accumulate(offset, FirstLanes<Tag<T>>(std::min<Index>(left_over - offset, width)));

@@ -88,6 +88,17 @@ struct PanelCopy {
   Index to_panel_stride;
 };
 
+/// Rows this far apart all fall in one set of the L1 cache.
+inline constexpr Index l1_period = 4096;
+
+/// Whether tiles of 8 rows do better than tiles of 6: they must be fewer, and not evict their own rows.
+constexpr bool suits_tall_tiles(Index rows, Index a_row_stride) {
+  return (rows + 7) / 8 < (rows + 5) / 6 && a_row_stride % l1_period != 0;
+}
+
+/// As many streams as a CPU follows at full speed.
+inline constexpr int one_row_depth = 8;
+
 using BlockKernel = void (*)(const Block&);
 
 /// The kernels for sums of one type.
@@ -96,8 +107,13 @@ struct ProductKernels {
   /// The largest tile that fits the registers. Work is best split at its multiples.
   int tile_rows;
   int tile_columns;
+  /// The width of the tile that serves when `suits_tall_tiles`.
+  int tall_tile_columns;
   /// Broadcasts a's elements against b's lines.
   BlockKernel multiply;
+  /// One row of `one_row_depth` steps against a row-major b. Has no activation, and the same bits as
+  /// `multiply`.
+  BlockKernel multiply_one_row;
   /// For a right operand whose lines run along the depth, one column after another: each output is a dot
   /// product. a's rows are contiguous. Has no bias or activation.
   BlockKernel multiply_by_dots;

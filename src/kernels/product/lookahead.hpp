@@ -6,6 +6,8 @@
 #include "kernels/product/kernels.hpp"
 #include "kernels/simd.hpp"
 
+#define OARLOCK_INLINE_LAMBDA __attribute__((always_inline))
+
 HWY_BEFORE_NAMESPACE();
 namespace oarlock::kernels::OARLOCK_ISA {
 
@@ -30,10 +32,22 @@ class Lookahead {
     run_stride_ = static_cast<std::uintptr_t>(region.run_stride);
   }
 
-  template <int Steps = 1>
-  HWY_INLINE void step() {
-    OARLOCK_UNROLL
-    for (int i = 0; i < Steps; ++i, next_ += step_) prefetch_to_l2(reinterpret_cast<const void*>(next_));
+  /// For step `Step` of a loop that is unrolled four times at most. Skips what would touch a line again.
+  template <int Step>
+  HWY_INLINE void prefetch() const {
+    const auto touch = [&](int steps) OARLOCK_INLINE_LAMBDA {
+      prefetch_to_l2(reinterpret_cast<const void*>(next_ + steps * step_));
+    };
+    if (Step == 0) touch(0);
+    if (Step == 2 && step_ > cache_line / 4) touch(2);
+    if (Step == 3 && step_ > cache_line / 2) {
+      touch(1);
+      touch(3);
+    }
+  }
+
+  HWY_INLINE void move(int steps) {
+    next_ += steps * step_;
     if (HWY_UNLIKELY(next_ >= run_end_)) {
       run_end_ += run_stride_;
       next_ = run_end_ - run_bytes_;
@@ -66,7 +80,11 @@ class Cursors {
   }
 
   template <class T>
-  HWY_INLINE const T* at(int index) const {
+  HWY_INLINE const T* at(int index) {
+#if HWY_ARCH_X86
+    // Otherwise g++ computes each sum once, and keeps it on the stack.
+    if (index % 3 != 0) asm volatile("" : "+r"(spacing_));
+#endif
     return reinterpret_cast<const T*>(bases_[index / 3] + index % 3 * spacing_);
   }
 

@@ -1,7 +1,7 @@
 #include "kernels/product/narrow.hpp"
 
 #include "kernels/product/codecs.hpp"
-#include "kernels/product/tile.hpp"
+#include "kernels/product/tiling.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace oarlock::kernels::OARLOCK_ISA {

@@ -4,7 +4,7 @@
 #include <limits>
 
 #include "kernels/product/codecs.hpp"
-#include "kernels/product/tile.hpp"
+#include "kernels/product/tiling.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace oarlock::kernels::OARLOCK_ISA {

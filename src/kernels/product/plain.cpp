@@ -1,7 +1,8 @@
 #include "kernels/product/dots.hpp"
 #include "kernels/product/kernels.hpp"
+#include "kernels/product/one_row.hpp"
 #include "kernels/product/panel_copy.hpp"
-#include "kernels/product/tile.hpp"
+#include "kernels/product/tiling.hpp"
 #include "kernels/product/tiny.hpp"
 
 namespace oarlock::kernels::OARLOCK_ISA {
@@ -13,7 +14,11 @@ constexpr ProductKernels kernels_for() {
   return {.lanes = lanes<T>,
           .tile_rows = Format::usual_rows,
           .tile_columns = Format::vectors_for(Format::usual_rows) * lanes<T>,
+          .tall_tile_columns =
+              Format::vectors_for(lanes<T> == panel_columns<T> ? Format::max_rows : Format::usual_rows) *
+              lanes<T>,
           .multiply = Tiling<Format>::multiply,
+          .multiply_one_row = multiply_one_row<T>,
           .multiply_by_dots = multiply_by_dots<T>,
           .multiply_tiny = multiply_tiny<T>,
           .tiny_depth = tiny_depth,

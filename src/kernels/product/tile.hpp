@@ -5,11 +5,10 @@
 //   Sum, Word          the types of a sum, and of what is broadcast from a
 //   steps_per_line     how many steps of depth one line holds
 //   max_rows, vectors_for(rows), has_every_width    the tiles to build
-//   Reader<Vectors>    made at a block's column: next_run(steps left), then get<Step>(lanes, vector, last
-//   lanes) multiply_add
+//   Reader<Vectors>    made at a block's column; `next_run` gives a number of steps, and `get` their vectors
+//   multiply_add       adds one step's products to a vector of sums
 
 #include <algorithm>
-#include <array>
 #include <utility>
 
 #include "kernels/product/kernels.hpp"
@@ -24,8 +23,6 @@ inline constexpr int panel_columns = static_cast<int>(cache_line / sizeof(T));
 
 /// How far ahead of its loads a tile brings b from the L2 cache to the L1. Worth 14% on Skylake.
 inline constexpr int lines_ahead = 8;
-
-#define OARLOCK_INLINE_LAMBDA __attribute__((always_inline))
 
 /// Calls `body` with each of 0 to Count - 1 as a constant.
 template <int Count, class Body>
@@ -100,14 +97,16 @@ HWY_INLINE void store_tile(Vec<T> (&sums)[Rows][Vectors], const Block& block, T*
   }
 }
 
-enum class TileKind {
+enum class TileLayout {
   strided,
-  ragged,     // The last vector may be partial.
-  streaming,  // The rows of a and the panels of b are contiguous, so the loop is unrolled and prefetches b.
+  // In these two the rows of a are contiguous, and the loop is unrolled.
+  streaming,  // So are the panels of b, which it prefetches.
+  row_major,  // So are the rows of b.
 };
 
-/// Computes Rows × Vectors of a block, with every sum in a register.
-template <class Format, int Rows, int Vectors, TileKind Kind>
+/// Computes Rows × Vectors of a block, with every sum in a register. If `Ragged`, the last vector may be
+/// partial.
+template <class Format, int Rows, int Vectors, TileLayout Layout, bool Ragged>
 void multiply_tile(const Block& block, Index row, Index column, Lookahead& shared_lookahead) {
   using Sum = typename Format::Sum;
   using Word = typename Format::Word;
@@ -115,16 +114,21 @@ void multiply_tile(const Block& block, Index row, Index column, Lookahead& share
   constexpr int panel = panel_columns<Sum>;
   constexpr int panels = (Vectors * width + panel - 1) / panel;
   constexpr int line_steps = Format::steps_per_line;
-  constexpr bool streams = Kind == TileKind::streaming;
+  constexpr bool streams = Layout == TileLayout::streaming;
+  constexpr bool is_row_major = Layout == TileLayout::row_major;
+  // With little arithmetic on each line, the loads themselves run far enough ahead.
+  constexpr bool prefetches_b = streams && Rows * line_steps > 2;
 
-  const LastLanes<Sum, Kind == TileKind::ragged> last(block.columns - column - (Vectors - 1) * width);
+  const LastLanes<Sum, Ragged> last(block.columns - column - (Vectors - 1) * width);
   auto* c = static_cast<Sum*>(advance(block.c, row * block.c_row_stride)) + column;
   Cursors<Rows> a(advance(block.a, row * block.a_row_stride), block.a_row_stride);
   const auto first = static_cast<std::size_t>(column);
-  Cursors<panels> b(advance(block.b, first / panel * block.b_panel_stride + first % panel * sizeof(Sum)),
-                    block.b_panel_stride);
+  Cursors<is_row_major ? 1 : panels> b(
+      advance(block.b, first / panel * block.b_panel_stride + first % panel * sizeof(Sum)),
+      block.b_panel_stride);
   typename Format::template Reader<Vectors> reader(block, column);
-  const Index a_line = streams || line_steps > 1 ? line_steps * Index{sizeof(Word)} : block.a_step_stride;
+  const Index a_line =
+      streams || is_row_major || line_steps > 1 ? line_steps * Index{sizeof(Word)} : block.a_step_stride;
   const Index b_line = streams ? cache_line : block.b_line_stride;
   Lookahead lookahead = shared_lookahead;
 
@@ -141,28 +145,36 @@ void multiply_tile(const Block& block, Index row, Index column, Lookahead& share
 
   const auto multiply_lines = [&]<int Lines>(std::integral_constant<int, Lines>) OARLOCK_INLINE_LAMBDA {
     for_each_constant<Lines * line_steps>([&](auto step) OARLOCK_INLINE_LAMBDA {
+      const auto line = [&](int p) OARLOCK_INLINE_LAMBDA {
+        return is_row_major ? b.template at<Word>(0) + p * panel
+                            : b.template at<Word>(p) + step / line_steps * panel;
+      };
       Vec<Word> right[Vectors];
       OARLOCK_UNROLL
       for (int v = 0; v < Vectors; ++v) {
-        const Word* lane =
-            b.template at<Word>(v * width / panel) + step / line_steps * panel + v * width % panel;
-        right[v] = reader.template get<step % line_steps>(lane, v, last);
-        if (streams && step % line_steps == 0 && v * width % panel == 0)
-          prefetch_to_l1(lane + lines_ahead * panel);
+        right[v] =
+            reader.template get<step % line_steps>(line(v * width / panel) + v * width % panel, v, last);
       }
+      if (is_row_major) b.move(b_line);
       OARLOCK_UNROLL
       for (int r = 0; r < Rows; ++r) {
         const Vec<Word> left = splat(a.template at<Word>(r)[step]);
         OARLOCK_UNROLL
         for (int v = 0; v < Vectors; ++v) sums[r][v] = Format::multiply_add(left, right[v], sums[r][v]);
+        // One prefetch after each row: a burst of them would fill the queue of misses.
+        if (step % line_steps != 0) continue;
+        OARLOCK_UNROLL
+        for (int p = r; p < (prefetches_b ? panels : 0); p += Rows)
+          prefetch_to_l1(line(p) + lines_ahead * panel);
+        if (Rows > 2 && r == Rows - 1) lookahead.prefetch<step / line_steps>();
       }
     });
     a.move(Lines * a_line);
-    b.move(Lines * b_line);
-    if (Rows > 2) lookahead.step<Lines>();
+    if (!is_row_major) b.move(Lines * b_line);
+    if (Rows > 2) lookahead.move(Lines);
   };
 
-  constexpr int unroll = streams && line_steps == 1 ? 4 : 1;
+  constexpr int unroll = (streams || is_row_major) && line_steps == 1 ? 4 : 1;
   Index depth_left = block.depth;
   do {
     Index steps = reader.next_run(depth_left);
@@ -177,100 +189,6 @@ void multiply_tile(const Block& block, Index row, Index column, Lookahead& share
   store_tile(sums, block, c, column, last);
 }
 
-/// Covers a block with tiles.
-template <class Format>
-class Tiling {
-  using Sum = typename Format::Sum;
-  using Tile = void (*)(const Block&, Index, Index, Lookahead&);
-  static constexpr int width = lanes<Sum>;
-  static constexpr int max_vectors = Format::vectors_for(1);
-  static constexpr int kinds = 3;
-
- public:
-  static void multiply(const Block& block) {
-    // Few columns leave registers for more rows.
-    const bool is_narrow = block.columns <= Format::vectors_for(Format::max_rows) * width;
-    const Index tall = is_narrow ? Format::max_rows : Format::usual_rows;
-    const Index wide = Format::vectors_for(static_cast<int>(std::min(block.rows, tall))) * width;
-    const Index lines = block.depth / Format::steps_per_line;
-    const bool streams =
-        block.b_line_stride == cache_line && block.a_step_stride == sizeof(typename Format::Word);
-    const TileKind whole = streams || !Format::has_every_width ? TileKind::streaming : TileKind::strided;
-
-    // The first tile of each row prefetches the next rows of a, and the others share the next block.
-    Lookahead next_block;
-    if (block.ahead.runs != 0) {
-      const Index column_tiles = ceil_div(block.columns, wide) - (block.streams_a ? 1 : 0);
-      next_block = Lookahead(block.ahead, ceil_div(block.rows, tall) * column_tiles * lines);
-    }
-    for (Index row = 0; row < block.rows;) {
-      const Index rows_left = block.rows - row;
-      // The last two tiles are split evenly: a tile of one or two rows would wait on its loads.
-      const Index rows = rows_left >= 2 * tall ? tall : rows_left > tall ? (rows_left + 1) / 2 : rows_left;
-      Lookahead next_rows;
-      if (block.streams_a) {
-        next_rows =
-            Lookahead({advance(block.a, (row + rows) * block.a_row_stride), block.depth * block.a_step_stride,
-                       block.a_row_stride, std::min(rows_left - rows, tall)},
-                      lines);
-      }
-      for (Index done = 0; done < block.columns;) {
-        Index columns = std::min(block.columns - done, wide);
-        if (!Format::has_every_width && columns < wide) columns = std::min<Index>(columns, width);
-        const Index column = block.reversed && (block.columns & (wide - 1)) == 0 && !is_narrow
-                                 ? block.columns - done - columns
-                                 : done;
-        tile_for(rows, columns, whole)(block, row, column,
-                                       block.streams_a && done == 0 ? next_rows : next_block);
-        done += columns;
-      }
-      if constexpr (std::floating_point<Sum>) {
-        if (block.epilogue.activation != Activation::none) {
-          activate_rows(block.epilogue.activation,
-                        static_cast<Sum*>(advance(block.c, row * block.c_row_stride)), block.c_row_stride,
-                        rows, block.columns);
-        }
-      }
-      row += rows;
-    }
-  }
-
- private:
-  static HWY_INLINE Tile tile_for(Index rows, Index columns, TileKind whole) {
-    static constexpr auto tiles =
-        all_tiles(std::make_integer_sequence<int, Format::max_rows * max_vectors * kinds>());
-    const auto last_column = static_cast<std::size_t>(columns - 1);
-    const TileKind kind = last_column % width == width - 1 ? whole : TileKind::ragged;
-    return tiles[(static_cast<std::size_t>(rows - 1) * max_vectors + last_column / width) * kinds +
-                 static_cast<std::size_t>(kind)];
-  }
-
-  /// Builds only the tiles that pay for their size. A more general kind stands in for each of the others.
-  template <int Rows, int Vectors, TileKind Kind>
-  static constexpr Tile tile() {
-    constexpr bool is_widest =
-        Vectors == Format::vectors_for(Rows) || Vectors == Format::vectors_for(Format::usual_rows);
-    if constexpr (Vectors > Format::vectors_for(Rows)) {
-      return nullptr;
-    } else if constexpr (Kind == TileKind::streaming && (is_widest || Rows > Format::usual_rows + 1)) {
-      return multiply_tile<Format, Rows, Vectors, Kind>;
-    } else if constexpr (Format::has_every_width) {
-      return multiply_tile<Format, Rows, Vectors,
-                           (Kind == TileKind::ragged && width > 1 ? Kind : TileKind::strided)>;
-    } else if constexpr (Vectors == 1) {
-      return multiply_tile<Format, Rows, 1, TileKind::ragged>;
-    } else {
-      return nullptr;
-    }
-  }
-
-  template <int... Ids>
-  static constexpr std::array<Tile, sizeof...(Ids)> all_tiles(std::integer_sequence<int, Ids...>) {
-    return {tile<Ids / kinds / max_vectors + 1, Ids / kinds % max_vectors + 1,
-                 static_cast<TileKind>(Ids % kinds)>()...};
-  }
-};
-
 /// f32 or f64 as it is.
 template <class T>
 struct PlainFormat {
@@ -279,7 +197,8 @@ struct PlainFormat {
   static constexpr int steps_per_line = 1;
   static constexpr bool has_every_width = true;
 
-  // 6 × 4 sums, 4 vectors of b and a broadcast take 29 of 32 registers; 6 × 2 take 15 of 16. Few rows need
+  // 6 × 4 sums, 4 vectors of b and a broadcast take 29 of 32 registers, and 8 × 3 take 28 with a quarter less
+  // traffic from the L2 cache; 6 × 2 take 15 of 16. Few rows need
   // more vectors to hide the latency of an FMA. A tile narrower than a panel is a power of two, so it stays
   // inside one.
   static constexpr int usual_rows = lanes<T> == 1 ? 2 : 6;
@@ -300,7 +219,19 @@ struct PlainFormat {
     }
   };
 
-  static HWY_INLINE Vec<T> multiply_add(Vec<T> a, Vec<T> b, Vec<T> sum) { return fma(a, b, sum); }
+  static HWY_INLINE Vec<T> multiply_add(Vec<T> a, Vec<T> b, Vec<T> sum) {
+#if HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2
+    // Left to itself g++ moves sums between registers, spills some, and gathers the prefetches in one burst.
+    if constexpr (std::same_as<T, float>) {
+      asm volatile("vfmadd231ps %2, %1, %0" : "+v"(sum.raw) : "v"(a.raw), "v"(b.raw));
+    } else {
+      asm volatile("vfmadd231pd %2, %1, %0" : "+v"(sum.raw) : "v"(a.raw), "v"(b.raw));
+    }
+    return sum;
+#else
+    return fma(a, b, sum);
+#endif
+  }
 };
 
 }  // namespace oarlock::kernels::OARLOCK_ISA

@@ -11,11 +11,19 @@ namespace oarlock::kernels::OARLOCK_ISA {
 
 inline constexpr int tiny_depth = lanes<float> == 1 ? 4 : vector_registers / 2;
 
-/// Products whose right operand fits in `Depth` vectors. Rows are independent, so the CPU overlaps their
-/// chains.
+/// Stops the compiler from finishing one chain before it begins the next.
+template <class V, int Count>
+HWY_INLINE void keep_in_order(V (&sums)[Count]) {
+  OARLOCK_UNROLL
+  for (V& sum : sums) keep_in_register(sum);
+}
+
+/// Products whose right operand fits in `Depth` vectors.
 template <class D, int Depth>
 void multiply_tiny(const Block& block, const Repeats& repeats) {
   using T = hn::TFromD<D>;
+  // A long chain needs others beside it, and a large matrix its successor prefetched.
+  constexpr bool is_deep = Depth > 8;
   const D d;
   const FirstLanes<D> some(block.columns);
   const auto alpha = hn::Set(d, static_cast<T>(block.epilogue.alpha));
@@ -27,21 +35,41 @@ void multiply_tiny(const Block& block, const Repeats& repeats) {
     const void* a = shape.a;
     const void* b = shape.b;
     void* c = shape.c;
-    for (Index left = batch.count; left > 0; --left) {
+    for (Index count = batch.count; count > 0; --count) {
       hn::Vec<D> right[Depth];
       OARLOCK_UNROLL
-      for (int k = 0; k < Depth; ++k)
+      for (int k = 0; k < Depth; ++k) {
         right[k] = some.load(static_cast<const T*>(advance(b, k * shape.b_line_stride)));
+        if (is_deep) prefetch_to_l1(advance(b, k * shape.b_line_stride + batch.b_stride));
+      }
       const auto* a_row = static_cast<const T*>(a);
       auto* c_row = static_cast<T*>(c);
-      for (Index rows = shape.rows; rows > 0; --rows) {
-        auto sum = hn::Zero(d);
+      const auto multiply_rows = [&]<int Rows>(std::integral_constant<int, Rows>) OARLOCK_INLINE_LAMBDA {
+        const T* left[Rows];
+        hn::Vec<D> sums[Rows];
         OARLOCK_UNROLL
-        for (int k = 0; k < Depth; ++k) sum = fma(hn::Set(d, a_row[k]), right[k], sum);
-        some.store(finish(sum, c_row), c_row);
-        a_row = static_cast<const T*>(advance(a_row, shape.a_row_stride));
-        c_row = static_cast<T*>(advance(c_row, shape.c_row_stride));
+        for (int r = 0; r < Rows; ++r, a_row = static_cast<const T*>(advance(a_row, shape.a_row_stride))) {
+          if (is_deep) prefetch_to_l1(advance(a_row, batch.a_stride));
+          left[r] = a_row;
+          sums[r] = hn::Zero(d);
+        }
+        OARLOCK_UNROLL
+        for (int k = 0; k < Depth; ++k) {
+          OARLOCK_UNROLL
+          for (int r = 0; r < Rows; ++r) sums[r] = fma(hn::Set(d, left[r][k]), right[k], sums[r]);
+          if (Rows > 1) keep_in_order(sums);
+        }
+        OARLOCK_UNROLL
+        for (int r = 0; r < Rows; ++r, c_row = static_cast<T*>(advance(c_row, shape.c_row_stride))) {
+          if (is_deep) prefetch_to_l1(advance(c_row, batch.c_stride));
+          some.store(finish(sums[r], c_row), c_row);
+        }
+      };
+      Index rows = shape.rows;
+      if constexpr (is_deep) {
+        for (; rows >= 4; rows -= 4) multiply_rows(std::integral_constant<int, 4>());
       }
+      for (; rows > 0; --rows) multiply_rows(std::integral_constant<int, 1>());
       a = advance(a, batch.a_stride);
       b = advance(b, batch.b_stride);
       c = advance(c, batch.c_stride);
