@@ -53,3 +53,10 @@ if(OARLOCK_LIBXSMM AND OpenMP_FOUND)
   target_link_libraries(bench_libxsmm PRIVATE ${OARLOCK_LIBXSMM} ${OARLOCK_LIBXSMM_NO_BLAS} OpenMP::OpenMP_CXX
                                               ${CMAKE_DL_LIBS})
 endif()
+
+# tools/gpu/run runs it. It is listed here so that it is linted.
+if(TARGET oarlock_cuda)
+  find_package(CUDAToolkit REQUIRED)
+  add_executable(bench_cuda EXCLUDE_FROM_ALL cuda.cpp)
+  target_link_libraries(bench_cuda PRIVATE oarlock CUDA::cublas CUDA::cudart)
+endif()

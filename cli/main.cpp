@@ -21,10 +21,23 @@ constexpr const char* model_help = "A safetensors file, a sharded index or a mod
 constexpr const char* storage_help = "f64, f32, bf16, f16, int8, int4 or exact; default: as given";
 constexpr const char* group_help = "The inputs that share a scale; default: all for int8, 32 for int4";
 
+void print_devices() {
+  try {
+    int number = 0;
+    for (const cuda::DeviceInfo& device : cuda::devices()) {
+      fmt::print("CUDA:     cuda:{} {}, {} GiB, compute capability {}.{}\n", number++, device.name,
+                 device.memory_bytes >> 30, device.capability / 10, device.capability % 10);
+    }
+  } catch (const Error& error) {
+    fmt::print("CUDA:     {}\n", error.what());
+  }
+}
+
 void print_info() {
   const Context context;
   fmt::print("Oarlock {}\nCPU:      {}\nKernels:  {}\nThreads:  {}\n", version(), cpu_info().name,
              name_of(context.isa()), context.threads());
+  print_devices();
   print_backends();
 }
 

@@ -7,6 +7,7 @@
 
 #include "core/system.hpp"
 #include "core/text.hpp"
+#include "cuda/memory.hpp"
 
 namespace oarlock {
 namespace {
@@ -53,7 +54,7 @@ thread_local ScratchStack scratch_stack;
 }  // namespace
 
 std::shared_ptr<void> allocate(Index bytes, Place place) {
-  if (!place.is_cpu()) fail(ErrorCode::unavailable, "cannot allocate on {}: there is no CUDA plug-in", place);
+  if (!place.is_cpu()) return cuda::allocate(bytes, place);
   return {allocate_aligned(bytes), free_aligned};
 }
 

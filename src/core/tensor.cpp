@@ -6,6 +6,7 @@
 #include "core/convert.hpp"
 #include "core/memory.hpp"
 #include "core/shapes.hpp"
+#include "cuda/memory.hpp"
 
 namespace oarlock {
 
@@ -17,13 +18,21 @@ Tensor::Tensor(DType dtype, const Dims& shape, Place place) {
 
 Tensor Tensor::zeros(DType dtype, const Dims& shape, Place place) {
   Tensor result(dtype, shape, place);
-  std::memset(result.data(), 0, static_cast<std::size_t>(result.size()) * size_of(dtype));
+  if (place.is_cpu()) {
+    std::memset(result.data(), 0, static_cast<std::size_t>(result.size()) * size_of(dtype));
+  } else {
+    cuda::zero_now(result);
+  }
   return result;
 }
 
 Tensor Tensor::copy_of(const ConstView& source) {
   if (!source) return {};
   Tensor result(source.dtype(), source.shape(), source.place());
+  if (!source.place().is_cpu()) {
+    cuda::copy_now(source, result);
+    return result;
+  }
   const Index element = bytes_of(source.dtype());
   const ConvertRun move = converter(source.dtype(), source.dtype());
   const LoopNest<2> walk(source.shape(), {&source.strides(), &result.view().strides()});

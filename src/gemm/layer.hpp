@@ -17,7 +17,7 @@ void check_layer(const Checks& check, const ConstView& x, const PackedWeight& we
 class ContiguousBias {
  public:
   ContiguousBias(const ConstView& bias, const Context& context)
-      : copy_(needs_copy(bias) ? bias.size() * bytes_of(bias.dtype()) : 0),
+      : copy_(needs_copy(bias) && bias.place().is_cpu() ? bias.size() * bytes_of(bias.dtype()) : 0),
         data_(bias.data()),
         row_bytes_(bias.rank() == 2 && bias.shape()[0] > 1 ? bias.strides()[0] * bytes_of(bias.dtype()) : 0) {
     if (needs_copy(bias)) make_copy(bias, context);
@@ -27,12 +27,11 @@ class ContiguousBias {
   const void* row(Index index) const { return advance(data_, index * row_bytes_); }
 
  private:
-  static bool needs_copy(const ConstView& bias) {
-    return !bias.is_contiguous() && bias.place().is_cpu() && bias.stride(-1) != 1;
-  }
+  static bool needs_copy(const ConstView& bias) { return !bias.is_contiguous() && bias.stride(-1) != 1; }
   void make_copy(const ConstView& bias, const Context& context);
 
   Scratch copy_;
+  std::shared_ptr<void> device_copy_;
   const void* data_;
   Index row_bytes_;
 };

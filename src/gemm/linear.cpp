@@ -4,6 +4,7 @@
 #include "gemm/layer.hpp"
 #include "gemm/mkl_packing.hpp"
 #include "gemm/route.hpp"
+#include "oarlock/vector.hpp"
 
 namespace oarlock {
 namespace {
@@ -108,10 +109,15 @@ void check_layer(const Checks& check, const ConstView& x, const PackedWeight& we
 
 void ContiguousBias::make_copy(const ConstView& bias, const Context& context) {
   const Index outputs = bias.shape(-1);
+  row_bytes_ = bias.rank() == 2 ? outputs * bytes_of(bias.dtype()) : 0;
+  if (!bias.place().is_cpu()) {
+    device_copy_ = allocate(bias.size() * bytes_of(bias.dtype()), bias.place());
+    data_ = device_copy_.get();
+    return copy(bias, View(device_copy_.get(), bias.dtype(), bias.shape(), bias.place()), context);
+  }
   const Matrix rows = bias.rank() == 2 ? Matrix::of(bias) : Matrix::of(bias, 1, 0, outputs, bias.stride(0));
   copy_matrix(context.isa(), rows, {copy_.data(), bias.dtype(), outputs, 1}, bias.size() / outputs, outputs);
   data_ = copy_.data();
-  row_bytes_ = bias.rank() == 2 ? outputs * bytes_of(bias.dtype()) : 0;
 }
 
 void linear(const ConstView& x, const PackedWeight& weight, const View& y, const LinearOptions& options,

@@ -1,4 +1,5 @@
 #include "gemm/route.hpp"
+#include "gemm/vendor_products.hpp"
 #include "oarlock/products.hpp"
 
 namespace oarlock {
@@ -65,6 +66,9 @@ void check_gemm(const Checks& check, const ConstView& a, const ConstView& b, con
 
 void gemm(const ConstView& a, const ConstView& b, const View& c, const ProductOptions& options,
           const Context& context) {
+  if (const ContextState& state = state_of(context);
+      !state.is_native && gemm_by_vendor_if_plain(a, b, c, options, state))
+    return;
   constexpr Checks check("gemm");
   const ProductTrace trace(check, options, context, a, b, c);
   check_gemm(check, a, b, c, options);
@@ -73,6 +77,9 @@ void gemm(const ConstView& a, const ConstView& b, const View& c, const ProductOp
 
 void gemv(const ConstView& a, const ConstView& x, const View& y, const ProductOptions& options,
           const Context& context) {
+  if (const ContextState& state = state_of(context);
+      !state.is_native && gemv_by_vendor_if_plain(a, x, y, options, state))
+    return;
   constexpr Checks check("gemv");
   const ProductTrace trace(check, options, context, a, x, y);
   check.rank("a", a, 2);

@@ -1,3 +1,4 @@
+#include "cuda/weights.hpp"
 #include "gemm/encode.hpp"
 #include "gemm/mkl_packing.hpp"
 #include "oarlock/packed.hpp"
@@ -95,6 +96,7 @@ PackedLayout packed_layout(const ConstView& weight, const PackOptions& options, 
 PackedWeight pack(const ConstView& weight, const PackOptions& options, const Context& context) {
   constexpr Checks check("pack");
   const Trace trace(state_of(context), check.operation(), weight);
+  if (!weight.place().is_cpu()) return cuda::pack(check, weight, options, state_of(context));
   if (options.vendor_format)
     return pack_for_mkl(check, weight, choose_layout(check, weight, options, context), context);
   return filled(check, weight, allocate_weight(choose_layout(check, weight, options, context)), options,
@@ -117,6 +119,7 @@ void repack(const ConstView& weight, PackedWeight& packed, const Context& contex
   check_changeable(check.operation(), packed);
   check.shape("the weight", weight, packed.shape());
   check_apart(check, packed, "the weight", weight);
+  if (!weight.place().is_cpu()) return cuda::repack(check, weight, packed, state_of(context));
   check_values(check, weight, packed.storage(), detail::PackedAccess::state(packed).must_stay_exact, context);
   if (is_in_vendor_format(packed)) return repack_for_mkl(weight, packed, context);
   encode_weight(weight, Panels(packed), state_of(context));

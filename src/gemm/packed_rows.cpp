@@ -4,8 +4,11 @@
 #include <array>
 #include <cmath>
 
+#include "cuda/sparse.hpp"
+#include "cuda/weights.hpp"
 #include "gemm/encode.hpp"
 #include "oarlock/sparse.hpp"
+#include "oarlock/vector.hpp"
 #include "sparse/checks.hpp"
 #include "threads/parallel.hpp"
 #include "trace/trace.hpp"
@@ -39,7 +42,6 @@ void check_output(const Checks& check, const PackedWeight& weight, const View& o
   check.dtype("out", out, weight.dtype());
   check.writable("out", out);
   check_apart(check, weight, "out", out);
-  check.on_cpu(out.place());
 }
 
 template <class T>
@@ -67,6 +69,7 @@ void unpack(const PackedWeight& weight, const View& out, const Context& context)
   const Trace trace(state, "unpack", out);
   check_output(Checks("unpack"), weight, out, weight.layout().outputs);
   if (out.size() == 0) return;
+  if (!out.place().is_cpu()) return copy(cuda::matrix_of(weight), out, context);
   const Panels panels(weight);
   const int threads = threads_for(state, static_cast<double>(out.size()), elements_per_thread);
   parallel_ranges(state, threads, out.shape(0), panels.width(), [&](Index begin, Index end) {
@@ -80,10 +83,11 @@ void gather_rows(const PackedWeight& table, const ConstView& ids, const View& ou
   const ContextState& state = state_of(context);
   const Trace trace(state, "gather_rows", ids, out);
   constexpr Checks check("gather_rows");
-  check_ids(check, "ids", ids, table.layout().outputs);
+  check_ids(check, "ids", ids, table.layout().outputs, state);
   check_output(check, table, out, ids.size());
   check.apart("ids", ids, "out", out);
   if (out.size() == 0) return;
+  if (!out.place().is_cpu()) return cuda::gather_rows(cuda::matrix_of(table), ids, out, state);
   const Panels panels(table);
   const int threads = threads_for(state, static_cast<double>(out.size()), elements_per_thread / 8);
   parallel_ranges(state, threads, ids.size(), 1, [&](Index begin, Index end) {
@@ -104,7 +108,8 @@ void add_to(const SelectedRowsView& input, PackedWeight& table, double alpha, co
          "add_to: the weight's storage is {}, which would round each update; only f32 and f64 can be updated",
          name_of(table.storage()));
   }
-  check_selected_rows(check, input);
+  if (!table.place().is_cpu()) return add_to(input, cuda::matrix_of(table), alpha, context);
+  check_selected_rows(check, input, state);
   if (const Dims shape{input.height, input.values.shape(1)}; shape != table.shape()) {
     fail(ErrorCode::shape_mismatch, "add_to: the rows are of a table {} but the weight is {}", shape,
          table.shape());

@@ -3,6 +3,7 @@
 
 #include "core/memory.hpp"
 #include "core/shapes.hpp"
+#include "cuda/weights.hpp"
 #include "gemm/encode.hpp"
 #include "gemm/panels.hpp"
 #include "oarlock/packed.hpp"
@@ -98,6 +99,7 @@ PackedWeight PackedWeight::borrow(std::span<const std::byte> bytes, const Packed
 }
 
 PackedWeight PackedWeight::clone() const {
+  if (!place().is_cpu()) return cuda::clone(*this);
   PackedWeight copy = allocate_weight(layout());
   std::ranges::copy(bytes(), const_cast<std::byte*>(copy.bytes().data()));
   copy.state_.must_stay_exact = state_.must_stay_exact;

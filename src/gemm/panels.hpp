@@ -17,7 +17,7 @@ constexpr bool is_quantized(Storage storage) { return storage == Storage::int8 |
 constexpr bool is_narrow(Storage storage) { return storage != Storage::f32 && storage != Storage::f64; }
 
 inline bool is_in_vendor_format(const PackedWeight& weight) {
-  return weight.layout().version == vendor_layout_version;
+  return weight.layout().version == vendor_layout_version && weight.place().is_cpu();
 }
 
 inline void refuse_vendor_format(const char* operation, bool is_vendor_format) {

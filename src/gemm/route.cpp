@@ -1,5 +1,6 @@
 #include "gemm/route.hpp"
 
+#include "cuda/products.hpp"
 #include "gemm/vendor_products.hpp"
 
 namespace oarlock {
@@ -44,16 +45,16 @@ void check_operands(const Checks& check, const ConstView& a, const ConstView& b,
 
 void multiply(const Checks& check, const Product& product, const Batch& batch, Place place,
               const Context& context) {
-  check.on_cpu(place);
   const ContextState& state = state_of(context);
+  if (!place.is_cpu()) return cuda::multiply(check, product, batch, place, state);
   if (goes_to_vendor(product, state)) return multiply_by_vendor(product, batch, state);
   multiply_native(product, batch, state);
 }
 
 void multiply(const Checks& check, const ProductList& products, Place place, const Context& context) {
   if (products.size() == 0) return;
-  check.on_cpu(place);
   const ContextState& state = state_of(context);
+  if (!place.is_cpu()) return cuda::multiply(check, products, place, state);
   if (goes_to_vendor(products.at(0).product, state)) return multiply_by_vendor(products, state);
   multiply_native(products, state);
 }

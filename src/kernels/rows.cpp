@@ -29,7 +29,7 @@ HWY_INLINE void prefetch_row(const void* row, Index bytes) {
 }
 
 template <class T, RowOperation Operation>
-void apply(const RowPair* pairs, Index count, Index width, double scale, const void* to_before) {
+void apply(const RowPair* pairs, Index count, Index width, double scale) {
   using V = Vec<T>;
   const V alpha = splat(static_cast<T>(scale));
   // The hardware takes over within a long row.
@@ -37,16 +37,11 @@ void apply(const RowPair* pairs, Index count, Index width, double scale, const v
   const Index ahead = std::min<Index>(32, lines_ahead / ceil_div(bytes, cache_line));
   for (Index next = 0; next < count + ahead; ++next) {
     if (next < count) {
-      if (Operation != RowOperation::sum_runs) prefetch_row(pairs[next].to, bytes);
+      prefetch_row(pairs[next].to, bytes);
       if (Operation != RowOperation::axpy) prefetch_row(pairs[next].from, bytes);
     }
     if (next < ahead) continue;
     const RowPair pair = pairs[next - ahead];
-    if (Operation == RowOperation::sum_runs && pair.to == to_before) {
-      combine<T>(pair, width, [](V to, V from) { return to + from; });
-      continue;
-    }
-    to_before = pair.to;
     combine<T>(pair, width, [&](V to, V from) {
       switch (Operation) {
         case RowOperation::subtract: return to - from;
@@ -60,9 +55,9 @@ void apply(const RowPair* pairs, Index count, Index width, double scale, const v
 }
 
 template <class T>
-constexpr RowsTable::value_type kernels_for{
-    apply<T, RowOperation::assign>, apply<T, RowOperation::subtract>, apply<T, RowOperation::multiply>,
-    apply<T, RowOperation::divide>, apply<T, RowOperation::axpy>,     apply<T, RowOperation::sum_runs>};
+constexpr RowsTable::value_type kernels_for{apply<T, RowOperation::assign>, apply<T, RowOperation::subtract>,
+                                            apply<T, RowOperation::multiply>, apply<T, RowOperation::divide>,
+                                            apply<T, RowOperation::axpy>};
 
 }  // namespace
 

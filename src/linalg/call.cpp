@@ -4,6 +4,7 @@
 #include <limits>
 
 #include "core/shapes.hpp"
+#include "cuda/decompositions.hpp"
 #include "trace/trace.hpp"
 
 namespace oarlock::linalg {
@@ -148,8 +149,8 @@ void Call::run(const std::array<View, max_outputs>& outputs, const Context& cont
   if (status_) problem_.statuses = stack_of("status", status_, 0);
   if (!has_work) return;
 
-  check_.on_cpu(problem_.place);
-  const std::optional<Failure> failure = run_on_cpu(problem_, state_of(context));
+  const auto decompose = problem_.place.is_cpu() ? run_on_cpu : cuda::decompose;
+  const std::optional<Failure> failure = decompose(problem_, state_of(context));
   if (failure && !status_) throw_failure(*failure);
 }
 

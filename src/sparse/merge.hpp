@@ -2,12 +2,11 @@
 
 #include <span>
 
-#include "core/context_state.hpp"
 #include "oarlock/sparse.hpp"
 
 namespace oarlock {
 
-/// `merge` of one or more inputs that have been checked.
-SelectedRows merge_checked(std::span<const SelectedRowsView> inputs, const ContextState& context);
+/// `merge` of one or more inputs on the CPU that have been checked.
+SelectedRows merge_checked(std::span<const SelectedRowsView> inputs, const Context& context);
 
 }  // namespace oarlock

@@ -15,14 +15,23 @@ inline int threads_for_rows(const ContextState& context, Index count, Index row_
                      256 << 10);
 }
 
+/// The bytes from one row to the next. A lone row's stride may be anything.
+inline Index row_step(const ConstView& matrix) {
+  return matrix.shape(0) > 1 ? matrix.stride(0) * bytes_of(matrix.dtype()) : 0;
+}
+
+inline bool has_contiguous_rows(const ConstView& matrix) {
+  return matrix.shape(1) == 1 || matrix.stride(1) == 1;
+}
+
 /// A matrix as contiguous rows. It holds a copy if its columns are strided.
 class ContiguousRows {
  public:
   explicit ContiguousRows(const ConstView& matrix) {
-    if (matrix.shape(1) > 1 && matrix.stride(1) != 1) copy_ = Tensor::copy_of(matrix);
+    if (matrix.size() > 0 && !has_contiguous_rows(matrix)) copy_ = Tensor::copy_of(matrix);
     const ConstView& rows = copy_.view() ? copy_.view() : matrix;
     data_ = rows.data();
-    step_ = rows.shape(0) > 1 ? rows.stride(0) * bytes_of(rows.dtype()) : 0;
+    step_ = row_step(rows);
   }
 
   const void* operator[](Index row) const { return advance(data_, row * step_); }
@@ -47,13 +56,11 @@ class RowQueue {
   template <class PairAt>
   void run(Index begin, Index end, PairAt&& pair_at) const {
     std::array<kernels::RowPair, 1024> pairs;
-    const void* to_before = nullptr;
     while (begin < end) {
       Index count = 0;
       for (; begin < end && count < std::ssize(pairs); ++begin) count += pair_at(begin, pairs[count]) ? 1 : 0;
       if (count == 0) return;
-      kernel_(pairs.data(), count, width_, alpha_, to_before);
-      to_before = pairs[count - 1].to;
+      kernel_(pairs.data(), count, width_, alpha_);
     }
   }
 

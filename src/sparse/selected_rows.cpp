@@ -5,16 +5,26 @@
 #include "trace/trace.hpp"
 
 namespace oarlock {
+namespace {
+
+/// With no stream to read them on, ids on a device are left to the operations, which check them anyway.
+void check_parts(const SelectedRowsView& parts) {
+  constexpr Checks checks("SelectedRows");
+  check_form(checks, parts);
+  if (parts.rows.place().is_cpu()) check_ids(checks, "rows", parts.rows, parts.height, state_of({}));
+}
+
+}  // namespace
 
 SelectedRows::SelectedRows(std::int64_t height, const ConstView& rows, const ConstView& values)
     : height_(height) {
-  check_selected_rows(Checks("SelectedRows"), {height, rows, values});
+  check_parts({height, rows, values});
   rows_ = Tensor::copy_of(rows);
   values_ = Tensor::copy_of(values);
 }
 
 SelectedRows::SelectedRows(std::int64_t height, Tensor&& rows, Tensor&& values) : height_(height) {
-  check_selected_rows(Checks("SelectedRows"), {height, rows.view(), values.view()});
+  check_parts({height, rows.view(), values.view()});
   rows_ = std::move(rows);
   values_ = std::move(values);
 }
@@ -22,12 +32,12 @@ SelectedRows::SelectedRows(std::int64_t height, Tensor&& rows, Tensor&& values) 
 SelectedRows add(const SelectedRowsView& a, const SelectedRowsView& b, const Context& context) {
   const Trace trace(state_of(context), "add_rows", a.values, b.values);
   constexpr Checks checks("add");
-  check_selected_rows(checks, a);
-  check_selected_rows(checks, b);
+  check_selected_rows(checks, a, state_of(context));
+  check_selected_rows(checks, b, state_of(context));
   check_alike(checks, a, b);
   const Index count = a.rows.size() + b.rows.size();
-  Tensor ids(DType::i64, {count});
-  Tensor values(a.values.dtype(), {count, a.values.shape(1)});
+  Tensor ids(DType::i64, {count}, a.rows.place());
+  Tensor values(a.values.dtype(), {count, a.values.shape(1)}, a.rows.place());
   Index begin = 0;
   for (const SelectedRowsView* part : {&a, &b}) {
     const Index end = begin + part->rows.size();

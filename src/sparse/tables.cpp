@@ -1,8 +1,9 @@
 // Operations between sparse rows and a dense table.
 
 #include "core/convert.hpp"
-#include "core/memory.hpp"
+#include "cuda/sparse.hpp"
 #include "oarlock/vector.hpp"
+#include "sparse/apply_rows.hpp"
 #include "sparse/checks.hpp"
 #include "sparse/merge.hpp"
 #include "sparse/row_queue.hpp"
@@ -14,13 +15,6 @@ namespace {
 using kernels::RowOperation;
 using kernels::RowPair;
 
-/// The bytes from one row to the next. A lone row's stride may be anything.
-Index row_step(const ConstView& matrix) {
-  return matrix.shape(0) > 1 ? matrix.stride(0) * bytes_of(matrix.dtype()) : 0;
-}
-
-bool has_contiguous_rows(const ConstView& matrix) { return matrix.shape(1) == 1 || matrix.stride(1) == 1; }
-
 void check_table(const Checks& checks, const SelectedRowsView& input, const char* name,
                  const ConstView& table) {
   checks.shape(name, table, {input.height, input.values.shape(1)});
@@ -28,59 +22,21 @@ void check_table(const Checks& checks, const SelectedRowsView& input, const char
   checks.place(name, table, input.values.place());
 }
 
-void check_update(const Checks& checks, const SelectedRowsView& input, const char* name, const View& table) {
-  check_selected_rows(checks, input);
+void check_update(const Checks& checks, const SelectedRowsView& input, const char* name, const View& table,
+                  const ContextState& context) {
+  check_selected_rows(checks, input, context);
   check_table(checks, input, name, table);
   checks.writable(name, table);
   checks.apart("rows", input.rows, name, table);
   checks.apart("values", input.values, name, table);
 }
 
-/// Gives each id to one thread, so that the rows of an id are applied in input order. Neighbours stay
-/// together where they may share a cache line.
-int owner_of(Index id, int threads, int neighbour_bits) {
-  const std::uint64_t hash = static_cast<std::uint64_t>(id >> neighbour_bits) * 0x9e3779b97f4a7c15U >> 32;
-  return static_cast<int>(hash * static_cast<std::uint64_t>(threads) >> 32);
-}
-
-void apply_rows(RowOperation operation, const SelectedRowsView& input, const View& table, double alpha,
-                const ContextState& context) {
-  if (input.values.size() == 0) return;
-  const Index count = input.rows.size();
-  const Index width = table.shape(1);
-  const Index row_bytes = width * bytes_of(table.dtype());
-  const ContiguousRows values(input.values);
-  const auto id_at = [ids = input.rows.data<Index>(), stride = input.rows.stride(0)](Index position) {
-    return ids[position * stride];
-  };
-  const auto row_of = [data = table.data(), step = row_step(table)](Index id) {
-    return advance(data, id * step);
-  };
-  const RowQueue queue(context.isa, table.dtype(), operation, width, alpha);
-
-  if (!has_contiguous_rows(table)) {
-    const Scratch row(row_bytes);
-    const ConvertRun move = converter(table.dtype(), table.dtype());
-    for (Index position = 0; position < count; ++position) {
-      move(row_of(id_at(position)), table.stride(1), row.data(), 1, width);
-      queue.run(0, 1, [&](Index, RowPair& pair) {
-        pair = {row.data(), values[position]};
-        return true;
-      });
-      move(row.data(), 1, row_of(id_at(position)), table.stride(1), width);
-    }
-    return;
-  }
-
-  const int threads = threads_for_rows(context, count, row_bytes);
-  const int neighbour_bits = row_bytes % cache_line == 0 ? 0 : 4;
-  parallel_for(context, threads, threads, [&](Index thread) {
-    queue.run(0, count, [&](Index position, RowPair& pair) {
-      const Index id = id_at(position);
-      pair = {row_of(id), values[position]};
-      return threads == 1 || owner_of(id, threads, neighbour_bits) == thread;
-    });
-  });
+void update_table(const Checks& checks, RowOperation operation, const SelectedRowsView& input,
+                  const View& table, double alpha, const Context& context) {
+  const ContextState& state = state_of(context);
+  if (!table.place().is_cpu()) return cuda::apply_rows(checks, operation, input, table, alpha, state);
+  if (operation == RowOperation::axpy) return apply_rows(operation, input, table, alpha, state);
+  apply_rows(operation, merge_checked({&input, 1}, context), table, alpha, state);
 }
 
 }  // namespace
@@ -88,8 +44,9 @@ void apply_rows(RowOperation operation, const SelectedRowsView& input, const Vie
 void add_to(const SelectedRowsView& input, const View& table, double alpha, const Context& context) {
   const ContextState& state = state_of(context);
   const Trace trace(state, "add_to", input.values, table);
-  check_update(Checks("add_to"), input, "table", table);
-  if (alpha != 0) apply_rows(RowOperation::axpy, input, table, alpha, state);
+  constexpr Checks checks("add_to");
+  check_update(checks, input, "table", table, state);
+  if (alpha != 0) update_table(checks, RowOperation::axpy, input, table, alpha, context);
 }
 
 void add_to(const SelectedRowsView& input, const ConstView& table, const View& out, double alpha,
@@ -97,21 +54,22 @@ void add_to(const SelectedRowsView& input, const ConstView& table, const View& o
   const ContextState& state = state_of(context);
   const Trace trace(state, "add_to", input.values, table, out);
   constexpr Checks checks("add_to");
-  check_update(checks, input, "out", out);
+  check_update(checks, input, "out", out, state);
   check_table(checks, input, "table", table);
   if (table.data() != out.data() || table.strides() != out.strides()) {
     checks.apart("table", table, "out", out);
     copy(table, out, context);
   }
-  if (alpha != 0) apply_rows(RowOperation::axpy, input, out, alpha, state);
+  if (alpha != 0) update_table(checks, RowOperation::axpy, input, out, alpha, context);
 }
 
 void to_dense(const SelectedRowsView& input, const View& out, const Context& context) {
   const ContextState& state = state_of(context);
   const Trace trace(state, "to_dense", input.values, out);
-  check_update(Checks("to_dense"), input, "out", out);
+  constexpr Checks checks("to_dense");
+  check_update(checks, input, "out", out, state);
   fill(0, out, context);
-  apply_rows(RowOperation::axpy, input, out, 1, state);
+  update_table(checks, RowOperation::axpy, input, out, 1, context);
 }
 
 void update_rows(RowUpdate update, const SelectedRowsView& input, const View& table, const Context& context) {
@@ -119,8 +77,9 @@ void update_rows(RowUpdate update, const SelectedRowsView& input, const View& ta
   const Trace trace(state, "update_rows", input.values, table);
   if (update > RowUpdate::divide)
     fail(ErrorCode::invalid_argument, "update_rows: {} is no update", static_cast<int>(update));
-  check_update(Checks("update_rows"), input, "table", table);
-  apply_rows(static_cast<RowOperation>(update), merge_checked({&input, 1}, state), table, 1, state);
+  constexpr Checks checks("update_rows");
+  check_update(checks, input, "table", table, state);
+  update_table(checks, static_cast<RowOperation>(update), input, table, 1, context);
 }
 
 void gather_rows(const ConstView& table, const ConstView& ids, const View& out, const Context& context) {
@@ -129,13 +88,14 @@ void gather_rows(const ConstView& table, const ConstView& ids, const View& out, 
   constexpr Checks checks("gather_rows");
   checks.given("table", table);
   checks.rank("table", table, 2);
-  check_ids(checks, "ids", ids, table.shape(0));
+  check_ids(checks, "ids", ids, table.shape(0), state);
   checks.shape("out", out, {ids.size(), table.shape(1)});
   checks.dtype("out", out, table.dtype());
   checks.writable("out", out);
   checks.apart("ids", ids, "out", out);
   checks.apart("table", table, "out", out);
   if (out.size() == 0) return;
+  if (!out.place().is_cpu()) return cuda::gather_rows(table, ids, out, state);
 
   const Index width = table.shape(1);
   const Index row_bytes = width * bytes_of(table.dtype());

@@ -2,6 +2,7 @@
 #include <cstring>
 #include <limits>
 
+#include "cuda/vectors.hpp"
 #include "oarlock/vector.hpp"
 #include "trace/trace.hpp"
 #include "vector/walk.hpp"
@@ -13,7 +14,6 @@ using Operand = ElementWalk::Operand;
 
 void check_output(const Checks& checks, const View& y) {
   checks.given("y", y);
-  checks.on_cpu(y.place());
   checks.writable("y", y);
 }
 
@@ -56,6 +56,7 @@ void fill(Scalar value, const View& y, const Context& context) {
       std::memcpy(&pattern[at], &element, sizeof(T));
   });
   if (y.size() == 0) return;
+  if (!y.place().is_cpu()) return cuda::fill(pattern.data(), y, state);
 
   const Index element = bytes_of(y.dtype());
   const ElementWalk walk(y, y.strides(), y.strides());
@@ -84,6 +85,7 @@ void copy(const ConstView& x, const View& y, const Context& context) {
          y.dtype());
   }
   if (y.size() == 0) return;
+  if (!y.place().is_cpu()) return cuda::copy(x, y, state);
 
   const ElementWalk walk(y, strides, strides);
   const Conversion convert(state.isa, x.dtype(), y.dtype());

@@ -1,5 +1,6 @@
 #include <array>
 
+#include "cuda/vectors.hpp"
 #include "oarlock/vector.hpp"
 #include "trace/trace.hpp"
 #include "vector/walk.hpp"
@@ -31,7 +32,6 @@ constexpr Index least_for_a_thread(Map map) {
 ElementWalk checked_walk(const Checks& checks, Map map, const ConstView& a, const ConstView& b,
                          const View& y) {
   checks.given("y", y);
-  checks.on_cpu(y.place());
   checks.f32_or_f64("y", y);
   checks.writable("y", y);
   const char* a_name = map < Map::axpy ? "a" : "x";
@@ -99,6 +99,7 @@ void map_runs(const ContextState& context, int threads, const ElementWalk& walk,
 
   const ElementWalk walk = checked_walk(checks, map, a, b, y);
   if (y.size() == 0 || (map == Map::axpy && parameter == 0)) return;
+  if (!y.place().is_cpu()) return cuda::map(checks, map, walk, a, b, y, parameter, context);
   if (library != nullptr) {
     const vendor::ThreadScope scope(*library, context.threads());
     return map_runs(context, 1, walk, map, a, b, y, call_vendor);

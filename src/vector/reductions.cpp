@@ -2,6 +2,7 @@
 #include <numeric>
 
 #include "core/memory.hpp"
+#include "cuda/vectors.hpp"
 #include "oarlock/vector.hpp"
 #include "trace/trace.hpp"
 #include "vector/walk.hpp"
@@ -62,7 +63,6 @@ void reduce_blocks(const ContextState& context, int threads, const ConstView& x,
 
 void check_operand(const Checks& checks, const ConstView& x) {
   checks.given("x", x);
-  checks.on_cpu(x.place());
   checks.f32_or_f64("x", x);
 }
 
@@ -75,6 +75,7 @@ void check_operand(const Checks& checks, const ConstView& x) {
   checks.shape("y", y, x.shape());
   checks.dtype("y", y, x.dtype());
   checks.place("y", y, x.place());
+  if (!x.place().is_cpu()) return cuda::sum(checks, reduction, x, y, context);
 
   const Index blocks = Blocks(x).count();
   const auto sum_blocks = [&](int threads, const auto& kernel) {
@@ -123,6 +124,7 @@ std::int64_t iamax(const ConstView& x, const Context& context) {
   }
   const Trace trace(state, "iamax", x);
   check_operand(Checks("iamax"), x);
+  if (!x.place().is_cpu()) return cuda::iamax(x, state);
   vendor::require_backend(state);
   if (x.size() == 0) return -1;
 

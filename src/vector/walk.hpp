@@ -60,6 +60,7 @@ class ElementWalk {
 
   ElementWalk(const ConstView& y, const Dims& first_strides, const Dims& second_strides);
 
+  const LoopNest<3>& nest() const { return nest_; }
   Index stride(Operand operand) const { return nest_.inner_stride()[operand]; }
 
   /// Covers every element with calls `visit(offsets, length)`, on up to `threads` threads.

@@ -1,8 +1,12 @@
 add_library(mock_lapack MODULE mock_lapack.c)
 set_target_properties(mock_lapack PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 
-oarlock_test(linalg accuracy_test.cpp batch_test.cpp dense.cpp failure_test.cpp)
-set_source_files_properties(dense.cpp PROPERTIES COMPILE_OPTIONS -O2)
+add_library(test_dense STATIC dense.cpp)
+target_link_libraries(test_dense PUBLIC test_support)
+target_compile_options(test_dense PRIVATE -O2)
+
+oarlock_test(linalg accuracy_test.cpp batch_test.cpp failure_test.cpp)
+target_link_libraries(test_linalg PRIVATE test_dense)
 target_compile_definitions(test_linalg PRIVATE MOCK_LAPACK="$<TARGET_FILE:mock_lapack>")
 add_dependencies(test_linalg mock_lapack)
 

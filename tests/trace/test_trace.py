@@ -102,6 +102,11 @@ def test_replay_of_a_bad_file(trace, line, words):
 
 def test_info_lists_the_libraries():
     assert re.search(r"openblas +0\.3\.\d+ +32-bit +/.*libopenblas", run(OARLOCK, "info").stdout)
+    assert re.search(
+        r"^CUDA: +(cuda:0 |there is no CUDA (plug-in|driver|device))",
+        run(OARLOCK, "info").stdout,
+        re.MULTILINE,
+    )
 
 
 def test_run_preloads_and_passes_everything_on():

@@ -1,0 +1,93 @@
+// What is particular to a device: its refusals, and on the simulated one what each call asks of its stream.
+
+#include <dlfcn.h>
+
+#include "cuda/places.hpp"
+
+namespace oarlock::test {
+namespace {
+
+class Device : public InEachPlace {
+ protected:
+  static Tensor ones(const Dims& shape, DType dtype = DType::f32) {
+    return transfer(tensor_of(dtype, shape, {1}), Place::cuda());
+  }
+};
+INSTANTIATE_TEST_SUITE_P(, Device, ::testing::Values(Place::cuda()), ::testing::PrintToStringParamName());
+
+TEST(NoDevice, EveryCallSaysWhatIsMissing) {
+  const std::string reason = why_there_is_no_device();
+  if (reason.empty()) GTEST_SKIP() << "there is a device";
+  EXPECT_TRUE(reason.starts_with("there is no CUDA")) << reason;
+  std::array<float, 8> memory{};
+  const View a = view(memory.data(), {2, 2}, Place::cuda()),
+             b = view(memory.data() + 4, {2, 2}, Place::cuda());
+  for (const std::function<void()>& call : std::initializer_list<std::function<void()>>{
+           [] { Tensor(DType::f32, {1}, Place::cuda()); }, [&] { fill(0, a); }, [&] { exp(a, b); },
+           [&] { asum(a); }, [&] { gemm(a, a, b); }, [&] { pack(a); }, [&] { linalg::inv(a, b); },
+           [&] { transfer(a, Place::cpu()); }, [] { cuda::synchronize(); }}) {
+    EXPECT_TRUE(refuses(ErrorCode::unavailable, reason, call));
+  }
+}
+
+TEST_P(Device, RefusesWhatItCannotDo) {
+  using enum ErrorCode;
+  Tensor a = ones({2, 2}), b = ones({2, 2}), host(DType::f32, {2, 2}), sums = ones({2, 2}, DType::i32);
+  const Tensor bytes = ones({2, 2}, DType::i8);
+  EXPECT_TRUE(refuses(place_mismatch, "x is on cpu", [&] { copy(host, a); }));
+  EXPECT_TRUE(refuses(place_mismatch, "b is on cpu", [&] { gemm(a, host, b); }));
+  EXPECT_TRUE(refuses(place_mismatch, "cpu", [&] { linear(a, pack(host), b); }));
+  EXPECT_TRUE(refuses(place_mismatch, "context is for cuda:1", [&] { exp(a, b, Context({.device = 1})); }));
+  EXPECT_TRUE(refuses(place_mismatch, "cpu", [&] {
+    merge(std::vector<SelectedRowsView>{{2, ones({2}, DType::i64), a},
+                                        {2, Tensor::zeros(DType::i64, {2}), host}});
+  }));
+  EXPECT_TRUE(refuses(unsupported, "eigvals: not supported on cuda:0", [&] { linalg::eigvals(a); }));
+  EXPECT_TRUE(refuses(unsupported, "gemm: integer", [&] { gemm(bytes, bytes, sums); }));
+  EXPECT_TRUE(refuses(unsupported, "pack: int4", [&] { pack(a, {.storage = Storage::int4}); }));
+  EXPECT_TRUE(refuses(unavailable, "no device cuda:200", [] { Tensor(DType::f32, {1}, Place::cuda(200)); }));
+  EXPECT_TRUE(refuses(out_of_memory, "", [] { Tensor(DType::f32, {Index{1} << 50}, Place::cuda()); }));
+  exp(a, b);
+  EXPECT_TRUE(holds(here(b), {std::exp(1.0)}, 1e-6));
+}
+
+TEST_P(Device, QueuesOnTheCallersStreamAndWaitsOnlyForStatuses) {
+  const char* plugin = std::getenv("OARLOCK_CUDA_PLUGIN");
+  void* address = plugin == nullptr ? nullptr : dlsym(dlopen(plugin, RTLD_NOW), "oarlock_simulated_history");
+  if (address == nullptr) GTEST_SKIP() << "only the simulated device keeps a history";
+  int stream = 0;
+  const auto history = [&] {
+    return std::string(reinterpret_cast<const char* (*)(void*)>(address)(&stream));
+  };
+  const Context on({.stream = &stream});
+
+  Tensor a = ones({4, 4}), b = ones({4, 4}), c = ones({4, 4}), bias = ones({4}),
+         status = ones({}, DType::i32);
+  gemm(a.t(), b, c.t(), {}, on);
+  gemv(a, b.view().select(1, 0), c.view().select(1, 0), {}, on);
+  gemm(a, b, c, {}, Context({.stream = &stream, .allow_tf32 = true}));
+  EXPECT_EQ(history(), "gemm gemm gemm_tf32");
+
+  // Attention heads are slices of one buffer: [batch, length, heads, width].
+  Tensor queries = ones({2, 5, 3, 4}), scores = ones({2, 3, 5, 5});
+  matmul(queries.view().swap_axes(1, 2), queries.view().swap_axes(1, 2).t(), scores, {}, on);
+  EXPECT_EQ(history(), "gemm gemm");
+  ragged_matmul(a, std::array<Index, 3>{0, 1, 4}, ones({2, 4, 4}), c, {}, on);
+  EXPECT_EQ(history(), "grouped_gemm");
+
+  const PackedWeight weight = pack(a, {}, on);
+  linear(a, weight, c, {.bias = bias, .activation = Activation::relu}, on);
+  linear(a, weight, c, {.bias = bias, .activation = Activation::gelu}, on);
+  add(a, b, c, on);
+  cuda::wait_for({}, on);
+  EXPECT_EQ(history(), "copy fused_gemm fused_gemm kernel kernel wait_for");
+
+  linalg::inv(a, c, {status}, on);
+  linalg::det(a, {}, on);
+  EXPECT_EQ(history().find("wait"), std::string::npos);
+  linalg::eigh(a, {}, on);
+  EXPECT_TRUE(history().ends_with("wait"));
+}
+
+}  // namespace
+}  // namespace oarlock::test
