@@ -1,5 +1,6 @@
 #include "core/system.hpp"
 
+#include <dlfcn.h>
 #include <pthread.h>
 #include <sched.h>
 #include <sys/mman.h>
@@ -97,6 +98,14 @@ void advise_huge_pages([[maybe_unused]] void* data, [[maybe_unused]] Index bytes
 #ifdef MADV_HUGEPAGE
   madvise(data, static_cast<std::size_t>(bytes), MADV_HUGEPAGE);
 #endif
+}
+
+int self_binding_flag() {
+#ifdef RTLD_DEEPBIND
+  void* libc = dlopen("libc.so.6", RTLD_LAZY | RTLD_NOLOAD);
+  if (libc != nullptr && dlsym(libc, "malloc") == dlsym(RTLD_DEFAULT, "malloc")) return RTLD_DEEPBIND;
+#endif
+  return 0;
 }
 
 void prepare_worker_thread() {

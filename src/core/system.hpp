@@ -24,4 +24,8 @@ void advise_huge_pages(void* data, Index bytes);
 /// Names a new worker, and frees it from the affinity of whichever thread happened to start it.
 void prepare_worker_thread();
 
+/// The flag of `dlopen` that makes a library prefer its own symbols. It is 0 where there is none, and where
+/// it would bypass a sanitizer's or a host's malloc.
+int self_binding_flag();
+
 }  // namespace oarlock

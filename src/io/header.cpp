@@ -6,10 +6,11 @@
 #include <charconv>
 #include <cstring>
 #include <limits>
-#include <nlohmann/json.hpp>
+#include <sstream>
 
 #include "core/dtypes.hpp"
 #include "core/text.hpp"
+#include "io/json_document.hpp"
 
 namespace oarlock::io {
 namespace {
@@ -88,10 +89,17 @@ std::string_view header_text(std::string_view file) {
   return file.substr(length_bytes, length);
 }
 
-json parse_object(std::string_view source, const char* what) {
+JsonDocument parse_object(std::string_view source, const char* what) {
   try {
-    json value = json::parse(source.data(), source.data() + source.size());
-    if (value.is_object()) return value;
+    // Only a stream is parsed straight into a value of the caller's. It stops at the value's end.
+    JsonDocument document;
+    std::istringstream stream{std::string(source)};
+    stream >> document.root;
+    const std::size_t extra =
+        source.find_first_not_of(" \t\r\n\0"sv, stream.rdbuf()->pubseekoff(0, std::ios::cur));
+    if (document.root.is_object() && extra == std::string_view::npos) return document;
+    if (document.root.is_object())
+      refuse("{} is malformed: it is not valid JSON in UTF-8 at its byte {}", what, extra + 1);
   } catch (const json::parse_error& error) {
     refuse("{} is malformed: it is not valid JSON in UTF-8 at its byte {}", what, error.byte);
   } catch (const json::out_of_range&) {
@@ -209,8 +217,8 @@ void parse_layout(const Fields& fields, const std::string& owner, Record& record
 /// Adds the layouts and checksums, which are one JSON text in the metadata.
 void parse_our_metadata(const std::string& source, std::vector<Record>& records) {
   constexpr const char* what = "Oarlock's metadata";
-  const json ours = parse_object(source, what);
-  const Fields top(ours, what);
+  const JsonDocument ours = parse_object(source, what);
+  const Fields top(ours.root, what);
   if (const Index version = top.size("version"); version != packed_layout_version) {
     fail(ErrorCode::unsupported, "the file's version is {}, but this release reads version {}{}", version,
          packed_layout_version, version > packed_layout_version ? "; it needs a newer Oarlock" : "");
@@ -243,12 +251,30 @@ Metadata parse_strings(const json& object, const char* what) {
   return strings;
 }
 
-std::string dump(const json& value) {
+// The header is written as text, with no tree: see `JsonDocument`.
+
+std::string json_string(std::string_view words) {
   try {
-    return value.dump();
+    return json(words).dump();
   } catch (const json::type_error&) {
     fail(ErrorCode::invalid_argument, "save: names and metadata must be UTF-8");
   }
+}
+
+std::string json_list(const std::vector<Index>& numbers) {
+  std::string result;
+  for (const Index number : numbers) result += (result.empty() ? "" : ",") + std::to_string(number);
+  return '[' + result + ']';
+}
+
+/// The values are JSON already.
+using Members = std::map<std::string, std::string>;
+
+std::string json_object(const Members& members) {
+  std::string result;
+  for (const auto& [key, value] : members)
+    result += text("{}{}:{}", result.empty() ? "" : ",", json_string(key), value);
+  return '{' + result + '}';
 }
 
 }  // namespace
@@ -280,9 +306,9 @@ Record plain_record(const std::string& name, const ConstView& tensor) {
 Header parse_header(Bytes file) {
   const std::string_view source = header_text(as_text(file));
   const Bytes data = file.subspan(length_bytes + source.size());
-  const json object = parse_object(source, "the header");
+  const JsonDocument document = parse_object(source, "the header");
   Header header;
-  for (const auto& [name, value] : object.get_ref<const json::object_t&>()) {
+  for (const auto& [name, value] : document.root.get_ref<const json::object_t&>()) {
     if (name != metadata_key) {
       header.records.push_back(parse_record(name, value, data));
     } else if (!value.is_null()) {
@@ -297,30 +323,33 @@ Header parse_header(Bytes file) {
 std::string format_header(const Header& header) {
   if (header.metadata.contains(our_key))
     fail(ErrorCode::invalid_argument, "save: the metadata key '{}' is reserved", our_key);
-  json object = json::object();
-  json tensors = json::object();
+  Members object, tensors, metadata;
   Index offset = 0;
   for (const auto& [entry, size, checksum] : header.records) {
     if (entry.name == metadata_key)
       fail(ErrorCode::invalid_argument, "save: the name '{}' is reserved", metadata_key);
     if (object.contains(entry.name))
       fail(ErrorCode::invalid_argument, "save: the name {} is given twice", shown(entry.name));
-    object[entry.name] = {{"dtype", entry.type_name},
-                          {"shape", entry.layout ? std::vector{size} : entry.shape},
-                          {"data_offsets", {offset, offset + size}}};
+    object[entry.name] =
+        text(R"({{"data_offsets":[{},{}],"dtype":{},"shape":{}}})", offset, offset + size,
+             json_string(entry.type_name), json_list(entry.layout ? std::vector{size} : entry.shape));
     offset += size;
-    json& ours = tensors[entry.name];
-    ours["xxh3"] = text("{:016x}", checksum.value_or(0));
-    if (!entry.layout) continue;
-    ours["storage"] = name_of(entry.layout->storage);
-    ours["shape"] = entry.shape;
-    ours["group_size"] = entry.layout->group_size;
-    ours["zero_points"] = entry.layout->has_zero_points;
+    Members ours;
+    ours["xxh3"] = text(R"("{:016x}")", checksum.value_or(0));
+    if (entry.layout) {
+      ours["storage"] = json_string(name_of(entry.layout->storage));
+      ours["shape"] = json_list(entry.shape);
+      ours["group_size"] = std::to_string(entry.layout->group_size);
+      ours["zero_points"] = entry.layout->has_zero_points ? "true" : "false";
+    }
+    tensors[entry.name] = json_object(ours);
   }
-  object[metadata_key] = header.metadata;
-  object[metadata_key][our_key] = dump({{"version", packed_layout_version}, {"tensors", std::move(tensors)}});
+  for (const auto& [key, value] : header.metadata) metadata[key] = json_string(value);
+  metadata[our_key] =
+      json_string(text(R"({{"tensors":{},"version":{}}})", json_object(tensors), packed_layout_version));
+  object[metadata_key] = json_object(metadata);
 
-  std::string result = std::string(length_bytes, '\0') + dump(object);
+  std::string result = std::string(length_bytes, '\0') + json_object(object);
   result.resize(static_cast<std::size_t>(round_up(std::ssize(result), cache_line)), ' ');
   const std::uint64_t length = result.size() - length_bytes;
   if (length > largest_header)
@@ -334,9 +363,9 @@ std::map<std::string, std::string> parse_index(Bytes file) {
   refuse_lookalikes(as_text(file));
   if (file.size() > largest_header)
     refuse("the index has {} bytes, past the limit of {}", file.size(), largest_header);
-  const json index = parse_object(as_text(file), "the index");
-  if (!index.contains("weight_map")) refuse("is not the index of a sharded model: it has no weight_map");
-  return parse_strings(index["weight_map"], "weight_map");
+  const JsonDocument index = parse_object(as_text(file), "the index");
+  if (!index.root.contains("weight_map")) refuse("is not the index of a sharded model: it has no weight_map");
+  return parse_strings(index.root["weight_map"], "weight_map");
 }
 
 std::string shown(std::string_view name) {

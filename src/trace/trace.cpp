@@ -21,16 +21,25 @@
 namespace oarlock {
 
 using Clock = std::chrono::steady_clock;
-using Json = nlohmann::ordered_json;
 
+/// `operands` and `options` are JSON text. A tree would allocate in its destructor, which ends the process if
+/// memory has run out.
 struct Trace::Call {
-  Json record;
+  const char* operation = nullptr;
+  int threads = 0;
+  std::string backend = "native";
+  std::string operands;
+  std::string options;
   std::string shapes;
   int exceptions_before = std::uncaught_exceptions();
   Clock::time_point start = {};
 };
 
 namespace {
+
+std::string as_json(const nlohmann::json& scalar) {
+  return scalar.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
+}
 
 /// Where records go: to a file, or into the totals that are printed at exit.
 class Sink {
@@ -56,19 +65,20 @@ class Sink {
   Sink(const Sink&) = delete;
   Sink& operator=(const Sink&) = delete;
 
-  void add(Trace::Call& call, std::chrono::nanoseconds time) {
+  void add(const Trace::Call& call, std::chrono::nanoseconds time) {
     if (file_ < 0) {
-      const std::string row = text("{:<14} {:<10}{}", call.record["op"].get<std::string>(),
-                                   call.record["backend"].get<std::string>(), call.shapes);
+      const std::string row = text("{:<14} {:<10}{}", call.operation, call.backend, call.shapes);
       const std::lock_guard lock(mutex_);
       Total& total = totals_[row];
       ++total.calls;
       total.time += time;
       return;
     }
-    call.record["ns"] = time.count();
     // One appending write for each line keeps lines whole among threads and processes.
-    const std::string line = call.record.dump(-1, ' ', false, Json::error_handler_t::replace) + '\n';
+    const std::string line =
+        text(R"({{"op":"{}","backend":{},"threads":{},"operands":[{}]{},"ns":{}}})", call.operation,
+             as_json(call.backend), call.threads, call.operands, call.options, time.count()) +
+        '\n';
     if (write(file_, line.data(), line.size()) != std::ssize(line) && !has_warned_.exchange(true)) {
       std::perror("oarlock: the file of OARLOCK_TRACE is incomplete");
     }
@@ -105,7 +115,12 @@ class Sink {
 
 constinit thread_local Trace::Call* outermost_call = nullptr;
 
-Json as_json(const Dims& dims) { return std::vector<Index>(dims.begin(), dims.end()); }
+void add_operand(Trace::Call& call, DType dtype, const Dims& shape, const Dims& strides) {
+  call.operands += text(R"({}{{"dtype":"{}","shape":{},"strides":{}}})", call.operands.empty() ? "" : ",",
+                        dtype, shape, strides);
+  constexpr std::size_t widest_summary = 100;
+  if (call.shapes.size() < widest_summary) call.shapes += text(" {}{}", dtype, shape);
+}
 
 }  // namespace
 
@@ -113,38 +128,33 @@ void Trace::begin(const ContextState& context, const char* operation,
                   std::initializer_list<const ConstView*> operands) {
   if (outermost_call != nullptr || in_parallel_task()) return;
   Sink::instance();
-  call_ = new Call{.record = {{"op", operation},
-                              {"backend", "native"},
-                              {"threads", context.threads()},
-                              {"operands", Json::array()}},
-                   .shapes = {}};
+  auto call = std::make_unique<Call>();
+  call->operation = operation;
+  call->threads = context.threads();
   for (const ConstView* view : operands) {
-    if (*view) operand(*view);
+    if (*view) add_operand(*call, view->dtype(), view->shape(), view->strides());
   }
-  outermost_call = call_;
+  outermost_call = call_ = call.release();
   call_->start = Clock::now();
 }
 
 void Trace::operand(DType dtype, const Dims& shape, const Dims& strides) const {
-  call_->record["operands"].push_back(
-      {{"dtype", name_of(dtype)}, {"shape", as_json(shape)}, {"strides", as_json(strides)}});
-  constexpr std::size_t widest_summary = 100;
-  if (call_->shapes.size() < widest_summary) call_->shapes += text(" {}{}", dtype, shape);
+  add_operand(*call_, dtype, shape, strides);
   call_->start = Clock::now();
 }
 
 void Trace::option(const char* name, double value) const {
-  call_->record[name] = value;
+  call_->options += text(R"(,"{}":{})", name, as_json(value));
   call_->start = Clock::now();
 }
 
 void Trace::option(const char* name, std::string_view value) const {
-  call_->record[name] = value;
+  call_->options += text(R"(,"{}":{})", name, as_json(value));
   call_->start = Clock::now();
 }
 
 void Trace::served_by(std::string_view backend) {
-  if (outermost_call != nullptr) outermost_call->record["backend"] = backend;
+  if (outermost_call != nullptr) outermost_call->backend = backend;
 }
 
 void Trace::end() noexcept {
