@@ -86,6 +86,7 @@ def commands(build: Path, peers: Path) -> dict[str, list[str]]:
         "mkl": program("vendor", peers / "lib/libmkl_rt.so"),
         "openblas": program("vendor", peers / "lib/libopenblas.so.0"),
         "libxsmm": program("libxsmm"),
+        "onnxruntime": [sys.executable, str(Path(__file__).parent / "contenders/onnx_runtime.py")],
         "dropin": program("vendor", build / "liboarlock_blas.so"),
         "peak": program("limits"),
         "read": program("limits"),

@@ -58,10 +58,23 @@ def batches(dtype: str) -> list[Case]:
 
 
 def ragged(dtype: str) -> list[Case]:
-    cases = {f"1–200×{size}×{size}": product("ragged", 200, size, size, dtype, 64) for size in (16, 64, 256)}
-    scores = product("ragged", 200, 200, 64, dtype, 64)
-    cases["1–200×1–200×64 NT"] = replace(scores, request=scores.request + " scores=1")
-    return [replace(case, label=f"{dtype} 64 of {shape}", flops=0, bytes=0) for shape, case in cases.items()]
+    # The lengths are those of product_data.cpp.
+    lengths = [(index * 77 % 200 + 1, index * 53 % 200 + 1) for index in range(64)]
+
+    def case(shape: str, members: list[tuple[int, int, int]], request: str) -> Case:
+        parts = [product("gemm", *member, dtype) for member in members]
+        return Case(
+            label=f"{dtype} 64 of {shape}",
+            request=f"ragged type={dtype} count=64 m=200 {request}",
+            tolerance=parts[0].tolerance,
+            flops=sum(part.flops for part in parts),
+            bytes=sum(part.bytes for part in parts),
+        )
+
+    return [
+        *(case(f"1–200×{n}×{n}", [(m, n, n) for m, _ in lengths], f"n={n} k={n}") for n in (16, 64, 256)),
+        case("1–200×1–200×64 NT", [(m, n, 64) for m, n in lengths], "n=200 k=64 scores=1"),
+    ]
 
 
 def layer_costs() -> list[Case]:
