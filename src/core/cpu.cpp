@@ -44,6 +44,14 @@ bool has_bf16_dot_product([[maybe_unused]] Isa isa) {
 #endif
 }
 
+bool follows_long_strides() {
+#if defined(__x86_64__)
+  return __builtin_cpu_is("amd");
+#else
+  return false;
+#endif
+}
+
 Isa best_isa(Isa cap) {
   for (const Isa isa : best_first) {
     if (isa <= cap && cpu_supports(isa)) return isa;

@@ -11,6 +11,10 @@ bool cpu_supports(Isa isa);
 bool has_byte_dot_product(Isa isa);
 bool has_bf16_dot_product(Isa isa);
 
+/// Whether the CPU reads rows that lie far apart about as fast as contiguous ones. AMD's prefetchers follow
+/// any stride, where Intel's stop at 2 KB.
+bool follows_long_strides();
+
 /// The best supported instruction set that is not above `cap`.
 Isa best_isa(Isa cap = Isa::avx512);
 

@@ -1,6 +1,7 @@
 #include "gemm/blocked.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include "core/memory.hpp"
 #include "gemm/right_operand.hpp"
@@ -126,18 +127,26 @@ class BlockedProduct {
     const Matrix a = product_.a.from(piece.row, step);
     if (!plan_.stages_a) return a;
     const Matrix staged{scratch_.data(), sums_, padded_row(depth, sums_), 1};
+    if (plan_.path == Path::bf16_dots) return narrowed(a, staged, piece.rows, depth);
     copy_matrix(isa_, a, staged, piece.rows, depth);
-    if (plan_.path == Path::bf16_dots) {
-      for (Index row = 0; row < piece.rows; ++row)
-        kernels::narrow_dot_kernels(isa_).narrow_to_bf16(static_cast<float*>(staged.from(row, 0).data),
-                                                         depth);
-      return {staged.data, DType::bf16, 2 * staged.row_stride, 1};
-    }
     if (product_.arithmetic == Arithmetic::bf16) {
       kernels::storage_kernels(isa_).round_to_bf16(scratch_.data<float>(),
                                                    round_up(piece.rows * staged.row_stride, 16));
     }
     return staged;
+  }
+
+  /// Makes bf16 rows in the room of the f32 ones of `staged`.
+  Matrix narrowed(Matrix a, const Matrix& staged, Index rows, Index depth) const {
+    Matrix result{staged.data, DType::bf16, padded_row(ceil_div(depth, 2), DType::f32) * 2, 1};
+    if (a.column_stride != 1) {
+      copy_matrix(isa_, std::exchange(a, staged), staged, rows, depth);
+      result.row_stride = 2 * staged.row_stride;
+    }
+    const auto narrow = kernels::narrow_dot_kernels(isa_).narrow_to_bf16;
+    for (Index row = 0; row < rows; ++row)
+      narrow(static_cast<const float*>(a.from(row, 0).data), depth, result.from(row, 0).data);
+    return result;
   }
 
   /// Adds steps [begin, end) to c. `a` starts at `begin`.

@@ -63,6 +63,9 @@ class IntegerProduct {
         quantizes_(product.a.dtype == DType::f32),
         is_signed_(product.a.dtype != DType::u8),
         zero_rows_((is_signed_ ? method_.reads_signed : method_.reads_unsigned) ? 0 : 1),
+        sums_in_c_(!quantizes_ && zero_rows_ == 0 && product.c.column_stride == 1),
+        reads_a_in_place_(!quantizes_ && zero_rows_ == 0 && method_.words_per_line == 1 &&
+                          product.a.column_stride == 1 && product.k % line_steps == 0),
         // An odd number of lines spreads the rows over the cache's sets.
         a_stride_(round_up(std::min(product.k, span), cache_line) * method_.words_per_line | cache_line),
         bands_(ceil_div(part.rows, std::clamp<Index>(context.l2_cache_bytes / 2 / a_stride_, 24, 384))),
@@ -89,7 +92,7 @@ class IntegerProduct {
       };
       for (Index block = 0; block < blocks; ++block) {
         sum(piece_at(block), piece_at((block + 1) % blocks), block == 0);
-        finish(piece_at(block));
+        if (!sums_in_c_) finish(piece_at(block));
       }
     }
   }
@@ -129,18 +132,23 @@ class IntegerProduct {
     const Panels* packed = product_.packed;
     kernels::Block block{};
     block.rows = piece.rows + zero_rows_;
-    block.columns = round_up(piece.columns, panel_width);
-    block.a_row_stride = a_stride_;
+    block.columns = sums_in_c_ ? piece.columns : round_up(piece.columns, panel_width);
+    block.a_row_stride = reads_a_in_place_ ? product_.a.row_stride : a_stride_;
     block.a_step_stride = 4;
     block.b_line_stride = cache_line;
-    block.c = at<void>(sums_);
-    block.c_row_stride = columns_ * 4;
+    block.c = sums_in_c_ ? product_.c.from(piece.row, piece.column).data : at<void>(sums_);
+    block.c_row_stride = sums_in_c_ ? product_.c.row_bytes() : columns_ * 4;
+    const double first_beta = sums_in_c_ ? product_.epilogue.beta : 0;
     for (Index step = 0; step < product_.k; step += depth_block) {
-      if (step % span == 0 && (is_first_of_band || product_.k > span)) stage_a(piece, step);
+      if (reads_a_in_place_) {
+        block.a = product_.a.from(piece.row, step).data;
+      } else {
+        if (step % span == 0 && (is_first_of_band || product_.k > span)) stage_a(piece, step);
+        block.a = at<void>(a_ + step % span * method_.words_per_line);
+      }
       const Index depth = std::min(depth_block, product_.k - step);
-      block.a = at<void>(a_ + step % span * method_.words_per_line);
       block.depth = ceil_div(depth, line_steps) * method_.words_per_line;
-      block.epilogue.beta = step == 0 ? 0 : 1;
+      block.epilogue.beta = step == 0 ? first_beta : 1;
       if (packed != nullptr) {
         block.b = packed->line(piece.column, step);
         block.b_panel_stride = packed->stride;
@@ -192,6 +200,8 @@ class IntegerProduct {
   bool quantizes_;
   bool is_signed_;
   Index zero_rows_;
+  bool sums_in_c_;
+  bool reads_a_in_place_;
   Index a_stride_;
   Index bands_;
   Index rows_, depth_, columns_;  // The most in one block.

@@ -13,7 +13,7 @@
 namespace oarlock {
 namespace {
 
-constexpr double cycles_per_thread = 5000;
+constexpr double cycles_per_thread = 4000;
 
 /// Flips with each call on a packed weight. When one weight is used again and again, as in a recurrent layer,
 /// each walk then begins where the last one ended, on what is still in the cache.
@@ -77,20 +77,21 @@ class PlannedProduct {
   void run_in_place(const Product& product, const Part& part, const kernels::Repeats& repeats) const {
     const kernels::ProductKernels& kernels = kernels::product_kernels(context_.isa, product.c.dtype);
     const Panels* packed = product.packed;
-    kernels::Block block{
-        .rows = part.rows,
-        .columns = part.columns,
-        .depth = product.k,
-        .a = product.a.from(part.row, 0).data,
-        .a_row_stride = product.a.row_bytes(),
-        .a_step_stride = product.a.column_bytes(),
-        .b = packed != nullptr ? packed->line(part.column, 0) : product.b.from(0, part.column).data,
-        .b_line_stride = packed != nullptr ? cache_line : product.b.row_bytes(),
-        .b_panel_stride = packed != nullptr ? packed->stride : cache_line,
-        .c = product.c.from(part.row, part.column).data,
-        .c_row_stride = product.c.row_bytes(),
-        .epilogue = product.epilogue,
-        .reversed = reversed_};
+    // One by one, since g++ clears an aggregate with an instruction that takes long to start.
+    kernels::Block block;
+    block.rows = part.rows;
+    block.columns = part.columns;
+    block.depth = product.k;
+    block.a = product.a.from(part.row, 0).data;
+    block.a_row_stride = product.a.row_bytes();
+    block.a_step_stride = product.a.column_bytes();
+    block.b = packed != nullptr ? packed->line(part.column, 0) : product.b.from(0, part.column).data;
+    block.b_line_stride = packed != nullptr ? cache_line : product.b.row_bytes();
+    block.b_panel_stride = packed != nullptr ? packed->stride : cache_line;
+    block.c = product.c.from(part.row, part.column).data;
+    block.c_row_stride = product.c.row_bytes();
+    block.epilogue = product.epilogue;
+    block.reversed = reversed_;
     if (block.epilogue.bias != nullptr)
       block.epilogue.bias = advance(block.epilogue.bias, part.column * bytes_of(product.c.dtype));
     if (plan_.path == Path::tiny) return kernels.multiply_tiny(block, repeats);

@@ -72,21 +72,13 @@ class Planner {
   Plan by_tiles() const {
     const Product& p = product_;
     Plan plan;
-    const bool b_is_cached = k_ * n_ * element_ <= cache_ / 2;
-    const bool few_rows = p.m <= 24;
-    const bool splits_lines = p.m >= 48 && p.b.row_bytes() % cache_line != 0;
     plan.stages_a = p.a.dtype != sums_ || rows_of_a_collide() ||
                     (p.a.column_stride != 1 && !stays_in_l1(p.a.column_bytes()));
-    plan.stages_b =
-        !is_row_major(p.b) ||
-        !(few_rows ||
-          (p.n <= kernels_.tile_columns && std::abs(p.b.row_stride) <= 2 * Index{kernels_.tile_columns}) ||
-          k_ * n_ * element_ <= (splits_lines ? 16 : 128) * 1024);
+    plan.stages_b = !is_row_major(p.b) || !reads_b_in_place();
     plan.stages_c = !is_row_major(p.c);
-    plan.depth_block = even_depth_block(512);
     // A large b that is read in place streams along its rows, and only so many streams can be prefetched.
-    if (!plan.stages_b && !b_is_cached && p.n > kernels_.tile_columns)
-      plan.depth_block = p.m == 1 ? kernels::one_row_depth : p.m <= kernels_.tile_rows ? 16 : 32;
+    const bool streams_b = !plan.stages_b && b_bytes() > cache_ / 2 && p.n > kernels_.tile_columns;
+    plan.depth_block = streams_b ? streams_at_once() : even_depth_block(512);
 
     plan.cycles = tile_cycles() + staging_cycles(plan);
     if (is_one_block(plan)) {
@@ -112,9 +104,28 @@ class Planner {
  private:
   bool is_row_major(const Matrix& matrix) const { return matrix.dtype == sums_ && matrix.column_stride == 1; }
 
+  double b_bytes() const { return k_ * n_ * element_; }
+
+  /// Whether copying a row-major b into panels would cost more than it saves.
+  bool reads_b_in_place() const {
+    const Product& p = product_;
+    const Index tile = kernels_.tile_columns;
+    if (p.m <= 24 || (p.n <= tile && std::abs(p.b.row_stride) <= 2 * tile)) return true;
+    if (follows_long_strides()) return p.m <= 64 || b_bytes() <= (p.m <= 256 ? cache_ / 2 : 128 * 1024);
+    const bool splits_lines = p.m >= 48 && p.b.row_bytes() % cache_line != 0;
+    return b_bytes() <= (splits_lines ? 16 : 128) * 1024;
+  }
+
+  Index streams_at_once() const {
+    if (product_.m == 1) return kernels::one_row_depth;
+    if (follows_long_strides()) return even_depth_block(384);
+    return product_.m <= kernels_.tile_rows ? 16 : 32;
+  }
+
   /// Whether a is worth copying just to spread its rows over the cache's sets.
   bool rows_of_a_collide() const {
-    return product_.m >= 16 && product_.n >= 256 && product_.a.row_bytes() % kernels::l1_period == 0;
+    return product_.m >= 16 && product_.n >= 256 && !follows_long_strides() &&
+           product_.a.row_bytes() % kernels::l1_period == 0;
   }
 
   /// Whether k lines at this stride fit the L1 cache, in which a power of two uses few sets.

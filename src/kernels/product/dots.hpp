@@ -17,9 +17,14 @@ void dot_tile(const Block& block, Index row, Index column, Lookahead& shared_loo
   Cursors<Rows> a(advance(block.a, row * block.a_row_stride), block.a_row_stride);
   Cursors<Columns> b(advance(block.b, column * block.b_line_stride), block.b_line_stride);
   const Index b_step = block.b_panel_stride;
-  const Index ahead = block.b_line_stride > cache_line && block.b_line_stride <= 1024
-                          ? 2 * Columns * block.b_line_stride
-                          : 8 * b_step;
+  // A CPU's own prefetcher loses track of eight columns. Where they lie end to end, the next ones are fetched
+  // in the order of their addresses, and otherwise each is fetched a few lines ahead.
+  const bool is_one_run = b_step == cache_line && block.b_line_stride > 0 &&
+                          block.b_line_stride < block.depth * Index{sizeof(T)} + cache_line;
+  const Index distance = is_one_run ? std::max<Index>(Columns * block.b_line_stride, 4096) : 8 * b_step;
+  const Index upcoming_step = is_one_run ? Columns * cache_line : b_step;
+  Cursors<Columns> upcoming(advance(b.template at<T>(0), distance),
+                            is_one_run ? cache_line : block.b_line_stride);
   Lookahead lookahead = shared_lookahead;
 
   Vec<T> sums[count];
@@ -33,8 +38,7 @@ void dot_tile(const Block& block, Index row, Index column, Lookahead& shared_loo
     for (int j = 0; j < Columns; ++j) {
       Vec<T> right = some.load(b.template at<T>(j) + offset);
       if (Rows > 1) keep_in_register(right);
-      // Short columns side by side are read in an order that the CPU's own prefetcher does not follow.
-      if (Columns == 8) prefetch_to_l2(advance(b.template at<T>(j), ahead));
+      if (Columns == 8 && offset == 0) prefetch_to_l1(upcoming.template at<T>(j));
       OARLOCK_UNROLL
       for (int r = 0; r < Rows; ++r) sums[r * Columns + j] = fma(left[r], right, sums[r * Columns + j]);
     }
@@ -44,6 +48,7 @@ void dot_tile(const Block& block, Index row, Index column, Lookahead& shared_loo
     for (int offset = 0; offset < line; offset += width) accumulate(offset, AllLanes<T>());
     a.move(cache_line);
     b.move(b_step);
+    if (Columns == 8) upcoming.move(upcoming_step);
     lookahead.prefetch<0>();
     lookahead.move(1);
   }

@@ -9,6 +9,7 @@ namespace {
 
 constexpr int width = lanes<float>;
 constexpr int panel = narrow_panel_columns;
+constexpr Index groups_ahead = 8;
 
 /// Narrow weights that become f32 in registers. Many rows do better on weights widened once, so tiles are
 /// low.
@@ -41,6 +42,7 @@ struct WideningFormat : PlainFormat<float> {
         for (int v = 0; v < Vectors; ++v) {
           const Index at = group_ + v * width / panel * groups_.per_panel * panel + v * width % panel;
           scales_[v] = load(groups_.scales + at) * splat(1 / Codec::unit);
+          prefetch_to_l1(groups_.scales + at + groups_ahead * panel);
           if constexpr (HasZeroPoints) {
             const auto bytes = hn::LoadU(hn::Rebind<std::int8_t, Tag<float>>(), groups_.zero_points + at);
             zero_points_[v] =

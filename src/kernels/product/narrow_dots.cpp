@@ -115,18 +115,6 @@ constexpr IntegerMethod by_quads{Tiling<QuadFormat>::multiply, 1, QuadFormat::re
 constexpr IntegerMethod by_quads{};
 #endif
 
-#if HWY_TARGET == HWY_AVX3
-struct BFloat16DotFormat : DotFormat<float> {
-  static HWY_INLINE Floats multiply_add(Floats a, Floats b, Floats sum) {
-    asm("vdpbf16ps %2, %1, %0" : "+v"(sum.raw) : "v"(a.raw), "v"(b.raw));
-    return sum;
-  }
-};
-constexpr BlockKernel multiply_bf16 = Tiling<BFloat16DotFormat>::multiply;
-#else
-constexpr BlockKernel multiply_bf16 = nullptr;
-#endif
-
 /// Calls `use(values, index)` on each vector of a row. The last is padded with zeros.
 template <class Use>
 HWY_INLINE void for_each_vector(const float* row, Index count, const Use& use) {
@@ -135,13 +123,27 @@ HWY_INLINE void for_each_vector(const float* row, Index count, const Use& use) {
   if (i < count) use(FirstLanes<Tag<float>>(count - i).load(row + i), i);
 }
 
-void narrow_to_bf16(float* row, Index count) {
+#if HWY_TARGET == HWY_AVX3
+struct BFloat16DotFormat : DotFormat<float> {
+  static HWY_INLINE Floats multiply_add(Floats a, Floats b, Floats sum) {
+    asm("vdpbf16ps %2, %1, %0" : "+v"(sum.raw) : "v"(a.raw), "v"(b.raw));
+    return sum;
+  }
+};
+constexpr BlockKernel multiply_bf16 = Tiling<BFloat16DotFormat>::multiply;
+
+void narrow_to_bf16(const float* row, Index count, void* out) {
   const hn::Rebind<std::uint16_t, Tag<float>> halves;
   for_each_vector(row, count, [&](Floats values, Index i) OARLOCK_INLINE_LAMBDA {
-    const auto narrowed = hn::DemoteTo(halves, logical_shift_right<16>(bits_of(rounded_to_bf16(values))));
-    hn::StoreU(narrowed, halves, reinterpret_cast<std::uint16_t*>(row) + i);
+    hn::Vec<decltype(halves)> narrowed;
+    asm("vcvtneps2bf16 %1, %0" : "=v"(narrowed.raw) : "v"(values.raw));
+    hn::StoreU(narrowed, halves, static_cast<std::uint16_t*>(out) + i);
   });
 }
+#else
+constexpr BlockKernel multiply_bf16 = nullptr;
+constexpr decltype(NarrowDotKernels::narrow_to_bf16) narrow_to_bf16 = nullptr;
+#endif
 
 float quantize(const float* row, Index count, std::uint8_t* out) {
   // As integers, magnitudes keep their order and NaN is the largest.

@@ -45,10 +45,10 @@ struct NarrowDotKernels {
   void (*finish_i32)(const IntegerSums& sums, const Block& block);
   void (*finish_f32)(const IntegerSums& sums, const Block& block);
 
-  /// Needs `has_bf16_dot_product`.
+  /// These two need `has_bf16_dot_product`.
   BlockKernel multiply_bf16;
-  /// Narrows a row in place, padded with zeros to a multiple of 16.
-  void (*narrow_to_bf16)(float* row, Index count);
+  /// Narrows a row, in place if wanted, and pads it with zeros to a multiple of 16.
+  void (*narrow_to_bf16)(const float* row, Index count, void* out);
 };
 
 OARLOCK_DECLARE_KERNELS(NarrowDotKernels, narrow_dot_kernels)

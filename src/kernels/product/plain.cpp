@@ -17,7 +17,7 @@ constexpr ProductKernels kernels_for() {
           .tall_tile_columns =
               Format::vectors_for(lanes<T> == panel_columns<T> ? Format::max_rows : Format::usual_rows) *
               lanes<T>,
-          .multiply = Tiling<Format>::multiply,
+          .multiply = multiply_by_tiles<T>,
           .multiply_one_row = multiply_one_row<T>,
           .multiply_by_dots = multiply_by_dots<T>,
           .multiply_tiny = multiply_tiny<T>,

@@ -21,8 +21,9 @@ namespace oarlock::kernels::OARLOCK_ISA {
 template <class T>
 inline constexpr int panel_columns = static_cast<int>(cache_line / sizeof(T));
 
-/// How far ahead of its loads a tile brings b from the L2 cache to the L1. Worth 14% on Skylake.
-inline constexpr int lines_ahead = 8;
+/// How far ahead of its loads a tile prefetches b. A low tile waits for memory, and a tall one for the L2
+/// cache.
+constexpr int lines_ahead(int rows) { return rows <= 4 ? 24 : 8; }
 
 /// Calls `body` with each of 0 to Count - 1 as a constant.
 template <int Count, class Body>
@@ -116,8 +117,8 @@ void multiply_tile(const Block& block, Index row, Index column, Lookahead& share
   constexpr int line_steps = Format::steps_per_line;
   constexpr bool streams = Layout == TileLayout::streaming;
   constexpr bool is_row_major = Layout == TileLayout::row_major;
-  // With little arithmetic on each line, the loads themselves run far enough ahead.
-  constexpr bool prefetches_b = streams && Rows * line_steps > 2;
+  // With next to no arithmetic on each line, the loads themselves run far enough ahead.
+  constexpr bool prefetches_b = streams && (Rows > 2 || line_steps > 1);
 
   const LastLanes<Sum, Ragged> last(block.columns - column - (Vectors - 1) * width);
   auto* c = static_cast<Sum*>(advance(block.c, row * block.c_row_stride)) + column;
@@ -165,7 +166,7 @@ void multiply_tile(const Block& block, Index row, Index column, Lookahead& share
         if (step % line_steps != 0) continue;
         OARLOCK_UNROLL
         for (int p = r; p < (prefetches_b ? panels : 0); p += Rows)
-          prefetch_to_l1(line(p) + lines_ahead * panel);
+          prefetch_to_l1(line(p) + lines_ahead(Rows) * panel);
         if (Rows > 2 && r == Rows - 1) lookahead.prefetch<step / line_steps>();
       }
     });

@@ -9,6 +9,10 @@
 HWY_BEFORE_NAMESPACE();
 namespace oarlock::kernels::OARLOCK_ISA {
 
+/// `Tiling` of f32 or f64.
+template <class T>
+void multiply_by_tiles(const Block& block);
+
 /// Covers a block with tiles.
 template <class Format>
 class Tiling {
@@ -19,7 +23,7 @@ class Tiling {
   static constexpr int layouts = 3;
 
  public:
-  static void multiply(const Block& block) {
+  static HWY_INLINE void multiply(const Block& block) {
     const Index tall = takes_tall_tiles(block) ? Format::max_rows : Format::usual_rows;
     const Index wide = Format::vectors_for(static_cast<int>(std::min(block.rows, tall))) * width;
     const Index lines = block.depth / Format::steps_per_line;
