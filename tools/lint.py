@@ -1,8 +1,9 @@
-"""Runs clang-format, clang-tidy, ruff and mypy on the tracked sources, or on the files named."""
+"""Runs clang-format, clang-tidy, ruff, mypy and a check of includes on the sources, or on the files named."""
 
 import argparse
 import json
 import os
+import re
 import subprocess
 import sys
 import tempfile
@@ -11,6 +12,8 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 C_FAMILY = {".c", ".h", ".cpp", ".hpp", ".cu", ".cuh"}
+# A folder of src/ may include only itself and those before it.
+LAYERS = "core threads trace kernels vendor cuda vector sparse gemm linalg io c_api".split()
 
 
 def passes(*command: str | Path) -> bool:
@@ -40,6 +43,22 @@ def clang_tidy_passes(files: list[Path], build: Path) -> bool:
     return all(results)
 
 
+def includes_go_one_way(files: list[Path]) -> bool:
+    faults = []
+    for file in files:
+        top, *rest = file.relative_to(ROOT).parts
+        if top == "tests":
+            continue
+        allowed = LAYERS[: LAYERS.index(rest[0]) + 1] if top == "src" else []
+        included = re.findall(r'^#include "(\w+)/', file.read_text(), re.MULTILINE)
+        faults += [
+            f"{file}: may not include {name}/" for name in included if name in LAYERS and name not in allowed
+        ]
+    for fault in faults:
+        print(fault)
+    return not faults
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(prog="./dev lint", description=__doc__)
     parser.add_argument("--build", type=Path, required=True, help=argparse.SUPPRESS)
@@ -62,7 +81,7 @@ def main() -> int:
     else:
         if c_family:
             results += [passes("clang-format", "--dry-run", "--Werror", *c_family)]
-            results += [clang_tidy_passes(c_family, arguments.build)]
+            results += [includes_go_one_way(c_family), clang_tidy_passes(c_family, arguments.build)]
         if python:
             results += [passes(*ruff, "format", "--check", *python), passes(*ruff, "check", *python)]
         if typed:

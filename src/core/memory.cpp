@@ -7,7 +7,6 @@
 
 #include "core/system.hpp"
 #include "core/text.hpp"
-#include "cuda/memory.hpp"
 
 namespace oarlock {
 namespace {
@@ -53,10 +52,7 @@ thread_local ScratchStack scratch_stack;
 
 }  // namespace
 
-std::shared_ptr<void> allocate(Index bytes, Place place) {
-  if (!place.is_cpu()) return cuda::allocate(bytes, place);
-  return {allocate_aligned(bytes), free_aligned};
-}
+std::shared_ptr<void> allocate(Index bytes) { return {allocate_aligned(bytes), free_aligned}; }
 
 Scratch::Scratch(Index bytes) {
   if (bytes == 0) return;

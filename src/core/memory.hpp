@@ -9,7 +9,7 @@
 namespace oarlock {
 
 /// Uninitialised memory aligned to a cache line. Throws `ErrorCode::out_of_memory`.
-std::shared_ptr<void> allocate(Index bytes, Place place = {});
+std::shared_ptr<void> allocate(Index bytes);
 
 /// Working memory for one scope, aligned to a cache line. Each thread keeps what it has used, so a warm call
 /// allocates nothing; requests past 8 MB are freed again. Scopes nest, and other threads may use the memory

@@ -1,2 +1,1 @@
-oarlock_sources(decompositions.cpp loader.cpp memory.cpp product_plan.cpp products.cpp solver.cpp sparse.cpp
-                stream.cpp vectors.cpp weights.cpp)
+oarlock_sources(loader.cpp stream.cpp)

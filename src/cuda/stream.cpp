@@ -1,8 +1,8 @@
 #include "cuda/stream.hpp"
 
+#include "core/memory_order.hpp"
 #include "core/text.hpp"
 #include "trace/trace.hpp"
-#include "vector/walk.hpp"
 
 namespace oarlock::cuda {
 namespace {
@@ -34,7 +34,7 @@ void Stream::copy(const ConstView& from, const View& to) const {
     if (from.data() != to.data()) queue_->copy(from.data(), to.data(), to.size() * bytes_of(to.dtype()));
     return;
   }
-  const LoopNest<3> nest = ElementWalk(to, from.strides(), from.strides()).nest();
+  const LoopNest<3> nest = in_memory_order(to, from.strides(), from.strides());
   launch(Copy{nest, Elements::of(to), Elements::of(from)}, to.size());
 }
 

@@ -5,6 +5,7 @@
 #include "gemm/mkl_packing.hpp"
 #include "gemm/route.hpp"
 #include "oarlock/vector.hpp"
+#include "vector/cuda/memory.hpp"
 
 namespace oarlock {
 namespace {
@@ -111,7 +112,7 @@ void ContiguousBias::make_copy(const ConstView& bias, const Context& context) {
   const Index outputs = bias.shape(-1);
   row_bytes_ = bias.rank() == 2 ? outputs * bytes_of(bias.dtype()) : 0;
   if (!bias.place().is_cpu()) {
-    device_copy_ = allocate(bias.size() * bytes_of(bias.dtype()), bias.place());
+    device_copy_ = cuda::allocate(bias.size() * bytes_of(bias.dtype()), bias.place());
     data_ = device_copy_.get();
     return copy(bias, View(device_copy_.get(), bias.dtype(), bias.shape(), bias.place()), context);
   }

@@ -1,4 +1,4 @@
-#include "cuda/weights.hpp"
+#include "gemm/cuda/weights.hpp"
 #include "gemm/encode.hpp"
 #include "gemm/mkl_packing.hpp"
 #include "oarlock/packed.hpp"

@@ -4,12 +4,12 @@
 #include <array>
 #include <cmath>
 
-#include "cuda/sparse.hpp"
-#include "cuda/weights.hpp"
+#include "gemm/cuda/weights.hpp"
 #include "gemm/encode.hpp"
 #include "oarlock/sparse.hpp"
 #include "oarlock/vector.hpp"
 #include "sparse/checks.hpp"
+#include "sparse/cuda/sparse.hpp"
 #include "threads/parallel.hpp"
 #include "trace/trace.hpp"
 

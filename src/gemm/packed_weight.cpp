@@ -3,7 +3,7 @@
 
 #include "core/memory.hpp"
 #include "core/shapes.hpp"
-#include "cuda/weights.hpp"
+#include "gemm/cuda/weights.hpp"
 #include "gemm/encode.hpp"
 #include "gemm/panels.hpp"
 #include "oarlock/packed.hpp"

@@ -1,6 +1,6 @@
 #include "gemm/route.hpp"
 
-#include "cuda/products.hpp"
+#include "gemm/cuda/products.hpp"
 #include "gemm/vendor_products.hpp"
 
 namespace oarlock {

@@ -4,7 +4,7 @@
 #include <limits>
 
 #include "core/shapes.hpp"
-#include "cuda/decompositions.hpp"
+#include "linalg/cuda/decompositions.hpp"
 #include "trace/trace.hpp"
 
 namespace oarlock::linalg {

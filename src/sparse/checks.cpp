@@ -1,6 +1,6 @@
 #include "sparse/checks.hpp"
 
-#include "cuda/sparse.hpp"
+#include "sparse/cuda/sparse.hpp"
 
 namespace oarlock {
 namespace {

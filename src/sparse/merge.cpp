@@ -1,9 +1,9 @@
 #include "sparse/merge.hpp"
 
-#include "cuda/sparse.hpp"
 #include "oarlock/vector.hpp"
 #include "sparse/apply_rows.hpp"
 #include "sparse/checks.hpp"
+#include "sparse/cuda/sparse.hpp"
 #include "sparse/distinct_ids.hpp"
 #include "trace/trace.hpp"
 

@@ -1,10 +1,10 @@
 // Operations between sparse rows and a dense table.
 
 #include "core/convert.hpp"
-#include "cuda/sparse.hpp"
 #include "oarlock/vector.hpp"
 #include "sparse/apply_rows.hpp"
 #include "sparse/checks.hpp"
+#include "sparse/cuda/sparse.hpp"
 #include "sparse/merge.hpp"
 #include "sparse/row_queue.hpp"
 #include "trace/trace.hpp"

@@ -2,9 +2,9 @@
 #include <cstring>
 #include <limits>
 
-#include "cuda/vectors.hpp"
 #include "oarlock/vector.hpp"
 #include "trace/trace.hpp"
+#include "vector/cuda/vectors.hpp"
 #include "vector/walk.hpp"
 
 namespace oarlock {

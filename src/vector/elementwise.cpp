@@ -1,8 +1,8 @@
 #include <array>
 
-#include "cuda/vectors.hpp"
 #include "oarlock/vector.hpp"
 #include "trace/trace.hpp"
+#include "vector/cuda/vectors.hpp"
 #include "vector/walk.hpp"
 #include "vendor/search.hpp"
 #include "vendor/vectors.hpp"

@@ -2,9 +2,9 @@
 #include <numeric>
 
 #include "core/memory.hpp"
-#include "cuda/vectors.hpp"
 #include "oarlock/vector.hpp"
 #include "trace/trace.hpp"
+#include "vector/cuda/vectors.hpp"
 #include "vector/walk.hpp"
 #include "vendor/search.hpp"
 #include "vendor/vectors.hpp"

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cstdlib>
 
+#include "core/memory_order.hpp"
+
 namespace oarlock {
 
 Dims checked_input_strides(const Checks& checks, const char* name, const ConstView& x, const ConstView& y) {
@@ -17,21 +19,8 @@ Dims checked_input_strides(const Checks& checks, const char* name, const ConstVi
   return strides;
 }
 
-ElementWalk::ElementWalk(const ConstView& y, const Dims& first_strides, const Dims& second_strides) {
-  const auto step = [&](int axis) { return std::abs(y.strides()[axis]); };
-  std::array<int, max_rank> axes{};
-  int count = 0;
-  for (int axis = 0; axis < y.rank(); ++axis) {
-    if (y.shape()[axis] == 1) continue;
-    int position = count++;
-    for (; position > 0 && step(axes[position - 1]) < step(axis); --position)
-      axes[position] = axes[position - 1];
-    axes[position] = axis;
-  }
-  for (int position = 0; position < count; ++position) {
-    const int axis = axes[position];
-    nest_.add_inner_axis(y.shape()[axis], {y.strides()[axis], first_strides[axis], second_strides[axis]});
-  }
+ElementWalk::ElementWalk(const ConstView& y, const Dims& first_strides, const Dims& second_strides)
+    : nest_(in_memory_order(y, first_strides, second_strides)) {
   is_in_strips_ = nest_.rank() > 1 && std::max(std::abs(stride(first)), std::abs(stride(second))) >= 16;
 }
 

@@ -1,4 +1,4 @@
-#include "cuda/solver.hpp"
+#include "linalg/cuda/solver.hpp"
 
 #include "core/text.hpp"
 

@@ -1,4 +1,4 @@
-#include "cuda/vectors.hpp"
+#include "vector/cuda/vectors.hpp"
 
 #include <cstring>
 

@@ -1,4 +1,4 @@
-#include "cuda/sparse.hpp"
+#include "sparse/cuda/sparse.hpp"
 
 #include <bit>
 

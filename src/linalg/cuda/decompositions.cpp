@@ -1,7 +1,7 @@
-#include "cuda/decompositions.hpp"
+#include "linalg/cuda/decompositions.hpp"
 
 #include "core/text.hpp"
-#include "cuda/solver.hpp"
+#include "linalg/cuda/solver.hpp"
 
 namespace oarlock::cuda {
 namespace {

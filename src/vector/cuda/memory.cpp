@@ -1,4 +1,4 @@
-#include "cuda/memory.hpp"
+#include "vector/cuda/memory.hpp"
 
 #include "core/checks.hpp"
 #include "cuda/stream.hpp"

@@ -1,10 +1,10 @@
-#include "cuda/weights.hpp"
+#include "gemm/cuda/weights.hpp"
 
 #include <algorithm>
 
-#include "cuda/memory.hpp"
-#include "cuda/vectors.hpp"
 #include "gemm/panels.hpp"
+#include "vector/cuda/memory.hpp"
+#include "vector/cuda/vectors.hpp"
 
 namespace oarlock::cuda {
 namespace {

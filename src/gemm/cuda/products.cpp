@@ -1,8 +1,8 @@
-#include "cuda/products.hpp"
+#include "gemm/cuda/products.hpp"
 
-#include "cuda/product_plan.hpp"
 #include "cuda/stream.hpp"
-#include "cuda/weights.hpp"
+#include "gemm/cuda/product_plan.hpp"
+#include "gemm/cuda/weights.hpp"
 
 namespace oarlock::cuda {
 namespace {

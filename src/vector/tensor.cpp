@@ -6,13 +6,14 @@
 #include "core/convert.hpp"
 #include "core/memory.hpp"
 #include "core/shapes.hpp"
-#include "cuda/memory.hpp"
+#include "vector/cuda/memory.hpp"
 
 namespace oarlock {
 
 Tensor::Tensor(DType dtype, const Dims& shape, Place place) {
   const ConstView checked_dtype(nullptr, dtype, {0});
-  memory_ = allocate(checked_product("Tensor", element_count(shape), bytes_of(checked_dtype.dtype())), place);
+  const Index bytes = checked_product("Tensor", element_count(shape), bytes_of(checked_dtype.dtype()));
+  memory_ = place.is_cpu() ? allocate(bytes) : cuda::allocate(bytes, place);
   view_ = View(memory_.get(), dtype, shape, place);
 }
 

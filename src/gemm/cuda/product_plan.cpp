@@ -1,4 +1,4 @@
-#include "cuda/product_plan.hpp"
+#include "gemm/cuda/product_plan.hpp"
 
 #include <algorithm>
 
