@@ -1,0 +1,27 @@
+"""Makes one test of the C++ examples on each page of the manual. A page's examples share a scope."""
+
+import re
+import sys
+from pathlib import Path
+
+PREAMBLE = """#undef NDEBUG
+#include <cassert>
+#include <cmath>
+
+#include "manual/page.hpp"
+using namespace oarlock;
+"""
+
+
+def as_test(page):
+    text = page.read_text()
+    body = "".join(
+        f'#line {text.count(chr(10), 0, block.start(1)) + 1} "{page}"\n{block[1]}'
+        for block in re.finditer(r"^```cpp\n(.*?)^```", text, re.MULTILINE | re.DOTALL)
+    )
+    name = page.stem.replace("-", "_")
+    return f"TEST_F(Page, {name}) {{ run([] {{\n{body}}}); }}\n" if body else ""
+
+
+output, *pages = map(Path, sys.argv[1:])
+output.write_text(PREAMBLE + "".join(map(as_test, pages)))
