@@ -1,0 +1,32 @@
+find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module NumPy)
+execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir OUTPUT_VARIABLE nanobind_ROOT
+                OUTPUT_STRIP_TRAILING_WHITESPACE)
+find_package(nanobind CONFIG REQUIRED)
+
+nanobind_add_module(_core NOMINSIZE NB_SUPPRESS_WARNINGS extension/array.cpp extension/call.cpp
+                    extension/devices.cpp extension/dlpack.cpp extension/linalg.cpp extension/models.cpp
+                    extension/module.cpp extension/products.cpp extension/settings.cpp extension/sparse.cpp
+                    extension/vectors.cpp extension/weights.cpp)
+target_include_directories(_core SYSTEM PRIVATE ${Python_NumPy_INCLUDE_DIRS})
+target_link_libraries(_core PRIVATE oarlock::oarlock)
+target_compile_options(_core PRIVATE -O2)
+target_compile_options(nanobind-static PRIVATE -O2 -w)
+
+# With this folder's parent on PYTHONPATH, the package runs from the build.
+set(package ${CMAKE_CURRENT_BINARY_DIR}/oarlock)
+set_target_properties(_core PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${package} INSTALL_RPATH $ORIGIN/lib)
+file(MAKE_DIRECTORY ${package})
+file(GLOB modules CONFIGURE_DEPENDS oarlock/*.*)
+foreach(module IN LISTS modules)
+  cmake_path(GET module FILENAME name)
+  file(CREATE_LINK ${module} ${package}/${name} SYMBOLIC)
+endforeach()
+
+if(SKBUILD)
+  # A wheel cannot hold links, so the library has one name. The path lets the command and the drop-in libraries
+  # find the LAPACK that the package depends on.
+  set_property(TARGET oarlock PROPERTY VERSION)
+  set_property(TARGET oarlock PROPERTY SOVERSION)
+  set_property(TARGET oarlock PROPERTY INSTALL_RPATH $ORIGIN $ORIGIN/../../scipy_openblas32/lib)
+  install(TARGETS _core LIBRARY DESTINATION .)
+endif()

@@ -1,0 +1,23 @@
+#pragma once
+
+#include "array.hpp"
+
+namespace oarlock::python {
+
+/// Whether this is a DLPack producer or a capsule.
+bool speaks_dlpack(nb::handle object);
+
+/// An array over a producer's memory. On a device, its elements are ready on the current stream.
+nb::object from_dlpack(nb::handle producer);
+
+/// `DeviceArray.__dlpack__`, with the array API standard's arguments.
+nb::object to_dlpack(nb::handle self, nb::handle stream, nb::handle max_version, nb::handle dl_device,
+                     nb::handle copy);
+
+/// DLPack's pair of a device's type and number.
+nb::tuple dlpack_device(Place place);
+
+/// The stream that DLPack means by this number.
+void* stream_numbered(std::uintptr_t number);
+
+}  // namespace oarlock::python

@@ -1,0 +1,129 @@
+"""Weights that are packed once."""
+
+from collections.abc import Callable
+from typing import Any, Literal, TypeAlias
+
+from oarlock import _core
+from oarlock._arrays import F32, F64, I8, Array, DType, Operand, Out, cast, widened
+from oarlock._core import as_array
+
+Storage: TypeAlias = Literal["f64", "f32", "bf16", "f16", "int8", "int4", "exact"]
+
+
+class PackedWeight:
+    """A matrix [outputs, inputs] arranged for `linear`. It comes from `pack`, `pack_quantized` or `load`.
+
+    Any number of threads may read one. Changing it takes exclusive use.
+    """
+
+    __slots__ = ("__weakref__", "_dtype", "_is_exact", "_packed")
+
+    def __init__(self, packed: _core.Weight, is_exact: bool = False, /) -> None:
+        if not isinstance(packed, _core.Weight):
+            raise TypeError("a PackedWeight is made by oarlock.pack")
+        self._packed = packed
+        self._dtype = packed.dtype
+        self._is_exact = is_exact
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """(outputs, inputs)"""
+        return self._packed.shape
+
+    @property
+    def dtype(self) -> DType:
+        """The type of the activations that it multiplies: float64 for f64 storage, otherwise float32."""
+        return self._dtype
+
+    @property
+    def storage(self) -> str:
+        """How it holds its values: "f64", "f32", "bf16", "f16", "int8" or "int4"."""
+        return self._packed.storage
+
+    @property
+    def group_size(self) -> int | None:
+        """The inputs that share a scale in int8 and int4, or None if all do."""
+        return self._packed.group_size or None
+
+    @property
+    def nbytes(self) -> int:
+        """Its size in memory and in a file."""
+        return self._packed.nbytes
+
+    @property
+    def device(self) -> str:
+        """Where it lives: "cpu" or "cuda:N"."""
+        return self._packed.device
+
+    @property
+    def writeable(self) -> bool:
+        """False for a weight from `load`. Its `copy` can be changed."""
+        return not self._packed.is_read_only
+
+    def to_dense(self, out: Out = None) -> Array:
+        """The values that `linear` multiplies by, [outputs, inputs]."""
+        return _core.unpack(self._packed, out)
+
+    def repack(self, weight: Operand) -> None:
+        """Packs new values of the same shape in place, in the same storage."""
+        _core.repack(_packable(weight), self._packed)
+
+    def copy(self) -> "PackedWeight":
+        """A copy that owns its memory."""
+        return PackedWeight(self._packed.clone(), self._is_exact)
+
+    def __reduce__(self) -> tuple[Callable[..., "PackedWeight"], tuple[Any, ...]]:
+        # The packed bytes do not say that later values must fit exactly too.
+        if self._is_exact:
+            return pack, (self.to_dense(), "exact")
+        return _restore, self._packed.state()
+
+    def __repr__(self) -> str:
+        return f"PackedWeight(shape={self.shape}, storage={self.storage!r})"
+
+
+def _restore(*state: Any) -> PackedWeight:
+    return PackedWeight(_core.restore_weight(*state))
+
+
+def _packable(weight: Operand) -> Array:
+    array = as_array(weight)
+    return cast(array, F64) if array.dtype.kind in "biu" and array.dtype != I8 else array
+
+
+def not_packed(operation: str, weight: object) -> TypeError:
+    return TypeError(f"{operation}: the weight is {type(weight).__name__} but must come from oarlock.pack")
+
+
+def pack(
+    weight: Operand,
+    storage: Storage | None = None,
+    *,
+    group_size: int | None = None,
+    vendor_format: bool = False,
+) -> PackedWeight:
+    """Packs `weight` [outputs, inputs], as checkpoints store it. Pass `weight.T` for [inputs, outputs].
+
+    `storage` defaults to the weight's own type; "exact" is the narrowest that loses nothing. In int8 and
+    int4, `group_size` inputs share a scale: a multiple of 8, by default all in int8 and 32 in int4.
+    `vendor_format` asks for MKL's own, under `use(backend="mkl")`.
+    """
+    packed = _core.pack(_packable(weight), storage or "as_given", group_size or 0, bool(vendor_format))
+    return PackedWeight(packed, storage == "exact")
+
+
+def pack_quantized(
+    values: Operand,
+    scales: Operand,
+    zero_points: Operand | None = None,
+    *,
+    storage: Literal["int8", "int4"],
+    group_size: int | None = None,
+) -> PackedWeight:
+    """Packs with no loss the weight (values[o, i] - zero_points[o, g]) * scales[o, g], g = i // group_size.
+
+    The values and zero points are int8 or uint8, one in each byte.
+    """
+    return PackedWeight(
+        _core.pack_quantized(values, widened(scales, F32), zero_points, storage, group_size or 0)
+    )

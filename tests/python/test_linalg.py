@@ -1,0 +1,190 @@
+import numpy as np
+import pytest
+from helpers import generators, laid_out
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import array_shapes
+from numpy.testing import assert_allclose, assert_array_equal
+from oarlock import linalg
+
+TYPES = st.sampled_from([np.float32, np.float64, np.complex64, np.complex128, np.int64])
+BATCHES = array_shapes(min_dims=0, max_dims=2, min_side=0, max_side=3)
+# Both sides of the order at which LAPACK takes over.
+ORDERS = st.sampled_from([1, 2, 3, 4, 5, 9, 32, 33])
+
+
+def matrices(random, shape, dtype=np.float64):
+    """Well conditioned, so that two right answers are close."""
+    values = random.integers(-4, 5, shape) + 12 * max(shape[-2:]) * np.eye(*shape[-2:])
+    if np.dtype(dtype).kind == "c":
+        values = values + 1j * random.integers(-4, 5, shape)
+    return values.astype(dtype)
+
+
+def parts(result):
+    return result if isinstance(result, tuple) else (result,)
+
+
+def assert_like_numpy(ours, theirs, magnitudes_only=False):
+    for mine, expected in zip(parts(ours), parts(theirs), strict=True):
+        assert (type(mine), mine.shape, mine.dtype) == (type(expected), expected.shape, expected.dtype)
+        if magnitudes_only:
+            mine, expected = abs(mine), abs(expected)
+        tolerance = 1000 * np.finfo(np.result_type(expected, np.float32)).eps
+        assert_allclose(mine, expected, rtol=0, atol=tolerance * np.abs(expected).max(initial=0))
+
+
+@pytest.mark.parametrize("name", ["inv", "slogdet", "cholesky", "eigvalsh"])
+@given(st.data(), generators, BATCHES, ORDERS, TYPES)
+@settings(max_examples=40)
+def test_square_matrices_against_numpy(name, data, random, batch, n, dtype):
+    a = matrices(random, (*batch, n, n), dtype)
+    assert_like_numpy(getattr(linalg, name)(data.draw(laid_out(a))), getattr(np.linalg, name)(a))
+
+
+@pytest.mark.parametrize("name", ["qr", "svdvals", "pinv"])
+@given(st.data(), generators, BATCHES, ORDERS, ORDERS, TYPES)
+@settings(max_examples=40)
+def test_any_matrices_against_numpy(name, data, random, batch, m, n, dtype):
+    a = matrices(random, (*batch, m, n), dtype)
+    ours = getattr(linalg, name)(data.draw(laid_out(a)))
+    assert_like_numpy(ours, getattr(np.linalg, name)(a), magnitudes_only=name == "qr")
+
+
+@given(st.data(), generators, BATCHES, ORDERS, TYPES, TYPES, st.sampled_from([None, 0, 1, 3]))
+def test_solves_against_numpy(data, random, batch, n, a_type, b_type, columns):
+    a = matrices(random, (*batch, n, n), a_type)
+    b = random.integers(-4, 5, (n,) if columns is None else (*batch[1:], n, columns)).astype(b_type)
+    assert_like_numpy(linalg.solve(data.draw(laid_out(a)), data.draw(laid_out(b))), np.linalg.solve(a, b))
+
+
+@given(st.data(), generators, BATCHES, ORDERS, ORDERS, TYPES)
+@settings(max_examples=50)
+def test_factors_multiply_back(data, random, batch, m, n, dtype):
+    a = matrices(random, (*batch, m, n), dtype)
+    u, s, vh = linalg.svd(data.draw(laid_out(a)), full_matrices=False)
+    assert_like_numpy((u * s[..., None, :]) @ vh, a.astype(u.dtype))
+    square = matrices(random, (*batch, n, n), dtype)
+    for decompose, source in (linalg.eig, square), (linalg.eigh, square + square.conj().mT):
+        values, vectors = decompose(data.draw(laid_out(source)))
+        assert_like_numpy(vectors * values[..., None, :], (source @ vectors).astype(vectors.dtype))
+
+
+@pytest.mark.parametrize("upper", [False, True])
+def test_solves_from_factors(random, upper):
+    a, b = matrices(random, (3, 5, 5)), random.standard_normal((5, 2))
+    a = a @ a.mT
+    assert_allclose(linalg.lu_solve(linalg.lu_factor(a), b), np.linalg.solve(a, b))
+    assert_allclose(linalg.lu_inv(linalg.lu_factor(a)), np.linalg.inv(a))
+    assert_allclose(linalg.cholesky_solve(linalg.cholesky(a, upper=upper), b, upper), np.linalg.solve(a, b))
+    triangle = np.triu(a) if upper else np.tril(a)
+    assert_allclose(linalg.solve_triangular(a, b, upper=upper), np.linalg.solve(triangle, b))
+
+
+def test_pivots_are_scipys():
+    factors, pivots = linalg.lu_factor([[1, 2], [4, 4]])
+    assert (factors.tolist(), pivots.tolist()) == ([[4, 4], [0.25, 1]], [1, 1])
+    with pytest.raises(IndexError, match="4294967297"):
+        linalg.lu_solve((factors, [2**32 + 1, 1]), [1, 1])
+
+
+@pytest.mark.parametrize("driver", ["gelsd", "gelss", "gelsy", "gels"])
+def test_lstsq_takes_batches(random, driver):
+    a, b = matrices(random, (3, 7, 4)), random.standard_normal((3, 7, 2))
+    expected = [np.array(part) for part in zip(*map(np.linalg.lstsq, a, b), strict=True)]
+    lacking = {"gelsy": (1, 3), "gels": (2, 3)}.get(driver, ())
+    for position, result in enumerate(linalg.lstsq(a, b, driver=driver)):
+        assert_allclose(result, np.empty((3, 0)) if position in lacking else expected[position])
+
+
+def test_lstsq_cuts_at_the_default_rcond():
+    a = np.eye(8, 2) * [1, 2.0**-51]
+    x, residuals, rank, _ = linalg.lstsq(a, np.ones(8))
+    assert (x.tolist(), residuals.shape, rank) == ([1, 0], (0,), 1)
+    assert linalg.lstsq(a, np.ones(8), rcond=2.0**-60)[0].tolist() == [1, 2.0**51]
+
+
+def test_pinv_of_a_short_rank_in_single_precision():
+    a = np.outer([1, 2, 3], [3, 5, 7]).astype(np.float32)
+    assert_like_numpy(linalg.pinv(a), np.linalg.pinv(a))
+
+
+def test_pinv_with_a_limit_for_each_matrix():
+    a, limits = np.array([np.diag([1, 0.1])] * 2), [0.5, 0.01]
+    assert_like_numpy(linalg.pinv(a, limits), np.linalg.pinv(a, limits))
+
+
+SOLVERS = ["solve", "cholesky_solve", "lstsq"]
+OTHERS = "inv det slogdet lu_factor cholesky qr eigh eigvalsh eig eigvals svd svdvals pinv"
+
+
+@pytest.mark.parametrize("name", [*SOLVERS, *OTHERS.split()])
+def test_results_go_to_out(random, name):
+    function = getattr(linalg, name)
+    a = matrices(random, (2, 4, 4), complex)
+    operands = (a, a[0]) if name in SOLVERS else (a,)
+    expected = function(*operands)
+    outs = tuple(np.zeros_like(part, order="F") for part in parts(expected))
+    results = function(*operands, out=outs if isinstance(expected, tuple) else outs[0])
+    for result, out, part in zip(parts(results), outs, parts(expected), strict=True):
+        assert result is out
+        assert_allclose(out, part, atol=1e-12)
+    with pytest.raises(ValueError, match="out holds"):
+        function(*operands, out=(*outs, None))
+
+
+def test_out_may_be_the_input(random):
+    a = matrices(random, (5, 3, 3))
+    expected = linalg.inv(a)
+    assert_array_equal(linalg.inv(a, out=a), expected)
+
+
+@pytest.mark.parametrize(
+    ("name", "bad", "words"),
+    [
+        ("inv", 0, "Singular matrix"),
+        ("cholesky", -1, "Matrix is not positive definite"),
+        ("svdvals", np.inf, "Array must not contain infs or NaNs"),
+        ("eigvals", np.nan, "Array must not contain infs or NaNs"),
+    ],
+)
+def test_one_bad_matrix_in_a_batch(name, bad, words):
+    function, a = getattr(linalg, name), np.tile(np.eye(2), (3, 4, 1, 1))
+    good = function(a)
+    a[1, 2, 0, 0] = a[2, 0, 0, 0] = bad
+    with pytest.raises(np.linalg.LinAlgError, match=rf"^{name}: {words} at index \[1, 2\]$"):
+        function(a)
+    good[1, 2] = good[2, 0] = np.nan
+    assert_array_equal(function(a, errors="nan"), good, strict=True)
+
+
+def test_the_index_of_a_failure_survives_cutting_the_batch():
+    a = np.tile(np.eye(2, dtype=np.float32), (700, 1000, 1, 1))
+    a[699, 998] = np.nan
+    with pytest.raises(linalg.LinAlgError, match=r"\[699, 998\]"):
+        linalg.eigvalsh(a)
+    deep = np.ones((2,) * 9 + (1, 1))
+    deep[(1,) * 9] = 0
+    with pytest.raises(linalg.LinAlgError, match=r"\[1, 1, 1, 1, 1, 1, 1, 1, 1\]"):
+        linalg.inv(deep)
+
+
+@pytest.mark.parametrize(
+    ("call", "error", "words"),
+    [
+        (lambda: linalg.inv(np.ones((2, 3))), linalg.LinAlgError, "must be square"),
+        (lambda: linalg.svd([1, 2]), linalg.LinAlgError, "at least 2-D"),
+        (lambda: linalg.solve(np.eye(2), 1), linalg.LinAlgError, "at least 1-D"),
+        (lambda: linalg.inv([["a"]]), TypeError, "unsupported in linalg"),
+        (lambda: linalg.inv([[1]], errors="ignore"), ValueError, "'raise' 'nan'"),
+        (lambda: linalg.lstsq([[1]], [1], driver="svd"), ValueError, "driver is 'svd'"),
+        (lambda: linalg.eigh([[1]], out=np.zeros(1)), ValueError, "2 results"),
+    ],
+)
+def test_wrong_calls(call, error, words):
+    with pytest.raises(error, match=words):
+        call()
+
+
+def test_every_name_of_numpys_is_there():
+    assert set(np.linalg.__all__) <= set(linalg.__all__)

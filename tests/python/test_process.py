@@ -1,0 +1,179 @@
+"""Threads, signals, child processes and back ends."""
+
+import gc
+import multiprocessing
+import os
+import signal
+import sys
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import oarlock
+import pytest
+import threadpoolctl
+from helpers import run_script
+from numpy.testing import assert_array_equal
+
+
+def work(weight, gradient):
+    ones = np.ones((256, 256), np.float32)
+    return oarlock.linear(ones, weight), oarlock.linalg.inv(2 * np.eye(200)), gradient.merge()
+
+
+@pytest.mark.parametrize("method", ["fork", "spawn"])
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_multiprocessing(method):
+    arguments = oarlock.pack(np.ones((256, 256)), "bf16"), oarlock.SelectedRows(3, [1, 1], [[1], [2]])
+    with oarlock.use(threads=2):
+        work(*arguments)
+        with multiprocessing.get_context(method).Pool(2) as pool:
+            results = pool.starmap_async(work, [arguments] * 2).get(timeout=120)
+        results.append(work(*arguments))
+    for product, inverse, merged in results:
+        assert (product == 256).all()
+        assert_array_equal(inverse, np.eye(200) / 2)
+        assert merged.values.tolist() == [[3]]
+
+
+def test_threadpoolctl():
+    def ours():
+        (entry,) = (entry for entry in threadpoolctl.threadpool_info() if entry["internal_api"] == "oarlock")
+        return entry
+
+    oarlock.set_num_threads(5)
+    assert (ours()["num_threads"], ours()["version"]) == (5, oarlock.__version__)
+    with threadpoolctl.threadpool_limits(1, user_api="blas"):
+        assert oarlock.num_threads() == 1
+    assert oarlock.num_threads() == 5
+    oarlock.set_num_threads(0)
+
+
+def test_no_thread_starts_before_it_is_needed_or_under_a_limit():
+    script = """
+        import os, numpy as np, threadpoolctl, oarlock
+        a = np.ones((512, 512), np.float32)
+        print(len(os.listdir("/proc/self/task")), "scipy_openblas32" in open("/proc/self/maps").read())
+        for limit in 1, None:
+            with threadpoolctl.threadpool_limits(limit):
+                oarlock.matmul(a, a)
+            print(len(os.listdir("/proc/self/task")))
+    """
+    assert run_script(script, OPENBLAS_NUM_THREADS=1, OARLOCK_NUM_THREADS=2).split() == [
+        "1",
+        "False",
+        "1",
+        "2",
+    ]
+
+
+def test_use_nests_and_holds_for_one_thread():
+    default = oarlock.num_threads()
+    with oarlock.use(threads=default + 1), ThreadPoolExecutor(1) as pool:
+        with pytest.raises(KeyError), oarlock.use(threads=1):
+            raise KeyError
+        with oarlock.use(isa="portable"):
+            assert oarlock.num_threads() == default + 1
+        assert pool.submit(oarlock.num_threads).result() == default
+    assert oarlock.num_threads() == default
+
+
+@pytest.mark.parametrize(
+    ("options", "error"),
+    [
+        ({"backend": "nothing"}, RuntimeError),
+        ({"lapack": "/no/such.so"}, RuntimeError),
+        ({"threads": -1}, ValueError),
+        ({"isa": "sse"}, ValueError),
+    ],
+)
+def test_use_refuses_at_once(options, error):
+    with pytest.raises(error, match=str(*options.values())), oarlock.use(**options):
+        pytest.fail("the block ran")
+
+
+def test_the_back_end_is_the_packages_openblas(tmp_path):
+    script = """
+        import numpy as np, oarlock
+        with oarlock.use(backend="openblas"):
+            assert (oarlock.matmul(np.ones((64, 64)), np.ones((64, 64))) == 64).all()
+        print(oarlock.backends()[0].path)
+    """
+    assert "scipy_openblas32" in run_script(script, OARLOCK_TRACE=tmp_path / "trace")
+    assert '"backend":"openblas"' in (tmp_path / "trace").read_text()
+
+
+def test_mkl_loads_in_a_fresh_process():
+    library = f"{os.environ.get('OARLOCK_PEERS')}/lib/libmkl_rt.so"
+    if not os.access(library, os.R_OK):
+        pytest.skip("MKL is installed by ./dev test --full")
+    script = """
+        import pickle, numpy as np, oarlock, pytest
+        ones = np.ones((64, 64))
+        weight = oarlock.pack(ones, vendor_format=True)
+        print((oarlock.matmul(ones, ones) == 64).all(), (oarlock.linear(ones, weight) == 64).all())
+        pytest.raises(TypeError, pickle.dumps, weight)
+    """
+    assert run_script(script, OARLOCK_BACKEND=library).split() == ["True", "True"]
+
+
+def test_a_bad_setting_is_an_exception():
+    script = """
+        import oarlock
+        try:
+            oarlock.exp([1.0])
+        except ValueError as error:
+            print(error)
+    """
+    assert "OARLOCK_NUM_THREADS" in run_script(script, OARLOCK_NUM_THREADS="many")
+
+
+def endless(shape):
+    return np.broadcast_to(np.float32(1), shape)
+
+
+LONG_CALLS = {
+    "svdvals": lambda: oarlock.linalg.svdvals(
+        np.broadcast_to(np.random.default_rng(1).random((32, 32)), (5 * 10**6, 32, 32))
+    ),
+    "eigvals": lambda: oarlock.linalg.eigvals(
+        np.broadcast_to(np.random.default_rng(1).random((100, 100)), (10**5, 100, 100))
+    ),
+    "matmul": lambda: oarlock.matmul(endless((10**5, 16, 10**5)), endless((10**5, 10**5, 16))),
+    "linear": lambda: oarlock.linear(endless((10**7, 10**5)), oarlock.pack(endless((16, 10**5)))),
+}
+
+
+@pytest.mark.parametrize("name", LONG_CALLS)
+def test_ctrl_c_stops_a_long_batch(name):
+    """Each would take minutes. The timer's thread can run only if the GIL is released."""
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    threading.Timer(0.2, os.kill, (os.getpid(), signal.SIGINT)).start()
+    start = time.process_time()
+    with pytest.raises(KeyboardInterrupt):
+        LONG_CALLS[name]()
+    signal.signal(signal.SIGINT, previous)
+    assert time.process_time() - start < 10 * oarlock.num_threads()
+
+
+def test_threads_share_a_weight(random):
+    weight, x = oarlock.pack(random.standard_normal((200, 200))), random.standard_normal((64, 9, 200))
+    with ThreadPoolExecutor(4) as pool:
+        results = list(pool.map(lambda rows: oarlock.linear(rows, weight), x))
+    assert_array_equal(results, oarlock.linear(x, weight))
+
+
+def test_calls_keep_no_references():
+    x, out, weight = np.eye(2), np.eye(2), oarlock.pack(np.eye(2))
+
+    def counts():
+        for _ in range(100):
+            oarlock.linear(x, weight, x[0], out=out)
+            oarlock.linalg.eigh(x, out=(None, out))
+            oarlock.SelectedRows(2, [0, 1], x).add_to(out)
+            pytest.raises(ValueError, oarlock.matmul, x, x, out=out[0])
+        gc.collect()
+        return [sys.getrefcount(item) for item in (x, out, weight, x.dtype)]
+
+    assert counts() == counts()
