@@ -10,7 +10,9 @@ namespace oarlock::linalg::lapack {
 Matrix Worker::buffer(DType dtype, Index rows, Index columns) {
   const Index leading = std::max<Index>(rows, 1);
   const Index elements = checked_product(problem_.name, leading, std::max<Index>(columns, 1));
-  const Index bytes = checked_product(problem_.name, elements, bytes_of(dtype));
+  // OpenBLAS 0.3.21's complex gemv reads one stride past a vector, which may be a row of any matrix here.
+  const Index spare = is_complex(dtype) ? std::max(problem_.a().rows, problem_.a().columns) : 0;
+  const Index bytes = checked_product(problem_.name, elements + spare, bytes_of(dtype));
   Buffer& next = buffers_.at(taken_);
   if (!next.memory || next.bytes < bytes) {
     // Scratch memory is released from the last taken to the first.
