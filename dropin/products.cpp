@@ -4,7 +4,7 @@
 #include <optional>
 #include <vector>
 
-#include "tiny.hpp"
+#include "small.hpp"
 
 namespace oarlock::dropin {
 namespace {
@@ -130,7 +130,7 @@ Tensor conjugate_of(const ConstView& matrix) {
 }
 
 void gemm(const Gemm& call) {
-  if (call.is_valid("GEMM") && !call.changes_nothing() && !multiply_if_tiny(call)) run(call);
+  if (call.is_valid("GEMM") && !call.changes_nothing() && !gemm_if_small(call)) run(call);
 }
 
 void gemv(DType dtype, int layout, Index m, Index n, const Operand& a, const Operand& x, const Operand& y,
@@ -156,6 +156,7 @@ void gemv(DType dtype, int layout, Index m, Index n, const Operand& a, const Ope
   };
   const Index rows = a.trans == CblasNoTrans ? m : n;
   const Index depth = equals(options.alpha, 0) ? 0 : a.trans == CblasNoTrans ? n : m;
+  if (gemv_if_small(dtype, layout, rows, depth, a, x, y, options)) return;
   guarded([&] { return vector(y, rows); },
           [&](const View& out) {
             const HonestFlags flags(out);

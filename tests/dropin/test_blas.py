@@ -77,16 +77,28 @@ def test_gemm(t, name, integer):
 
 
 @each_type
-def test_tiny_gemm(t):
+def test_small_gemm(t):
     real = TYPES[t]
-    for layout, ta, tb, n, beta in itertools.product(LAYOUTS, TRANSPOSES, TRANSPOSES, range(1, 9), (0, 3)):
-        m, k = 9 - n, n * 3 % 8 + 1
+    for layout, ta, tb, n, beta in itertools.product(LAYOUTS, TRANSPOSES, TRANSPOSES, range(1, 51), (0, 3)):
+        m, k = n * 7 % 19 + 1, n * 3 % 17 + 1
         a, b, c = whole_numbers(t, m, k), whole_numbers(t, k, n), whole_numbers(t, m, n)
         buffer, ldc, result = stored(c if beta else c * np.nan, layout)
         operands = (*stored(a, layout, ta)[:2], *stored(b, layout, tb)[:2])
         call(BLAS, f"cblas_{t}gemm", layout, ta, tb, m, n, k, real(-2), *operands, real(beta), buffer, ldc)
         assert_array_equal(result, beta * c - 2 * a @ b)
         assert np.isnan(buffer[:, -3:]).all()
+
+
+@each_type
+def test_small_products_raise_no_flag_that_their_results_lack(t):
+    flags, invalid = ctypes.CDLL("libm.so.6"), 1
+    real = TYPES[t]
+    for n in (1, 3, 7, 13, 21):
+        a, b, c = np.full((2, 2), np.inf, real), np.ones((2, n), real), np.ones((2, n), real)
+        flags.feclearexcept(invalid)
+        call(BLAS, f"cblas_{t}gemm", ROW, PLAIN, PLAIN, 2, n, 2, real(1), a, 2, b, n, real(np.inf), c, n)
+        assert not flags.fetestexcept(invalid)
+        assert np.isposinf(c).all()
 
 
 def test_an_output_that_is_an_input():
@@ -107,13 +119,14 @@ def test_fortran_gemm_with_an_output_that_is_an_input(name, integer):
 
 
 @each_type
-def test_gemv(t):
+@pytest.mark.parametrize("rows", [11, 19, 70])
+def test_gemv(t, rows):
     real = TYPES[t]
-    for layout, trans, incx, incy in itertools.product(LAYOUTS, TRANSPOSES, (1, -2), (1, -3)):
+    for layout, trans, incx, incy in itertools.product(LAYOUTS, TRANSPOSES, (1, 2, -2), (1, 3, -3)):
         a, x, y = (
-            whole_numbers(t, 19, 6),
+            whole_numbers(t, rows, 6),
             whole_numbers(t, 5 * abs(incx) + 1),
-            whole_numbers(t, 18 * abs(incy) + 1),
+            whole_numbers(t, (rows - 1) * abs(incy) + 1),
         )
         expected = y.copy()
         expected[::incy] = 2 * a @ x[::incx] - y[::incy]
