@@ -17,15 +17,19 @@ HWY_INLINE void combine(const RowPair& pair, Index width, const Function& f) {
   const auto* from = static_cast<const T*>(pair.from);
   Index done = 0;
   for (; done + lanes<T> <= width; done += lanes<T>) store(f(load(to + done), load(from + done)), to + done);
-  if (lanes < T >> 1 && done < width) {
+  if (done < width) {
     const FirstLanes<Tag<T>> last(width - done);
     last.store(f(last.load(to + done), last.load(from + done)), to + done);
   }
 }
 
 HWY_INLINE void prefetch_row(const void* row, Index bytes) {
-  for (Index offset = 0; offset < bytes; offset += cache_line) prefetch_to_l2(advance(row, offset));
-  prefetch_to_l2(advance(row, bytes - 1));
+  const auto start = reinterpret_cast<std::uintptr_t>(row);
+  std::uintptr_t line = start / cache_line * cache_line;
+  do {
+    prefetch_to_l2(reinterpret_cast<const void*>(line));
+    line += cache_line;
+  } while (line < start + bytes);
 }
 
 template <class T, RowOperation Operation>
