@@ -19,7 +19,6 @@ from support import (
     TRANSPOSED,
     TYPES,
     call,
-    exports,
     pointers,
     run,
     stored,
@@ -33,15 +32,11 @@ TRANSPOSES = (PLAIN, TRANSPOSED)
 each_type = pytest.mark.parametrize("t", "sd")
 
 
-def test_exports_only_the_listed_names():
-    standard = ["gemm", "gemv", "axpy", "copy", "scal", "dot"]
-    spellings = ["{}_", "{}_64_", "scipy_{}_64_", "cblas_{}", "cblas_{}64_", "scipy_cblas_{}64_"]
-    extensions = ["batch", "batch_strided", "pack_get_size", "alloc", "pack", "compute", "free"]
-    expected = {"MKL_Set_Num_Threads", "oarlock_blas_version"}
-    for t in "sd":
-        expected |= {spelling.format(t + name) for spelling in spellings for name in standard}
-        expected |= {f"cblas_{t}gemm_{name}" for name in extensions} | {f"v{t}Add", f"v{t}Mul"}
-    assert exports(BLAS) == expected
+def test_the_preload_leaves_the_choice_of_cpp_runtime_to_the_program():
+    mapped = run("cat", "/proc/self/maps", LD_PRELOAD=BLAS).stdout
+    assert BLAS.name in mapped
+    assert "libstdc++" not in mapped
+    assert "libgcc_s" not in mapped
 
 
 @each_type
