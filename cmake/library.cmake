@@ -20,7 +20,8 @@ endif()
 set(oarlock_highway_portable HWY_COMPILE_ONLY_SCALAR)
 set(oarlock_highway_avx2 HWY_COMPILE_ONLY_STATIC HWY_BASELINE_TARGETS=HWY_AVX2 HWY_DISABLE_PCLMUL_AES)
 set(oarlock_highway_avx512 HWY_COMPILE_ONLY_STATIC HWY_BASELINE_TARGETS=HWY_AVX3 HWY_DISABLE_PCLMUL_AES)
-set(oarlock_highway_neon HWY_COMPILE_ONLY_STATIC HWY_BASELINE_TARGETS=HWY_NEON)
+# The last stops Highway from asking for AES by a pragma, which g++ does not apply to implicit constructors.
+set(oarlock_highway_neon HWY_COMPILE_ONLY_STATIC HWY_BASELINE_TARGETS=HWY_NEON TOOLCHAIN_MISS_SYS_AUXV_H)
 # Skylake decodes a loop slowly if its branch touches a 32-byte boundary. g++ and clang spell the cure differently.
 if("avx2" IN_LIST oarlock_isas)
   set(oarlock_align_branches $<$<CXX_COMPILER_ID:GNU>:-Wa,-mbranches-within-32B-boundaries>

@@ -27,7 +27,7 @@ endfunction()
 function(oarlock_pytest name path)
   add_test(NAME ${name} COMMAND ${Python_EXECUTABLE} -m pytest -q -p no:cacheprovider ${path} ${ARGN}
            WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
-  set_tests_properties(${name} PROPERTIES TIMEOUT 3600
+  set_tests_properties(${name} PROPERTIES TIMEOUT 3600 LABELS python
                        ENVIRONMENT "OARLOCK_BUILD_DIR=${PROJECT_BINARY_DIR};OARLOCK_PEERS=${OARLOCK_PEERS}")
 endfunction()
 
@@ -45,6 +45,9 @@ if(OARLOCK_BUILD_CLI AND NOT CMAKE_CROSSCOMPILING)
 endif()
 add_subdirectory(vendor)
 add_subdirectory(cuda)
+add_subdirectory(machines)
+add_subdirectory(load)
+add_subdirectory(symbols)
 if(OARLOCK_BUILD_DROPIN)
   add_subdirectory(dropin)
 endif()

@@ -3,7 +3,7 @@
 # GoogleTest removes this file only when it finishes.
 TEST_PREMATURE_EXIT_FILE=$(mktemp) || exit 1
 export TEST_PREMATURE_EXIT_FILE
-"$@"
+$OARLOCK_TEST_EMULATOR "$@"
 status=$?
 if [ -e "$TEST_PREMATURE_EXIT_FILE" ]; then
   rm -f "$TEST_PREMATURE_EXIT_FILE"

@@ -6,6 +6,7 @@
 #include <new>
 #include <thread>
 
+#include "support/machine.hpp"
 #include "support/support.hpp"
 #include "threads/float_modes.hpp"
 
@@ -33,7 +34,24 @@ bool squares_ones() {
   return holds(square, {256});
 }
 
+TEST(Fork, TheChildUsesTheLibraryAndExitsCleanly) {
+  const auto inverts_too = [] {
+    Tensor twice = Tensor::zeros(DType::f64, {200, 200});
+    const auto diagonal = [](Tensor& matrix) { return view(matrix.data<double>(), {200}, {201}); };
+    fill(2, diagonal(twice));
+    Tensor inverse = linalg::inv(twice, {}, Context({.threads = 2}));
+    return squares_ones() && holds(diagonal(inverse), {0.5}) && asum(inverse) == 100;
+  };
+  ASSERT_TRUE(inverts_too());
+  if (!can_fork_among_threads()) GTEST_SKIP();
+  std::fflush(nullptr);
+  // `exit` runs the destructors, which must not wait for the parent's workers.
+  EXPECT_EXIT(std::exit(inverts_too() ? 42 : 1), ::testing::ExitedWithCode(42), "");
+  EXPECT_TRUE(inverts_too());
+}
+
 TEST(Fork, BothProcessesCarryOnEvenFromTheMiddleOfOtherCalls) {
+  if (!can_fork_among_threads()) GTEST_SKIP();
   ASSERT_TRUE(squares_ones());
   const std::jthread busy([](const std::stop_token& stop) {
     while (!stop.stop_requested()) EXPECT_TRUE(squares_ones());
