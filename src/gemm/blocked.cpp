@@ -34,9 +34,8 @@ struct Blocking {
         kernels::suits_tall_tiles(part.rows, plan.stages_a ? cache_line : product.a.row_bytes());
     const Index unit = std::max(is_tall ? kernels.tall_tile_columns : kernels.tile_columns, 16);
     const Index depth = std::min(plan.depth_block, product.k);
-    const bool streams_along_rows = product.packed == nullptr
-                                        ? plan.path == Path::blocked && plan.depth_block < 64
-                                        : product.backward && !plan.stages_b;
+    const bool streams_along_rows =
+        plan.path == Path::dots ? product.backward : plan.depth_block <= shallow_depth_block;
     rows = part.rows;
     // Where b costs nothing to stage, a few bands of rows that each stay in the cache beat one that streams.
     if (const Index most = cache * 40 / 100 / depth; !plan.stages_b && rows > most && rows < 512)
@@ -49,9 +48,10 @@ struct Blocking {
     streams_a = rows * span > cache * 40 / 100;
 
     if (streams_along_rows) {
-      column_block = 1024;
+      // Sized so that a block which is read more than once stays in the cache.
+      column_block = !product.backward ? 1024 : plan.stages_b ? 96 : rows == 1 ? 1024 : 32;
       columns = std::min(columns, round_up(cache / 4 / rows + 1, column_block));
-      if (rows == 1) column_block = columns;
+      if (rows == 1 && !product.backward) column_block = columns;
     } else if (plan.path == Path::dots) {
       column_block = rows <= 2 ? 256 : 16;
     } else if (!streams_a) {

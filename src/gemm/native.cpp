@@ -21,6 +21,25 @@ constinit thread_local bool walks_backwards = false;
 
 bool is_empty(const Product& product) { return product.m == 0 || product.n == 0; }
 
+/// Repeats a block whose b must first be transposed.
+void multiply_through_panels(const kernels::ProductKernels& kernels, kernels::Block& block, const Matrix& b,
+                             const kernels::Repeats& repeats) {
+  block.b_line_stride = cache_line;
+  block.b_panel_stride = block.depth * cache_line;
+  const Scratch panels(round_up(block.columns * bytes_of(b.dtype), cache_line) * block.depth);
+  kernels::PanelCopy copy{block.depth,   block.columns, block.b,
+                          b.dtype,       b.row_bytes(), b.column_bytes(),
+                          panels.data(), cache_line,    block.b_panel_stride};
+  block.b = panels.data();
+  for (Index left = repeats.count; left > 0; --left) {
+    kernels.copy_to_panels(copy);
+    kernels.multiply(block);
+    block.a = advance(block.a, repeats.a_stride);
+    copy.from = advance(copy.from, repeats.b_stride);
+    block.c = advance(block.c, repeats.c_stride);
+  }
+}
+
 /// A product with its plan: ready to run on any part of its output, for any member of a batch.
 class PlannedProduct {
  public:
@@ -95,6 +114,7 @@ class PlannedProduct {
     if (block.epilogue.bias != nullptr)
       block.epilogue.bias = advance(block.epilogue.bias, part.column * bytes_of(product.c.dtype));
     if (plan_.path == Path::tiny) return kernels.multiply_tiny(block, repeats);
+    if (plan_.stages_b) return multiply_through_panels(kernels, block, product.b, repeats);
     for (Index left = repeats.count; left > 0; --left) {
       kernels.multiply(block);
       block.a = advance(block.a, repeats.a_stride);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstdlib>
 #include <limits>
+#include <optional>
 
 #include "core/cpu.hpp"
 
@@ -19,6 +20,10 @@ constexpr double staging_overhead = 150;
 /// Only tiles have a bias and an activation.
 bool is_layer(const Product& product) {
   return product.epilogue.bias != nullptr || product.epilogue.activation != Activation::none;
+}
+
+bool is_tiny(const Product& p, const kernels::ProductKernels& kernels) {
+  return p.n <= kernels.lanes && p.k <= kernels.tiny_depth && p.a.column_stride == 1 && !is_layer(p);
 }
 
 /// Works out one way to multiply, and its cost.
@@ -60,11 +65,13 @@ class Planner {
     plan.stages_a = !is_row_major(product_.a);
     plan.stages_c = !is_row_major(product_.c);
     plan.cycles = tile_cycles();
-    plan.stages_b = product_.m > 24;
+    // Each panel in a block is a stream. Few rows keep the transposed block in the L1 cache.
+    plan.stages_b = product_.m > 12;
     if (!plan.stages_b) {
       plan.path = Path::dots;
-      plan.depth_block =
-          16 * product_.packed->width();  // One stream for each panel, few enough to be prefetched.
+      plan.depth_block = (product_.m == 1 ? 16 : 64) * product_.packed->width();
+    } else if (product_.m <= 32) {
+      plan.depth_block = shallow_depth_block;
     }
     return plan;
   }
@@ -81,11 +88,7 @@ class Planner {
     plan.depth_block = streams_b ? streams_at_once() : even_depth_block(512);
 
     plan.cycles = tile_cycles() + staging_cycles(plan);
-    if (is_one_block(plan)) {
-      const bool is_tiny =
-          p.n <= kernels_.lanes && p.k <= kernels_.tiny_depth && p.a.column_stride == 1 && !is_layer(p);
-      plan.path = is_tiny ? Path::tiny : Path::direct;
-    }
+    if (is_one_block(plan)) plan.path = is_tiny(p, kernels_) ? Path::tiny : Path::direct;
     return plan;
   }
 
@@ -177,14 +180,26 @@ class Planner {
   double cache_, m_, n_, k_, element_, per_lane_;
 };
 
-/// Whether a product is so small and so plain that weighing the ways to compute it would take longer than
+/// The plan of a product so small and so plain that weighing the ways to compute it would take longer than
 /// any.
-bool is_small_and_plain(const Product& p) {
+std::optional<Plan> obvious_plan(const Product& p, Isa isa) {
+  if (std::max({p.m, p.n, p.k}) > 128 || p.c.column_stride != 1) return {};
   const DType dtype = p.c.dtype;
-  if (std::max({p.m, p.n, p.k}) > 128 || p.a.column_stride != 1 || p.c.column_stride != 1) return false;
-  if (p.packed != nullptr) return !p.backward && !is_narrow(p.packed->layout.storage);
-  return p.k > 16 && p.n > 1 && p.k * p.n <= 2048 && p.b.column_stride == 1 && is_f32_or_f64(dtype) &&
-         p.a.dtype == dtype && p.b.dtype == dtype;
+  const Index lines = (p.n * bytes_of(dtype) + cache_line - 1) / cache_line;
+  Plan plan{.path = Path::direct,
+            .cycles = static_cast<double>(std::max<Index>(p.m, 6) * lines * p.k) * fma_cost};
+  if (p.packed != nullptr) {
+    if (p.backward || p.a.column_stride != 1 || is_narrow(p.packed->layout.storage)) return {};
+    return plan;
+  }
+  if (p.n == 1 || p.k == 1 || p.k * p.n > 2048 || std::abs(p.a.column_stride) > 64 || !is_f32_or_f64(dtype) ||
+      p.a.dtype != dtype || p.b.dtype != dtype) {
+    return {};
+  }
+  plan.stages_b = p.b.column_stride != 1;
+  if (plan.stages_b && (p.b.row_stride != 1 || std::min(p.m, p.n) < 12)) return {};
+  if (!plan.stages_b && is_tiny(p, kernels::product_kernels(isa, dtype))) plan.path = Path::tiny;
+  return plan;
 }
 
 Plan cheaper(const Plan& a, const Plan& b) { return b.cycles < a.cycles ? b : a; }
@@ -192,11 +207,7 @@ Plan cheaper(const Plan& a, const Plan& b) { return b.cycles < a.cycles ? b : a;
 }  // namespace
 
 Plan plan_product(const Product& product, const ContextState& context) {
-  if (is_small_and_plain(product)) {
-    const Index lines = (product.n * bytes_of(product.c.dtype) + cache_line - 1) / cache_line;
-    return {.path = Path::direct,
-            .cycles = static_cast<double>(std::max<Index>(product.m, 6) * lines * product.k) * fma_cost};
-  }
+  if (const std::optional<Plan> plan = obvious_plan(product, context.isa)) return *plan;
   const Planner planner(product, context);
   if (product.c.dtype == DType::i32 || product.arithmetic == Arithmetic::int8) return planner.by_integers();
   if (product.packed != nullptr)

@@ -9,9 +9,12 @@ namespace oarlock {
 /// `linear` sums along k in blocks of this size. It decides the bits of every result, and never changes.
 inline constexpr Index packed_depth_block = 512;
 
+/// Blocks no deeper than this are walked along b's rows, and the depth is the outer loop.
+inline constexpr Index shallow_depth_block = 64;
+
 enum class Path : std::uint8_t {
   tiny,       // The right operand fits in registers.
-  direct,     // One block, read where it lies.
+  direct,     // One block, with a and c where they lie.
   blocked,    // Blocks sized for the caches, multiplied by tiles.
   dots,       // The same, by dot products: few rows, against a right operand that is contiguous along k.
   bf16_dots,  // Blocks, multiplied by the CPU's bf16 dot product.

@@ -8,6 +8,33 @@
 HWY_BEFORE_NAMESPACE();
 namespace oarlock::kernels::OARLOCK_ISA {
 
+/// What one row prefetches, as a CPU's own prefetcher loses track of eight columns.
+template <int Columns>
+class UpcomingLines {
+ public:
+  HWY_INLINE UpcomingLines(const Block& block, const void* first, Index depth_bytes)
+      : UpcomingLines(block, first,
+                      block.b_panel_stride == cache_line && block.b_line_stride > 0 &&
+                          block.b_line_stride < depth_bytes + cache_line) {}
+
+  HWY_INLINE void prefetch_and_move() {
+    for_each_constant<Columns>([&](auto j)
+                                   OARLOCK_INLINE_LAMBDA { prefetch_to_l1(lines_.template at<char>(j)); });
+    lines_.move(step_);
+  }
+
+ private:
+  /// Where the columns lie end to end, the next ones are fetched in the order of their addresses.
+  HWY_INLINE UpcomingLines(const Block& block, const void* first, bool is_one_run)
+      : lines_(advance(first,
+                       is_one_run ? std::max<Index>(Columns * block.b_line_stride, 4096) : 8 * cache_line),
+               is_one_run ? cache_line : block.b_line_stride),
+        step_(is_one_run ? Columns * cache_line : block.b_panel_stride) {}
+
+  Cursors<Columns> lines_;
+  Index step_;
+};
+
 /// Rows × Columns dot products, each summed lane by lane and then across its lanes.
 template <class T, int Rows, int Columns>
 void dot_tile(const Block& block, Index row, Index column, Lookahead& shared_lookahead) {
@@ -17,40 +44,36 @@ void dot_tile(const Block& block, Index row, Index column, Lookahead& shared_loo
   Cursors<Rows> a(advance(block.a, row * block.a_row_stride), block.a_row_stride);
   Cursors<Columns> b(advance(block.b, column * block.b_line_stride), block.b_line_stride);
   const Index b_step = block.b_panel_stride;
-  // A CPU's own prefetcher loses track of eight columns. Where they lie end to end, the next ones are fetched
-  // in the order of their addresses, and otherwise each is fetched a few lines ahead.
-  const bool is_one_run = b_step == cache_line && block.b_line_stride > 0 &&
-                          block.b_line_stride < block.depth * Index{sizeof(T)} + cache_line;
-  const Index distance = is_one_run ? std::max<Index>(Columns * block.b_line_stride, 4096) : 8 * b_step;
-  const Index upcoming_step = is_one_run ? Columns * cache_line : b_step;
-  Cursors<Columns> upcoming(advance(b.template at<T>(0), distance),
-                            is_one_run ? cache_line : block.b_line_stride);
+  UpcomingLines<Columns> upcoming(block, b.template at<T>(0), block.depth * Index{sizeof(T)});
   Lookahead lookahead = shared_lookahead;
 
+  // Indices are constants from the start, or g++ keeps the cursors and some sums on the stack.
   Vec<T> sums[count];
-  OARLOCK_UNROLL
-  for (int i = 0; i < count; ++i) sums[i] = hn::Zero(Tag<T>());
+  for_each_constant<count>([&](auto i) OARLOCK_INLINE_LAMBDA { sums[i] = hn::Zero(Tag<T>()); });
   const auto accumulate = [&](Index offset, const auto& some) OARLOCK_INLINE_LAMBDA {
     Vec<T> left[Rows];
-    OARLOCK_UNROLL
-    for (int r = 0; r < Rows; ++r) left[r] = some.load(a.template at<T>(r) + offset);
-    OARLOCK_UNROLL
-    for (int j = 0; j < Columns; ++j) {
+    for_each_constant<Rows>([&](auto r)
+                                OARLOCK_INLINE_LAMBDA { left[r] = some.load(a.template at<T>(r) + offset); });
+    for_each_constant<Columns>([&](auto j) OARLOCK_INLINE_LAMBDA {
       Vec<T> right = some.load(b.template at<T>(j) + offset);
       if (Rows > 1) keep_in_register(right);
-      if (Columns == 8 && offset == 0) prefetch_to_l1(upcoming.template at<T>(j));
-      OARLOCK_UNROLL
-      for (int r = 0; r < Rows; ++r) sums[r * Columns + j] = fma(left[r], right, sums[r * Columns + j]);
-    }
+      for_each_constant<Rows>([&](auto r) OARLOCK_INLINE_LAMBDA {
+        sums[r * Columns + j] = fma(left[r], right, sums[r * Columns + j]);
+      });
+    });
   };
   Index left_over = block.depth;
   for (; left_over >= line; left_over -= line) {
+    OARLOCK_UNROLL
     for (int offset = 0; offset < line; offset += width) accumulate(offset, AllLanes<T>());
     a.move(cache_line);
     b.move(b_step);
-    if (Columns == 8) upcoming.move(upcoming_step);
-    lookahead.prefetch<0>();
-    lookahead.move(1);
+    if constexpr (Columns == 8) {
+      upcoming.prefetch_and_move();
+    } else {
+      for_each_constant<Columns>([&](auto j) OARLOCK_INLINE_LAMBDA { lookahead.prefetch<j>(); });
+      lookahead.move(Columns);
+    }
   }
   for (Index offset = 0; offset < left_over; offset += width)
     accumulate(offset, FirstLanes<Tag<T>>(std::min<Index>(left_over - offset, width)));
@@ -58,17 +81,19 @@ void dot_tile(const Block& block, Index row, Index column, Lookahead& shared_loo
 
   total_each<T>(sums);
   HWY_ALIGN T totals[count + width];
-  OARLOCK_UNROLL
-  for (int i = 0; i < count; i += width) store(sums[i / width], totals + i);
+  for_each_constant<(count + width - 1) / width>(
+      [&](auto i) OARLOCK_INLINE_LAMBDA { store(sums[i], totals + i * width); });
 
   const hn::CappedTag<T, Columns> d;
   constexpr int piece = static_cast<int>(hn::MaxLanes(decltype(d)()));
   const auto alpha = hn::Set(d, static_cast<T>(block.epilogue.alpha));
   const auto beta = hn::Set(d, static_cast<T>(block.epilogue.beta));
   const bool reads_c = block.epilogue.beta != 0;
+  const Index c_row_stride = block.c_row_stride;
+  T* first = static_cast<T*>(advance(block.c, row * c_row_stride)) + column;
   OARLOCK_UNROLL
   for (int i = 0; i < count; i += piece) {
-    T* c = static_cast<T*>(advance(block.c, (row + i / Columns) * block.c_row_stride)) + column + i % Columns;
+    T* c = static_cast<T*>(advance(first, i / Columns * c_row_stride)) + i % Columns;
     const auto total = hn::LoadU(d, totals + i);
     hn::StoreU(reads_c ? fma(total, alpha, beta * hn::LoadU(d, c)) : total * alpha, d, c);
   }
@@ -85,7 +110,7 @@ void multiply_by_dots(const Block& block) {
                                     dot_tile<T, tall, 1>};
 
   Lookahead lookahead(block.ahead,
-                      ceil_div(block.rows, tall) * (block.columns / 4) * (block.depth / panel_columns<T>));
+                      ceil_div(block.rows, tall) * block.columns * (block.depth / panel_columns<T>));
   Index column = 0;
   if (block.rows == 1) {
     for (; column + 8 <= block.columns; column += 8) dot_tile<T, 1, 8>(block, 0, column, lookahead);

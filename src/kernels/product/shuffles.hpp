@@ -1,47 +1,63 @@
 #pragma once
 
-#include "kernels/simd.hpp"
+#include "kernels/product/tile.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace oarlock::kernels::OARLOCK_ISA {
 
-/// Transposes a square of vectors. Each round deals the even lanes to the first half and the odd to the
-/// second.
-template <class T>
-HWY_INLINE void transpose_square([[maybe_unused]] Vec<T> (&square)[lanes<T>]) {
-#if HWY_TARGET != HWY_SCALAR
-  constexpr int half = lanes<T> / 2;
-  OARLOCK_UNROLL
-  for (int round = 1; round < lanes<T>; round *= 2) {
-    Vec<T> dealt[lanes<T>];
-    OARLOCK_UNROLL
-    for (int i = 0; i < half; ++i) {
-      dealt[i] = hn::ConcatEven(Tag<T>(), square[2 * i + 1], square[2 * i]);
-      dealt[half + i] = hn::ConcatOdd(Tag<T>(), square[2 * i + 1], square[2 * i]);
-    }
-    OARLOCK_UNROLL
-    for (int i = 0; i < lanes<T>; ++i) square[i] = dealt[i];
-  }
+/// Every other piece of `low`, then of `high`. The pieces are lanes, within each 16-byte block, until
+/// `Merged` lanes fill a block, and after that whole blocks. Both move faster than lanes across blocks.
+template <class T, bool Odd, int Merged>
+HWY_INLINE Vec<T> every_other(Vec<T> low, Vec<T> high) {
+  const Tag<T> d;
+#if HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2
+  constexpr int picks = Odd ? 0xDD : 0x88;
+  constexpr bool takes_blocks = Merged * sizeof(T) >= 16;
+  if (!takes_blocks && sizeof(T) == 8)
+    return Odd ? hn::InterleaveUpper(d, low, high) : hn::InterleaveLower(d, low, high);
+  const auto first = hn::BitCast(Tag<float>(), low).raw;
+  const auto second = hn::BitCast(Tag<float>(), high).raw;
+#if HWY_TARGET == HWY_AVX3
+  return hn::BitCast(d, Vec<float>{takes_blocks ? _mm512_maskz_shuffle_f32x4(0xFFFF, first, second, picks)
+                                                : _mm512_maskz_shuffle_ps(0xFFFF, first, second, picks)});
+#else
+  if (takes_blocks) return Odd ? hn::ConcatUpperUpper(d, high, low) : hn::ConcatLowerLower(d, high, low);
+  return hn::BitCast(d, Vec<float>{_mm256_shuffle_ps(first, second, picks)});
 #endif
+#else
+  // Found by the arguments' namespace, since the target with one lane lacks them.
+  return Odd ? ConcatOdd(d, high, low) : ConcatEven(d, high, low);
+#endif
+}
+
+/// Transposes a square of vectors. Each round deals the even pieces to the first half and the odd to the
+/// second.
+template <class T, int Merged = 1>
+HWY_INLINE void transpose_square([[maybe_unused]] Vec<T> (&square)[lanes<T>]) {
+  if constexpr (Merged < lanes<T>) {
+    Vec<T> dealt[lanes<T>];
+    for_each_constant<lanes<T> / 2>([&](auto i) OARLOCK_INLINE_LAMBDA {
+      dealt[i] = every_other<T, false, Merged>(square[2 * i], square[2 * i + 1]);
+      dealt[lanes<T> / 2 + i] = every_other<T, true, Merged>(square[2 * i], square[2 * i + 1]);
+    });
+    for_each_constant<lanes<T>>([&](auto i) OARLOCK_INLINE_LAMBDA { square[i] = dealt[i]; });
+    transpose_square<T, 2 * Merged>(square);
+  }
 }
 
 /// Adds up the lanes of each vector, by the same tree for all. The totals come out in order in the first
 /// lanes.
-template <class T, int Count>
+template <class T, int Merged = 1, int Count>
 HWY_INLINE void total_each([[maybe_unused]] Vec<T> (&vectors)[Count]) {
-#if HWY_TARGET != HWY_SCALAR
-  OARLOCK_UNROLL
-  for (int merged = 1; merged < lanes<T>; merged *= 2) {
-    const int count = (Count + merged - 1) / merged;
-    OARLOCK_UNROLL
-    for (int i = 0; i < Count; i += 2) {
-      if (i >= count) continue;
-      const Vec<T> low = vectors[i];
-      const Vec<T> high = vectors[i + 1 < count ? i + 1 : i];
-      vectors[i / 2] = hn::ConcatEven(Tag<T>(), high, low) + hn::ConcatOdd(Tag<T>(), high, low);
-    }
+  if constexpr (Merged < lanes<T>) {
+    constexpr int count = (Count + Merged - 1) / Merged;
+    for_each_constant<(count + 1) / 2>([&](auto i) OARLOCK_INLINE_LAMBDA {
+      const Vec<T> low = vectors[2 * i];
+      const Vec<T> high = vectors[2 * i + 1 < count ? 2 * i + 1 : 2 * i];
+      vectors[i] = every_other<T, false, Merged>(low, high) + every_other<T, true, Merged>(low, high);
+    });
+    total_each<T, 2 * Merged>(vectors);
   }
-#endif
 }
 
 }  // namespace oarlock::kernels::OARLOCK_ISA
