@@ -5,3 +5,5 @@ function(oarlock_package_test name)
 endfunction()
 
 oarlock_package_test(python . --ignore=test_examples.py)
+oarlock_package_test(python_examples test_examples.py)
+set_tests_properties(python_examples PROPERTIES LABELS full)

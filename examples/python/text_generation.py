@@ -1,0 +1,180 @@
+"""Greedy text generation with GPT-2, from a packed file in which the tied embedding is stored once.
+
+With --compare, reports speed and memory for each storage beside NumPy; with --text, perplexity too.
+"""
+
+import argparse
+import json
+import re
+import resource
+import statistics
+import tempfile
+import time
+from collections.abc import Iterator
+from itertools import islice, pairwise
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+import oarlock
+from tokenizers import Tokenizer
+from transformer_parts import Array, in_own_process, layer_norm, model_folder, softmax
+
+STORAGES = ("f32", "bf16", "f16", "int8", "int4")
+EMBEDDING = "wte.weight"
+
+
+def pack(folder: Path, storage: Any, path: Path) -> Path:
+    source = oarlock.load(folder / "model.safetensors")
+    # GPT-2 stores its layers as [inputs, outputs].
+    layers = [name for name in source if re.search(r"\.c_\w+\.weight$", name)]
+    oarlock.pack_model(source, path, dict.fromkeys([EMBEDDING, *layers], storage), transposed=layers)
+    return path
+
+
+class Gpt2:
+    def __init__(self, folder: Path, weights: Path) -> None:
+        self.config = json.loads((folder / "config.json").read_text())
+        self.tensors = dict(oarlock.load(weights))
+        layers, heads, self.context = (self.config[key] for key in ("n_layer", "n_head", "n_positions"))
+        self.cache = np.empty((layers, 2, heads, self.context, self.config["n_embd"] // heads), np.float32)
+
+    def embed(self, tokens: list[int]) -> Array:
+        return oarlock.gather_rows(self.tensors[EMBEDDING], tokens)
+
+    def logits(self, x: Array) -> Array:
+        return oarlock.linear(x, self.tensors[EMBEDDING])
+
+    def dense(self, x: Array, name: str, activation: Literal["gelu_tanh"] | None = None) -> Array:
+        return oarlock.linear(x, self.tensors[name + ".weight"], self.tensors[name + ".bias"], activation)
+
+    def multiply(self, a: Array, b: Array) -> Array:
+        return oarlock.matmul(a, b)
+
+    def norm(self, x: Array, name: str) -> Array:
+        weight, bias = self.tensors[name + ".weight"], self.tensors[name + ".bias"]
+        return layer_norm(x, weight, bias, self.config["layer_norm_epsilon"])
+
+    def forward(self, tokens: list[int], start: int) -> Array:
+        """The last layer for tokens that follow the first `start` of the cache."""
+        count, end = len(tokens), start + len(tokens)
+        future = np.triu(np.full((count, end), -np.inf, np.float32), start + 1)
+        x = self.embed(tokens) + self.tensors["wpe.weight"][start:end]
+        for number, cache in enumerate(self.cache):
+            layer = f"h.{number}."
+            qkv = self.dense(self.norm(x, layer + "ln_1"), layer + "attn.c_attn")
+            qkv = qkv.reshape(count, 3, self.config["n_head"], -1).transpose(1, 2, 0, 3)
+            cache[:, :, start:end] = qkv[1:]
+            scores = self.multiply(qkv[0] * qkv.shape[-1] ** -0.5, cache[0, :, :end].mT)
+            scores += future
+            mixed = self.multiply(softmax(scores), cache[1, :, :end]).swapaxes(0, 1).reshape(x.shape)
+            x += self.dense(mixed, layer + "attn.c_proj")
+            hidden = self.dense(self.norm(x, layer + "ln_2"), layer + "mlp.c_fc", "gelu_tanh")
+            x += self.dense(hidden, layer + "mlp.c_proj")
+        return self.norm(x, "ln_f")
+
+    def generate(self, prompt: list[int]) -> Iterator[int]:
+        """Goes on until the context is full."""
+        tokens, start = prompt, 0
+        while start + len(tokens) <= self.context:
+            x = self.forward(tokens, start)
+            start += len(tokens)
+            tokens = [int(self.logits(x[-1]).argmax())]
+            yield tokens[0]
+
+    def perplexity(self, tokens: list[int], step: int = 128) -> float:
+        """Over windows of the whole context that do not overlap."""
+        losses = []
+        for first in range(0, len(tokens) - 1, step):
+            targets = tokens[first + 1 : first + 1 + step]
+            logits = self.logits(self.forward(tokens[first : first + len(targets)], first % self.context))
+            losses.append(-np.log(softmax(logits)[range(len(targets)), targets]))
+        return float(np.exp(np.concatenate(losses).mean(dtype=float)))
+
+
+class NumpyGpt2(Gpt2):
+    """The same model on NumPy alone, from the original file."""
+
+    def __init__(self, folder: Path, weights: Path) -> None:
+        super().__init__(folder, weights)
+        # NumPy's own memory has huge pages, and one row times a matrix is fastest along the matrix's rows.
+        for name, tensor in self.tensors.items():
+            if tensor.ndim == 2 and name != "wpe.weight":
+                self.tensors[name] = tensor.copy() if name == EMBEDDING else tensor.T.copy().T
+
+    def embed(self, tokens: list[int]) -> Array:
+        rows: Array = self.tensors[EMBEDDING][tokens]
+        return rows
+
+    def logits(self, x: Array) -> Array:
+        return self.multiply(x, self.tensors[EMBEDDING].T)
+
+    def dense(self, x: Array, name: str, activation: Literal["gelu_tanh"] | None = None) -> Array:
+        y: Array = x @ self.tensors[name + ".weight"] + self.tensors[name + ".bias"]
+        return y / 2 * (1 + np.tanh((2 / np.pi) ** 0.5 * (y + 0.044715 * y * y * y))) if activation else y
+
+    def multiply(self, a: Array, b: Array) -> Array:
+        product: Array = a @ b
+        return product
+
+
+def resident_megabytes() -> float:
+    return int(Path("/proc/self/statm").read_text().split()[1]) * resource.getpagesize() / 1e6
+
+
+def measure(
+    kind: type[Gpt2], folder: Path, weights: Path, prompt: list[int], count: int, text: list[int]
+) -> tuple[list[int], float, float, float]:
+    """The tokens, tokens a second, the memory in use and the perplexity."""
+    model = kind(folder, weights)
+    tokens, times = zip(
+        *((token, time.perf_counter()) for token in islice(model.generate(prompt), count)), strict=True
+    )
+    speed = 1 / statistics.median(later - earlier for earlier, later in pairwise(times))
+    return list(tokens), speed, resident_megabytes(), model.perplexity(text) if text else np.nan
+
+
+def compare(folder: Path, scratch: Path, prompt: list[int], count: int, text: list[int]) -> None:
+    columns = "Tokens a second | Against NumPy | File, MB | Memory, MB | Perplexity | NumPy's tokens"
+    print(f"\n| Threads: {oarlock.num_threads()} | {columns} |")
+    print("|---|--:|--:|--:|--:|--:|--:|")
+    for label in "NumPy", *STORAGES:
+        weights = folder / "model.safetensors" if label == "NumPy" else pack(folder, label, scratch)
+        kind = NumpyGpt2 if label == "NumPy" else Gpt2
+        tokens, speed, memory, perplexity = in_own_process(
+            measure, kind, folder, weights, prompt, count, text
+        )
+        if label == "NumPy":
+            numpy_tokens, numpy_speed = tokens, speed
+        agreeing = sum(tokens[:end] == numpy_tokens[:end] for end in range(1, len(tokens) + 1))
+        print(
+            f"| {label} | {speed:.1f} | {speed / numpy_speed:.2f} | {weights.stat().st_size / 1e6:.0f}"
+            f" | {memory:.0f} | {perplexity:.3f} | {agreeing} of {len(tokens)} |",
+            flush=True,
+        )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("prompt", nargs="?", default="The boat left the harbour at dawn, and")
+    parser.add_argument("--model", default="openai-community/gpt2", help="a name or a folder")
+    parser.add_argument("--storage", choices=STORAGES, default="int8")
+    parser.add_argument("--tokens", type=int, default=64, help="how many to generate")
+    parser.add_argument("--compare", action="store_true")
+    parser.add_argument("--text", type=Path, help="prose, on whose first 5,120 tokens perplexity is taken")
+    arguments = parser.parse_args()
+
+    folder = model_folder(arguments.model)
+    tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json")).compile()
+    prompt = tokenizer.encode(arguments.prompt or "<|endoftext|>").ids
+    with tempfile.TemporaryDirectory() as scratch:
+        path = Path(scratch, "gpt2.safetensors")
+        model = Gpt2(folder, pack(folder, arguments.storage, path))
+        print(arguments.prompt + tokenizer.decode(list(islice(model.generate(prompt), arguments.tokens))))
+        if arguments.compare or arguments.text:
+            prose = " ".join(arguments.text.read_text().split()) if arguments.text else ""
+            compare(folder, path, prompt, max(arguments.tokens, 2), tokenizer.encode(prose).ids[:5121])
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,36 @@
+import inspect
+import re
+from pathlib import Path
+
+import oarlock
+import pytest
+from helpers import ROOT
+from oarlock import _core
+
+PAGES = [page for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")] if "```python" in page.read_text()]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_the_examples_of_the_manual_run(page, tmp_path, monkeypatch):
+    """A page's examples share a scope. The CUDA ones run on the simulated device."""
+    monkeypatch.chdir(tmp_path)
+    scope = {}
+    for block in re.findall(r"^```python\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL):
+        exec(block, scope)
+    assert scope["oarlock"] is oarlock
+
+
+def test_each_public_name_has_a_docstring_and_is_in_the_manual():
+    manual = (ROOT / "docs/python.md").read_text()
+    for module in oarlock, oarlock.linalg:
+        for name in module.__all__:
+            item = getattr(module, name)
+            if inspect.isfunction(item) and item.__module__.startswith("oarlock"):
+                assert item.__doc__, name
+                assert re.search(rf"`(oarlock\.)?{name}\b", manual), name
+
+
+def test_the_stub_lists_what_the_extension_has():
+    stub = Path(_core.__file__).with_name("_core.pyi").read_text()
+    listed = re.findall(r"^(?:def|class) (\w+)", stub, re.MULTILINE)
+    assert sorted(listed) == [name for name in dir(_core) if not name.startswith("_")]
