@@ -24,23 +24,47 @@ STORAGES = ("f32", "bf16", "f16", "int8", "int4")
 EMBEDDING = "wte.weight"
 
 
+def even_out_embedding(tensors: dict[str, Any]) -> None:
+    """Rewrites the model so that it computes the same, but rounding the embedding does less harm.
+
+    A few features of the last layer are a hundred times the rest, and so are the errors that they multiply.
+    Without this, int8 raises the perplexity by 6% and int4 ruins it.
+    """
+    # What all rows share moves every logit alike, so only the input needs it.
+    shared = tensors[EMBEDDING].mean(0)
+    tensors["wpe.weight"] = tensors["wpe.weight"] + shared
+    gains = abs(tensors["ln_f.weight"])
+    scales = tensors["wte.scales"] = np.maximum(gains / np.median(gains), 1)
+    tensors[EMBEDDING] = (tensors[EMBEDDING] - shared) * scales
+    for name in "ln_f.weight", "ln_f.bias":
+        tensors[name] = tensors[name] / scales
+
+
 def pack(folder: Path, storage: Any, path: Path) -> Path:
-    source = oarlock.load(folder / "model.safetensors")
-    # GPT-2 stores its layers as [inputs, outputs].
-    layers = [name for name in source if re.search(r"\.c_\w+\.weight$", name)]
-    oarlock.pack_model(source, path, dict.fromkeys([EMBEDDING, *layers], storage), transposed=layers)
+    tensors = load_tensors(folder / "model.safetensors")
+    even_out_embedding(tensors)
+    tensors[EMBEDDING] = oarlock.pack(tensors[EMBEDDING], storage)
+    for name in tensors:
+        if re.search(r"\.c_\w+\.weight$", name):
+            tensors[name] = oarlock.pack(tensors[name].T, storage)  # GPT-2 stores [inputs, outputs].
+    oarlock.save(path, tensors)
     return path
+
+
+def load_tensors(path: Path) -> dict[str, Any]:
+    """All but the checkpoint's attention masks."""
+    return {name: tensor for name, tensor in oarlock.load(path).items() if not name.endswith(".attn.bias")}
 
 
 class Gpt2:
     def __init__(self, folder: Path, weights: Path) -> None:
         self.config = json.loads((folder / "config.json").read_text())
-        self.tensors = dict(oarlock.load(weights))
+        self.tensors = load_tensors(weights)
         layers, heads, self.context = (self.config[key] for key in ("n_layer", "n_head", "n_positions"))
         self.cache = np.empty((layers, 2, heads, self.context, self.config["n_embd"] // heads), np.float32)
 
     def embed(self, tokens: list[int]) -> Array:
-        return oarlock.gather_rows(self.tensors[EMBEDDING], tokens)
+        return oarlock.div(oarlock.gather_rows(self.tensors[EMBEDDING], tokens), self.tensors["wte.scales"])
 
     def logits(self, x: Array) -> Array:
         return oarlock.linear(x, self.tensors[EMBEDDING])
@@ -97,10 +121,9 @@ class NumpyGpt2(Gpt2):
 
     def __init__(self, folder: Path, weights: Path) -> None:
         super().__init__(folder, weights)
-        # NumPy's own memory has huge pages, and one row times a matrix is fastest along the matrix's rows.
+        # Copies get huge pages, and this order is the faster for one row.
         for name, tensor in self.tensors.items():
-            if tensor.ndim == 2 and name != "wpe.weight":
-                self.tensors[name] = tensor.copy() if name == EMBEDDING else tensor.T.copy().T
+            self.tensors[name] = tensor.copy("F" if name.startswith("h.") else "C")
 
     def embed(self, tokens: list[int]) -> Array:
         rows: Array = self.tensors[EMBEDDING][tokens]

@@ -89,7 +89,15 @@ std::string_view header_text(std::string_view file) {
   return file.substr(length_bytes, length);
 }
 
+/// Each opening bracket can cost the parser 80 bytes. No header of tensors alone has this many.
+constexpr std::ptrdiff_t most_brackets = largest_header / 16;
+
+bool has_too_many_brackets(std::string_view source) {
+  return std::ranges::count(source, '[') + std::ranges::count(source, '{') > most_brackets;
+}
+
 JsonDocument parse_object(std::string_view source, const char* what) {
+  if (has_too_many_brackets(source)) refuse("{} has more than {} opening brackets", what, most_brackets);
   try {
     // Only a stream is parsed straight into a value of the caller's. It stops at the value's end.
     JsonDocument document;
@@ -355,6 +363,8 @@ std::string format_header(const Header& header) {
   if (length > largest_header)
     fail(ErrorCode::unsupported, "save: the header would have {} bytes, past the limit of {}", length,
          largest_header);
+  if (has_too_many_brackets(result))
+    fail(ErrorCode::unsupported, "save: the header would have more than {} opening brackets", most_brackets);
   std::memcpy(result.data(), &length, length_bytes);
   return result;
 }

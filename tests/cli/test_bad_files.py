@@ -54,6 +54,7 @@ BAD_FILES = [
     (file_of(b'{"\xff": 1}'), "UTF-8"),
     (file_of(b'{"a": 1e999}'), "out of range"),
     (file_of(b"[" * 100000 + b"]" * 100000), "not a JSON object"),
+    (file_of(b'{"a":' + b"[" * 2**21), "more than 2097152 opening brackets"),
     (file_of({"a\nb": 1}), r'"a\nb" is malformed'),
     (file_of({"__metadata__": {"a": 1}}), "not a string"),
     (file_of({"a": tensor(dtype="F33")}, bytes(8)), 'unknown type "F33"'),

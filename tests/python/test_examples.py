@@ -39,10 +39,10 @@ def test_text_generation(tmp_path):
     assert table["f32"]["NumPy's tokens"] == "64 of 64"
     reference = float(table["NumPy"]["Perplexity"])
     assert 10 < reference < 50
-    for storage, tolerance in ("f32", 1e-4), ("f16", 0.005), ("bf16", 0.02), ("int8", 0.02):
+    for storage, tolerance in ("f32", 1e-4), ("f16", 0.005), ("bf16", 0.02), ("int8", 0.02), ("int4", 0.15):
         assert float(table[storage]["Perplexity"]) == pytest.approx(reference, rel=tolerance)
-    # A second copy of the embedding would add 154 MB.
-    assert float(table["f32"]["File, MB"]) < float(table["NumPy"]["File, MB"]) + 2
+    # 124 million parameters. A second copy of the embedding would add 154 MB.
+    assert float(table["f32"]["File, MB"]) == pytest.approx(4 * 124.4, abs=2)
 
 
 def test_dask():

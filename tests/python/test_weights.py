@@ -204,6 +204,8 @@ def test_bad_files_and_names(tmp_path):
         oarlock.save(path, {"a": [1]}, {"step": 3})
     with pytest.raises(ValueError, match="null byte"):
         oarlock.save(tmp_path / "a\0b", {})
+    with pytest.raises(NotImplementedError, match="opening brackets"):
+        oarlock.save(path, {}, {"text": "[" * 2**21})
     assert not list(tmp_path.iterdir())
     path.write_text("This is not a model.")
     with pytest.raises(ValueError, match="\udcff"):

@@ -1,0 +1,78 @@
+"""Times a start from a packed file beside reading and packing the checkpoint, and measures packing's memory."""
+
+import argparse
+import statistics
+import subprocess
+import tempfile
+import timeit
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from huggingface_hub import hf_hub_download
+
+import oarlock
+
+BUILD = Path(oarlock.__file__).parent.parent.parent
+
+
+def read_and_pack(path: Path, storage: Any) -> list[oarlock.PackedWeight]:
+    return [oarlock.pack(tensor, storage) for tensor in oarlock.load(path).values() if tensor.ndim == 2]
+
+
+def load(path: Path) -> list[oarlock.PackedWeight]:
+    return [item for item in oarlock.load(path).values() if isinstance(item, oarlock.PackedWeight)]
+
+
+def use(weights: list[oarlock.PackedWeight]) -> None:
+    for weight in weights:
+        oarlock.linear(np.ones(weight.shape[1], np.float32), weight)
+
+
+def milliseconds(work: Callable[[], object]) -> float:
+    """Freeing the result is not counted."""
+    kept: list[object] = []
+    return 1e3 * statistics.median(timeit.repeat(lambda: kept.append(work()), kept.clear, number=1, repeat=5))
+
+
+def peak_megabytes(*arguments: str | Path) -> float:
+    report = subprocess.run(
+        ["time", "--format=%M", BUILD / "oarlock", *arguments], check=True, capture_output=True
+    )
+    return int(report.stderr) * 1024 / 1e6
+
+
+def report(source: Path, packed: Path, storage: str) -> None:
+    memory = peak_megabytes("pack", source, "-o", packed, "--storage", storage)
+    packing, loading = (
+        milliseconds(lambda: read_and_pack(source, storage)),
+        milliseconds(lambda: load(packed)),
+    )
+    first_use = milliseconds(lambda: use(load(packed)))
+    print(
+        f"| {storage} | {packing:.0f} | {loading:.2f} | {packing / loading:.0f} | {first_use:.0f} | {memory:.0f} |"
+    )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument(
+        "model", nargs="?", type=Path, help="a safetensors file; default: openai-community/gpt2"
+    )
+    source = parser.parse_args().model or Path(hf_hub_download("openai-community/gpt2", "model.safetensors"))
+    subprocess.run(
+        ["cmake", "--build", BUILD, "--target", "oarlock_cli"], check=True, stdout=subprocess.DEVNULL
+    )
+
+    largest = max(tensor.nbytes for tensor in oarlock.load(source).values())
+    print(f"The file has {source.stat().st_size / 1e6:.0f} MB, and its largest tensor {largest / 1e6:.0f}.\n")
+    print("| Storage | Read and pack, ms | Load, ms | Ratio | Load and use once, ms | oarlock pack, MB |")
+    print("|---|--:|--:|--:|--:|--:|")
+    with tempfile.TemporaryDirectory() as folder:
+        for storage in "f32", "bf16", "int8", "int4":
+            report(source, Path(folder, "packed.safetensors"), storage)
+
+
+if __name__ == "__main__":
+    main()
