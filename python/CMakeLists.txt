@@ -27,6 +27,6 @@ if(SKBUILD)
   # find the LAPACK that the package depends on.
   set_property(TARGET oarlock PROPERTY VERSION)
   set_property(TARGET oarlock PROPERTY SOVERSION)
-  set_property(TARGET oarlock PROPERTY INSTALL_RPATH $ORIGIN $ORIGIN/../../scipy_openblas32/lib)
+  set_property(TARGET oarlock oarlock_blas PROPERTY INSTALL_RPATH $ORIGIN $ORIGIN/../../scipy_openblas32/lib)
   install(TARGETS _core LIBRARY DESTINATION .)
 endif()

@@ -43,9 +43,9 @@ LanePlan plan_for(Operation operation) {
   }
 }
 
-/// A full group still beats LAPACK a little past this, but it has outgrown the first-level cache, and a lone
-/// matrix, which costs as much as a group, is several times slower.
-constexpr Index max_order = 32;
+/// A lone matrix costs as much as a group. Here it takes up to twice LAPACK's time, and a full group a half to
+/// a fifth. By order 64 the loss is as large as the gain.
+constexpr Index max_order = 48;
 constexpr Index max_right_hand_sides = 64;
 
 /// AVX2 gives the same bits as AVX-512, and is quicker for a batch that fits in its lanes.

@@ -31,13 +31,13 @@ class Accuracy : public ::testing::TestWithParam<Path> {
   using Shapes = std::vector<std::pair<Index, Index>>;
 
   std::vector<Index> orders() const {
-    if (GetParam().lanes) return {1, 2, 3, 4, 5, 7, 8, 11, 16, 32};
-    return is_complex(dtype) ? std::vector<Index>{1, 2, 5, 28} : std::vector<Index>{41};
+    if (GetParam().lanes) return {1, 2, 3, 4, 5, 7, 8, 11, 16, 32, 48};
+    return is_complex(dtype) ? std::vector<Index>{1, 2, 5, 28} : std::vector<Index>{53};
   }
 
   Shapes shapes() const {
     Shapes result = GetParam().lanes || is_complex(dtype) ? Shapes{{1, 4}, {5, 1}, {9, 4}, {3, 16}}
-                                                          : Shapes{{41, 6}, {5, 42}};
+                                                          : Shapes{{53, 6}, {5, 54}};
     for (const Index n : orders()) result.emplace_back(n, n);
     return result;
   }
@@ -88,7 +88,7 @@ TEST_P(Accuracy, LuRebuildsTheMatrixWithBoundedMultipliers) {
 
 TEST_P(Accuracy, SolvesAndInverses) {
   for (const Index n : orders()) {
-    for (const Index columns : {1, n == 32 ? 64 : 10}) {
+    for (const Index columns : {1, n >= 32 ? 64 : 10}) {
       const Tensor stack = stack_of(dtype, regular_matrices(dtype, n, n));
       const Tensor b = stack_of(dtype, {random_dense(dtype, n, columns, 7)});
       const Lu lu = lu_factor(stack, {}, context);

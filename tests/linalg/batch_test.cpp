@@ -109,7 +109,7 @@ TEST_P(Lanes, SubnormalMatricesKeepTheirDigits) {
 
 TEST(Batches, AnyLayoutGivesTheSameResultAndLeavesTheInput) {
   unsigned seed = 0;
-  for (const Index n : {2, 5, 16, 41}) {
+  for (const Index n : {2, 5, 16, 53}) {
     const Tensor stack = definite_stack(DType::f64, 6, n);
     const ConstView a = stack.view().reshape({2, 3, n, n});
     const Values given = values_of(a);
@@ -137,11 +137,11 @@ TEST(Batches, WorkingMemoryDoesNotGrowWithTheBatch) {
   };
   // A child's peak starts afresh. Copies of either batch would take over 50 MB.
   EXPECT_TRUE(succeeds_in_child([&] {
-    const Tensor small = definite_stack(DType::f64, 1, 16), large = definite_stack(DType::f64, 1, 41);
+    const Tensor small = definite_stack(DType::f64, 1, 16), large = definite_stack(DType::f64, 1, 53);
     det(large, {}, one_thread);
     const auto before = peak_kilobytes();
     det(small.view().broadcast_to({30'000, 16, 16}), {}, one_thread);
-    det(large.view().broadcast_to({4'000, 41, 41}), {}, one_thread);
+    det(large.view().broadcast_to({4'000, 53, 53}), {}, one_thread);
     return peak_kilobytes() - before < 10'000;
   }));
 }

@@ -15,7 +15,7 @@ constexpr double singular = 1, not_positive_definite = 2, not_finite = 3, not_co
 
 /// One case for each path.
 const std::vector<std::pair<DType, Index>> kinds{
-    {DType::f32, 3}, {DType::f64, 9}, {DType::f64, 41}, {DType::c64, 3}};
+    {DType::f32, 3}, {DType::f64, 9}, {DType::f64, 53}, {DType::c64, 3}};
 
 Tensor between_identities(DType dtype, const Dense& bad) {
   return stack_of(dtype, {Dense::identity(bad.rows), bad, Dense::identity(bad.rows)});
@@ -63,7 +63,7 @@ TEST(Failures, NonFiniteInputFailsAloneAndSilently) {
 
 TEST(Failures, FiniteInputWhoseNormOverflowsEnds) {
   for (const DType dtype : {DType::f64, DType::c128}) {
-    for (const Index n : {3, 41}) {
+    for (const Index n : {3, 53}) {
       Dense huge = 1.7e308L * random_dense(dtype, n, n, 1);
       huge(0, 0) = huge(1, 0) = {1.7e308L, 1.7e308L};
       const Tensor a = between_identities(dtype, huge);
@@ -185,13 +185,13 @@ TEST_F(FaultyLapack, AWorkspacePast32BitsIsRefusedBeforeItIsAllocated) {
 }
 
 TEST_F(FaultyLapack, APivotOutsideTheMatrixIsRefused) {
-  EXPECT_TRUE(refuses(ErrorCode::unavailable, "impossible pivot 42", [&] {
-    inv(random_tensor(DType::f64, {41, 41}, 1), {}, mock);
+  EXPECT_TRUE(refuses(ErrorCode::unavailable, "impossible pivot 54", [&] {
+    inv(random_tensor(DType::f64, {53, 53}, 1), {}, mock);
   }));
 }
 
 TEST_F(FaultyLapack, GesvdGetsAFreshCopyWhenGesddFails) {
-  const Tensor a = between_identities(DType::f64, Dense(41, 41));
+  const Tensor a = between_identities(DType::f64, Dense(53, 53));
   Tensor statuses(DType::i32, {3});
   const Tensor values = svdvals(a, {.status = statuses}, mock);
   expect_only_middle_failed(values, statuses, not_converged);

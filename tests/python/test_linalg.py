@@ -10,7 +10,7 @@ from oarlock import linalg
 TYPES = st.sampled_from([np.float32, np.float64, np.complex64, np.complex128, np.int64])
 BATCHES = array_shapes(min_dims=0, max_dims=2, min_side=0, max_side=3)
 # Both sides of the order at which LAPACK takes over.
-ORDERS = st.sampled_from([1, 2, 3, 4, 5, 9, 32, 33])
+ORDERS = st.sampled_from([1, 2, 3, 4, 5, 9, 48, 49])
 
 
 def matrices(random, shape, dtype=np.float64):
