@@ -11,6 +11,7 @@ import statistics
 from contextlib import ExitStack, closing
 from pathlib import Path
 
+from chart import draw
 from harness import Contender, Result, Suite, commands, environment_for, measure
 
 
@@ -85,6 +86,7 @@ def main() -> None:
     parser.add_argument("--avx2", action="store_true", help="hold every contender to AVX2")
     parser.add_argument("--ours", choices=("oarlock", "dropin"), default="oarlock", help="the API to time")
     parser.add_argument("--json", type=Path, metavar="FILE", help="save the results too")
+    parser.add_argument("--chart", type=Path, metavar="FILE", help="draw the first suite's ratios too")
     parser.add_argument("--build", type=Path, required=True, help=argparse.SUPPRESS)
     parser.add_argument("--peers", type=Path, required=True, help=argparse.SUPPRESS)
     arguments = parser.parse_args()
@@ -93,6 +95,9 @@ def main() -> None:
     results = {name: run_suite(name, suites[name], arguments) for name in names}
     if arguments.json:
         arguments.json.write_text(json.dumps(results, default=dataclasses.asdict, indent=1))
+    if arguments.chart:
+        title = f"The {names[0]} suite, threads: {arguments.threads}"
+        draw(results[names[0]], title, arguments.chart)
 
 
 if __name__ == "__main__":
