@@ -51,11 +51,10 @@ struct Blocking {
       // Sized so that a block which is read more than once stays in the cache.
       column_block = !product.backward ? 1024 : plan.stages_b ? 96 : rows == 1 ? 1024 : 32;
       columns = std::min(columns, round_up(cache / 4 / rows + 1, column_block));
-      if (rows == 1 && !product.backward) column_block = columns;
     } else if (plan.path == Path::dots) {
       column_block = rows <= 2 ? 256 : 16;
     } else if (!streams_a) {
-      column_block = unit < 32 ? 2 * unit : unit;
+      column_block = std::max<Index>(unit < 32 ? 2 * unit : unit, rows == 1 ? 64 : 0);
     } else {
       // With many rows, a wider block matters more than room to prefetch the next one.
       const Index budget = rows >= 512 ? cache * 50 / 100 : cache * 25 / 100;

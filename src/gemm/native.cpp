@@ -77,7 +77,8 @@ class PlannedProduct {
 
  private:
   void run(const Product& first, const Part& part, const kernels::Repeats& repeats) const {
-    if (plan_.path == Path::tiny || plan_.path == Path::direct) return run_in_place(first, part, repeats);
+    if (plan_.path == Path::tiny || plan_.path == Path::direct || plan_.path == Path::one_row)
+      return run_in_place(first, part, repeats);
     if (repeats.count == 1) return run_in_blocks(first, part);
     Product product = first;
     for (Index left = repeats.count; left > 0; --left) {
@@ -115,8 +116,10 @@ class PlannedProduct {
       block.epilogue.bias = advance(block.epilogue.bias, part.column * bytes_of(product.c.dtype));
     if (plan_.path == Path::tiny) return kernels.multiply_tiny(block, repeats);
     if (plan_.stages_b) return multiply_through_panels(kernels, block, product.b, repeats);
+    const kernels::BlockKernel multiply =
+        plan_.path == Path::one_row ? kernels.multiply_one_row : kernels.multiply;
     for (Index left = repeats.count; left > 0; --left) {
-      kernels.multiply(block);
+      multiply(block);
       block.a = advance(block.a, repeats.a_stride);
       block.b = advance(block.b, repeats.b_stride);
       block.c = advance(block.c, repeats.c_stride);

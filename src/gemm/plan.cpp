@@ -22,6 +22,8 @@ bool is_layer(const Product& product) {
   return product.epilogue.bias != nullptr || product.epilogue.activation != Activation::none;
 }
 
+bool stages_nothing(const Plan& plan) { return !plan.stages_a && !plan.stages_b && !plan.stages_c; }
+
 bool is_tiny(const Product& p, const kernels::ProductKernels& kernels) {
   return p.n <= kernels.lanes && p.k <= kernels.tiny_depth && p.a.column_stride == 1 && !is_layer(p);
 }
@@ -89,6 +91,9 @@ class Planner {
 
     plan.cycles = tile_cycles() + staging_cycles(plan);
     if (is_one_block(plan)) plan.path = is_tiny(p, kernels_) ? Path::tiny : Path::direct;
+    if (p.m == 1 && stages_nothing(plan) && !is_layer(p) && p.n > kernels_.tile_columns &&
+        b_bytes() > 64 * 1024)
+      plan.path = Path::one_row;
     return plan;
   }
 
@@ -120,7 +125,6 @@ class Planner {
   }
 
   Index streams_at_once() const {
-    if (product_.m == 1) return kernels::one_row_depth;
     if (follows_long_strides()) return even_depth_block(384);
     return product_.m <= kernels_.tile_rows ? 16 : 32;
   }
@@ -138,7 +142,7 @@ class Planner {
   }
 
   bool is_one_block(const Plan& plan) const {
-    return !plan.stages_a && !plan.stages_b && !plan.stages_c && product_.k <= plan.depth_block &&
+    return stages_nothing(plan) && product_.k <= plan.depth_block &&
            std::max(m_, n_) * k_ * element_ <= cache_ / 4;
   }
 

@@ -15,6 +15,7 @@ inline constexpr Index shallow_depth_block = 64;
 enum class Path : std::uint8_t {
   tiny,       // The right operand fits in registers.
   direct,     // One block, with a and c where they lie.
+  one_row,    // One row of a, against the rows of b in turn.
   blocked,    // Blocks sized for the caches, multiplied by tiles.
   dots,       // The same, by dot products: few rows, against a right operand that is contiguous along k.
   bf16_dots,  // Blocks, multiplied by the CPU's bf16 dot product.

@@ -39,10 +39,7 @@ kernels::BlockKernel RightOperand::point_at(kernels::Block& block, const void* b
   block.b = b;
   block.b_line_stride = line_stride;
   block.b_panel_stride = panel_stride;
-  if (plan_.path == Path::dots) return kernels_.multiply_by_dots;
-  const bool is_one_row = block.rows == 1 && block.depth == kernels::one_row_depth &&
-                          panel_stride == cache_line && block.epilogue.activation == Activation::none;
-  return is_one_row ? kernels_.multiply_one_row : kernels_.multiply;
+  return plan_.path == Path::dots ? kernels_.multiply_by_dots : kernels_.multiply;
 }
 
 kernels::BlockKernel RightOperand::attach_matrix(kernels::Block& block, const Window& window,

@@ -96,9 +96,6 @@ constexpr bool suits_tall_tiles(Index rows, Index a_row_stride) {
   return (rows + 7) / 8 < (rows + 5) / 6 && a_row_stride % l1_period != 0;
 }
 
-/// As many streams as a CPU follows at full speed.
-inline constexpr int one_row_depth = 8;
-
 using BlockKernel = void (*)(const Block&);
 
 /// The kernels for sums of one type.
@@ -111,8 +108,7 @@ struct ProductKernels {
   int tall_tile_columns;
   /// Broadcasts a's elements against b's lines.
   BlockKernel multiply;
-  /// One row of `one_row_depth` steps against a row-major b. Has no activation, and the same bits as
-  /// `multiply`.
+  /// One row against a row-major b of any size, which it reads in order. Has no bias or activation.
   BlockKernel multiply_one_row;
   /// For a right operand whose lines run along the depth, one column after another: each output is a dot
   /// product. a's rows are contiguous. Has no bias or activation.

@@ -18,6 +18,7 @@ template <class T>
 struct DotFormat : PlainFormat<T> {
   static constexpr bool has_every_width = false;
   static constexpr int max_rows = PlainFormat<T>::usual_rows;
+  static constexpr int vectors_for(int rows) { return std::min(PlainFormat<T>::vectors_for(rows), 4); }
 };
 
 HWY_INLINE Ints load_words(const std::uint8_t* bytes) {

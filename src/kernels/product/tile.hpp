@@ -150,18 +150,21 @@ void multiply_tile(const Block& block, Index row, Index column, Lookahead& share
         return is_row_major ? b.template at<Word>(0) + p * panel
                             : b.template at<Word>(p) + step / line_steps * panel;
       };
+      const auto read = [&](int v) OARLOCK_INLINE_LAMBDA {
+        return reader.template get<step % line_steps>(line(v * width / panel) + v * width % panel, v, last);
+      };
+      // One row uses each vector once, and has no registers to hold them all.
       Vec<Word> right[Vectors];
       OARLOCK_UNROLL
-      for (int v = 0; v < Vectors; ++v) {
-        right[v] =
-            reader.template get<step % line_steps>(line(v * width / panel) + v * width % panel, v, last);
-      }
+      for (int v = 0; v < (Rows > 1 ? Vectors : 0); ++v) right[v] = read(v);
+      static_assert(Rows > 1 || !is_row_major);
       if (is_row_major) b.move(b_line);
       OARLOCK_UNROLL
       for (int r = 0; r < Rows; ++r) {
         const Vec<Word> left = splat(a.template at<Word>(r)[step]);
         OARLOCK_UNROLL
-        for (int v = 0; v < Vectors; ++v) sums[r][v] = Format::multiply_add(left, right[v], sums[r][v]);
+        for (int v = 0; v < Vectors; ++v)
+          sums[r][v] = Format::multiply_add(left, Rows > 1 ? right[v] : read(v), sums[r][v]);
         // One prefetch after each row: a burst of them would fill the queue of misses.
         if (step % line_steps != 0) continue;
         OARLOCK_UNROLL
@@ -206,7 +209,7 @@ struct PlainFormat {
   static constexpr int max_rows = lanes<T> == 1 ? 2 : 8;
   static constexpr int vectors_for(int rows) {
     if (lanes<T> == 1) return 4;
-    if (vector_registers == 16) return rows <= 2 ? 4 : rows <= 6 ? 2 : 1;
+    if (vector_registers == 16) return rows == 1 ? 8 : rows == 2 ? 4 : rows <= 6 ? 2 : 1;
     return rows <= 6 ? 4 : lanes<T> == panel_columns<T> ? 3 : 2;
   }
 
