@@ -215,7 +215,7 @@ std::vector<Job> make_jobs(Index scale) {
   add_vectors(jobs, scale);
   add_sparse_rows(jobs, scale);
   add_decompositions(jobs, " of order 6", {f64, {100 * scale, 6, 6}});
-  add_decompositions(jobs, " of order 36", {f64, {2 * scale, 36, 36}});
+  add_decompositions(jobs, " of order 50", {f64, {2 * scale, 50, 50}});
   add_files(jobs, scale);
   return jobs;
 }
