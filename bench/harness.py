@@ -57,8 +57,17 @@ class Contender:
     """Stopped between its turns, so that no spinning thread of its own slows the next contender."""
 
     def __init__(self, command: list[str], environment: dict[str, str]) -> None:
+        # Lone threads all get one CPU: on a shared host, another can be much slower for seconds on end.
+        cpus = os.sched_getaffinity(0)
+        if environment["OMP_NUM_THREADS"] == "1":
+            cpus = {max(cpus)}
         self.process = subprocess.Popen(
-            command, env=environment, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
+            command,
+            env=environment,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            text=True,
+            preexec_fn=lambda: os.sched_setaffinity(0, cpus),
         )
 
     def ask(self, line: str) -> str:

@@ -13,7 +13,20 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent.parent
 C_FAMILY = {".c", ".h", ".cpp", ".hpp", ".cu", ".cuh"}
 # A folder of src/ may include only itself and those before it.
-LAYERS = "core threads trace kernels vendor cuda vector sparse gemm linalg io c_api".split()
+LAYERS = (
+    "core",
+    "threads",
+    "trace",
+    "kernels",
+    "vendor",
+    "cuda",
+    "vector",
+    "sparse",
+    "gemm",
+    "linalg",
+    "io",
+    "c_api",
+)
 
 
 def passes(*command: str | Path) -> bool:
@@ -49,7 +62,7 @@ def includes_go_one_way(files: list[Path]) -> bool:
         top, *rest = file.relative_to(ROOT).parts
         if top == "tests":
             continue
-        allowed = LAYERS[: LAYERS.index(rest[0]) + 1] if top == "src" else []
+        allowed = LAYERS[: LAYERS.index(rest[0]) + 1] if top == "src" else ()
         included = re.findall(r'^#include "(\w+)/', file.read_text(), re.MULTILINE)
         faults += [
             f"{file}: may not include {name}/" for name in included if name in LAYERS and name not in allowed

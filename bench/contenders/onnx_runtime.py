@@ -4,7 +4,6 @@ import os
 import statistics
 import sys
 import time
-from collections.abc import Callable
 
 import numpy as np
 import onnxruntime
@@ -13,29 +12,31 @@ from onnx import NodeProto, TensorProto, helper, numpy_helper
 
 GROUP = 32
 Floats = NDArray[np.float32]
-Run = Callable[[], None]
 
 
-def bound(node: NodeProto, constants: list[TensorProto], x: Floats, y: Floats) -> Run:
+class Run:
     """A call of a one-node graph that reads x and writes y in place."""
-    graph = helper.make_graph(
-        [node],
-        "layer",
-        [helper.make_tensor_value_info("x", TensorProto.FLOAT, x.shape)],
-        [helper.make_tensor_value_info("y", TensorProto.FLOAT, y.shape)],
-        constants,
-    )
-    operators = [helper.make_opsetid("", 21), helper.make_opsetid("com.microsoft", 1)]
-    model = helper.make_model(graph, opset_imports=operators, ir_version=10)
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = int(os.environ["OMP_NUM_THREADS"])
-    session = onnxruntime.InferenceSession(model.SerializeToString(), options)
-    binding = session.io_binding()
-    values = [onnxruntime.OrtValue.ortvalue_from_numpy(array) for array in (x, y)]
-    binding.bind_ortvalue_input("x", values[0])
-    binding.bind_ortvalue_output("y", values[1])
-    # The binding does not keep the arrays alive.
-    return lambda _operands=values: session.run_with_iobinding(binding)
+
+    def __init__(self, node: NodeProto, constants: list[TensorProto], x: Floats, y: Floats) -> None:
+        graph = helper.make_graph(
+            [node],
+            "layer",
+            [helper.make_tensor_value_info("x", TensorProto.FLOAT, x.shape)],
+            [helper.make_tensor_value_info("y", TensorProto.FLOAT, y.shape)],
+            constants,
+        )
+        operators = [helper.make_opsetid("", 21), helper.make_opsetid("com.microsoft", 1)]
+        model = helper.make_model(graph, opset_imports=operators, ir_version=10)
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = int(os.environ["OMP_NUM_THREADS"])
+        self.session = onnxruntime.InferenceSession(model.SerializeToString(), options)
+        self.operands = [onnxruntime.OrtValue.ortvalue_from_numpy(array) for array in (x, y)]
+        self.binding = self.session.io_binding()
+        self.binding.bind_ortvalue_input("x", self.operands[0])
+        self.binding.bind_ortvalue_output("y", self.operands[1])
+
+    def __call__(self) -> None:
+        self.session.run_with_iobinding(self.binding)
 
 
 def layer(m: int, n: int, k: int) -> tuple[Run, float]:
@@ -60,7 +61,7 @@ def layer(m: int, n: int, k: int) -> tuple[Run, float]:
         numpy_helper.from_array(codes[..., ::2] | codes[..., 1::2] << 4, "codes"),
         numpy_helper.from_array(scales[..., 0], "scales"),
     ]
-    run = bound(node, constants, x, y)
+    run = Run(node, constants, x, y)
     run()
     weight = ((codes - np.float32(8)) * scales).reshape(n, k)
     error = np.abs(y[-1] - weight @ x[-1]) / (np.abs(weight) @ np.abs(x[-1]))
@@ -79,7 +80,7 @@ def seconds_for(run: Run) -> float:
 
 def main() -> None:
     one, other = np.ones((2, 1), np.float32)
-    run = nothing = bound(helper.make_node("Neg", ["x"], ["y"]), [], one, other)
+    run = nothing = Run(helper.make_node("Neg", ["x"], ["y"]), [], one, other)
     for line in sys.stdin:
         command, *words = line.split()
         if command == "about":
