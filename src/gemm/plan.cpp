@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cstdlib>
 #include <limits>
-#include <optional>
 
 #include "core/cpu.hpp"
 
@@ -184,34 +183,21 @@ class Planner {
   double cache_, m_, n_, k_, element_, per_lane_;
 };
 
-/// The plan of a product so small and so plain that weighing the ways to compute it would take longer than
+/// Whether a product is so small and so plain that weighing the ways to compute it would take longer than
 /// any.
-std::optional<Plan> obvious_plan(const Product& p, Isa isa) {
-  if (std::max({p.m, p.n, p.k}) > 128 || p.c.column_stride != 1) return {};
+bool is_small_and_plain(const Product& p) {
+  if (std::max({p.m, p.n, p.k}) > 128 || p.c.column_stride != 1) return false;
+  if (p.packed != nullptr)
+    return !p.backward && p.a.column_stride == 1 && !is_narrow(p.packed->layout.storage);
   const DType dtype = p.c.dtype;
-  const Index lines = (p.n * bytes_of(dtype) + cache_line - 1) / cache_line;
-  Plan plan{.path = Path::direct,
-            .cycles = static_cast<double>(std::max<Index>(p.m, 6) * lines * p.k) * fma_cost};
-  if (p.packed != nullptr) {
-    if (p.backward || p.a.column_stride != 1 || is_narrow(p.packed->layout.storage)) return {};
-    return plan;
-  }
-  if (p.n == 1 || p.k == 1 || p.k * p.n > 2048 || std::abs(p.a.column_stride) > 64 || !is_f32_or_f64(dtype) ||
-      p.a.dtype != dtype || p.b.dtype != dtype) {
-    return {};
-  }
-  plan.stages_b = p.b.column_stride != 1;
-  if (plan.stages_b && (p.b.row_stride != 1 || std::min(p.m, p.n) < 12)) return {};
-  if (!plan.stages_b && is_tiny(p, kernels::product_kernels(isa, dtype))) plan.path = Path::tiny;
-  return plan;
+  const bool suits_b = p.b.column_stride == 1 || (p.b.row_stride == 1 && std::min(p.m, p.n) >= 12);
+  return suits_b && p.n > 1 && p.k > 1 && p.k * p.n <= 2048 && std::abs(p.a.column_stride) <= 64 &&
+         is_f32_or_f64(dtype) && p.a.dtype == dtype && p.b.dtype == dtype;
 }
 
 Plan cheaper(const Plan& a, const Plan& b) { return b.cycles < a.cycles ? b : a; }
 
-}  // namespace
-
-Plan plan_product(const Product& product, const ContextState& context) {
-  if (const std::optional<Plan> plan = obvious_plan(product, context.isa)) return *plan;
+[[gnu::noinline]] Plan cheapest_plan(const Product& product, const ContextState& context) {
   const Planner planner(product, context);
   if (product.c.dtype == DType::i32 || product.arithmetic == Arithmetic::int8) return planner.by_integers();
   if (product.packed != nullptr)
@@ -226,6 +212,19 @@ Plan plan_product(const Product& product, const ContextState& context) {
   Plan other = cheaper(other_planner.by_tiles(), other_planner.by_dots());
   other.transposes = true;
   return cheaper(cheaper(by_tiles, planner.by_dots()), other);
+}
+
+}  // namespace
+
+Plan plan_product(const Product& p, const ContextState& context) {
+  if (!is_small_and_plain(p)) return cheapest_plan(p, context);
+  const bool stages_b = p.packed == nullptr && p.b.column_stride != 1;
+  const bool fits_registers =
+      p.packed == nullptr && !stages_b && is_tiny(p, kernels::product_kernels(context.isa, p.c.dtype));
+  const Index lines = (p.n * bytes_of(p.c.dtype) + cache_line - 1) / cache_line;
+  return {.path = fits_registers ? Path::tiny : Path::direct,
+          .stages_b = stages_b,
+          .cycles = static_cast<double>(std::max<Index>(p.m, 6) * lines * p.k) * fma_cost};
 }
 
 Grid::Grid(const Product& product, const Plan& plan, const ContextState& context, Index tasks)
