@@ -40,7 +40,7 @@ def linear(
     if bias is not None:
         bias = widened(bias, weight._dtype)
     return _core.linear(
-        layer_input(x, weight), weight._packed, bias, activation or "none", alpha, beta, arithmetic, out
+        layer_input(x, weight), weight._packed, bias, str(activation or "none"), alpha, beta, arithmetic, out
     )
 
 

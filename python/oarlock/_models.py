@@ -95,7 +95,7 @@ def pack_model(
     if strays := set(transposed) - set(storages):
         raise ValueError(f"pack_model: {min(strays)!r} is in transposed but not in storages")
     plan = {
-        name: (storage, group_size or 0 if storage in ("int8", "int4") else 0, name in transposed)
+        name: (str(storage), group_size or 0 if storage in ("int8", "int4") else 0, name in transposed)
         for name, storage in storages.items()
     }
     return _core.pack_model(model._loaded, _destination(path), plan)

@@ -46,8 +46,9 @@ def _operand_types(a: DType, b: DType, result: DType) -> tuple[DType, DType] | N
 
 @lru_cache
 def _numpy_result_type(a: DType, b: DType, dtype: DType | None) -> DType:
-    if dtype == BF16:
-        return BF16  # NumPy has no loop for it.
+    if dtype == BF16:  # NumPy has no loop for it, so float32's decides what may be cast.
+        _numpy_result_type(a, b, F32)
+        return BF16
     result: DType = numpy_matmul.resolve_dtypes((a, b, None), signature=(None, None, dtype))[2]
     return result
 

@@ -42,7 +42,9 @@ def ragged_linear(
         bias = widened(bias, weights[0].dtype)
     packed = [weight._packed for weight in weights]
     x, offsets = layer_input(x, weights[0]), indices("offsets", offsets)
-    return _core.ragged_linear(x, offsets, packed, bias, activation or "none", alpha, beta, arithmetic, out)
+    return _core.ragged_linear(
+        x, offsets, packed, bias, str(activation or "none"), alpha, beta, arithmetic, out
+    )
 
 
 def ragged_scores(

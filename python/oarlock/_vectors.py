@@ -101,7 +101,7 @@ def pow(x: Operand, exponent: float, out: Out = None) -> Array:
 
 def activate(activation: Activation, x: Operand, out: Out = None) -> Array:
     """An activation on its own, with the same bits as in `linear`."""
-    return _core.activate(activation, *floats(x), out)
+    return _core.activate(str(activation), *floats(x), out)
 
 
 def scale(alpha: float, x: Operand, out: Out = None) -> Array:

@@ -1,7 +1,8 @@
 """Weights that are packed once."""
 
 from collections.abc import Callable
-from typing import Any, Literal, TypeAlias
+from operator import index
+from typing import Any, Literal, NoReturn, TypeAlias
 
 from oarlock import _core
 from oarlock._arrays import F32, F64, I8, Array, DType, Operand, Out, cast, widened
@@ -78,6 +79,9 @@ class PackedWeight:
             return pack, (self.to_dense(), "exact")
         return _restore, self._packed.state()
 
+    def __array__(self, *arguments: object, **options: object) -> NoReturn:
+        raise TypeError("a PackedWeight is not an array; multiply with oarlock.linear, or call its to_dense")
+
     def __repr__(self) -> str:
         return f"PackedWeight(shape={self.shape}, storage={self.storage!r})"
 
@@ -108,7 +112,8 @@ def pack(
     int4, `group_size` inputs share a scale: a multiple of 8, by default all in int8 and 32 in int4.
     `vendor_format` asks for MKL's own, under `use(backend="mkl")`.
     """
-    packed = _core.pack(_packable(weight), storage or "as_given", group_size or 0, bool(vendor_format))
+    name = "as_given" if storage is None else str(storage)
+    packed = _core.pack(_packable(weight), name, index(group_size or 0), bool(vendor_format))
     return PackedWeight(packed, storage == "exact")
 
 
@@ -125,5 +130,5 @@ def pack_quantized(
     The values and zero points are int8 or uint8, one in each byte.
     """
     return PackedWeight(
-        _core.pack_quantized(values, widened(scales, F32), zero_points, storage, group_size or 0)
+        _core.pack_quantized(values, widened(scales, F32), zero_points, str(storage), index(group_size or 0))
     )

@@ -143,6 +143,8 @@ def _is_upper(uplo: str) -> bool:
 
 
 def _from_lower_triangle(a: Array) -> Array:
+    if a.ndim < 2 or a.shape[-1] != a.shape[-2]:
+        raise LinAlgError(f"a has shape {a.shape}, but a Hermitian matrix is square")
     strict = np.tril(a, -1)
     whole: Array = strict + strict.conj().mT + np.triu(np.tril(a)).real
     return whole

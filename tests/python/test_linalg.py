@@ -174,6 +174,8 @@ def test_the_index_of_a_failure_survives_cutting_the_batch():
     [
         (lambda: linalg.inv(np.ones((2, 3))), linalg.LinAlgError, "must be square"),
         (lambda: linalg.svd([1, 2]), linalg.LinAlgError, "at least 2-D"),
+        (lambda: linalg.svd([1, 2], hermitian=True), linalg.LinAlgError, "is square"),
+        (lambda: linalg.pinv(np.ones((1, 3)), hermitian=True), linalg.LinAlgError, "is square"),
         (lambda: linalg.solve(np.eye(2), 1), linalg.LinAlgError, "at least 1-D"),
         (lambda: linalg.inv([["a"]]), TypeError, "unsupported in linalg"),
         (lambda: linalg.inv([[1]], errors="ignore"), ValueError, "'raise' 'nan'"),

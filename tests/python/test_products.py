@@ -89,6 +89,8 @@ def test_bfloat16_is_summed_in_float32():
     ones = np.ones((1, 600), bfloat16)
     for result in oarlock.gemm(ones, ones.T), oarlock.matmul(ones, ones.T, dtype=bfloat16):
         assert (result.dtype, result.item()) == (bfloat16, 600)
+    with pytest.raises(TypeError, match="complex128"):
+        oarlock.matmul([1j], [1], dtype=bfloat16)
 
 
 @pytest.mark.parametrize(("dtype", "alpha"), [(np.float32, 2), (np.float64, -0.5), (np.complex64, 2j)])
