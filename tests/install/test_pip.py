@@ -1,5 +1,6 @@
 """Installs the Python package in new environments outside the checkout, in each way that pip can get it."""
 
+import os
 import re
 import subprocess
 import sys
@@ -16,8 +17,8 @@ assert (oarlock.linalg.inv(2 * np.eye(100)) == np.eye(100) / 2).all()
 print(open("/proc/self/maps").read())
 """
 
-# With the checkout's own build folder, ccache has the library's objects.
-BUILD = {"SKBUILD_BUILD_DIR": "build/release"}
+# With the build folder and the compiler's name of the checkout's own build, ccache has the library's objects.
+BUILD = {"SKBUILD_BUILD_DIR": "build/release", "CXX": os.environ.get("CXX", "c++")}
 
 
 @pytest.fixture(scope="module")
