@@ -19,6 +19,9 @@ constexpr double cycles_per_thread = 4000;
 /// each walk then begins where the last one ended, on what is still in the cache.
 constinit thread_local bool walks_backwards = false;
 
+/// Cutting a thread's work into parts lets a fast core take some over from a slow one.
+Index parts_for_each(double cycles) { return static_cast<Index>(std::clamp(cycles / 40000, 1.0, 8.0)); }
+
 bool is_empty(const Product& product) { return product.m == 0 || product.n == 0; }
 
 /// Repeats a block whose b must first be transposed.
@@ -57,6 +60,22 @@ class PlannedProduct {
   void run(const Part& part) const {
     if (plan_.transposes) return run(original_.transposed(), part, {1, 0, 0, 0});
     run(original_, part, {1, 0, 0, 0});
+  }
+
+  /// Each thread gets a run of neighbouring parts, as many as add little to the cost.
+  void share_among(int threads) const {
+    Grid chosen = grid(threads);
+    Index each = 1;
+    for (Index count = parts_for_each(cycles() / threads); count > each; --count) {
+      const Grid finer = grid(count * threads);
+      if (finer.parts() != count * threads || finer.cost() > 1.08 * chosen.cost()) continue;
+      chosen = finer;
+      each = count;
+    }
+    parallel_for(context_, threads, chosen.parts(), [&](Index item) {
+      const Index turn = item / threads;
+      run(chosen.part(item % threads * each + (reversed_ ? each - 1 - turn : turn)));
+    });
   }
 
   /// Members [begin, end) of a batch.
@@ -172,8 +191,7 @@ void multiply_native(const Product& product, const ContextState& context) {
   const PlannedProduct planned(product, context);
   const int threads = threads_for(context, planned.cycles(), cycles_per_thread);
   if (threads == 1) return planned.run(planned.whole());
-  const Grid grid = planned.grid(threads);
-  parallel_for(context, threads, grid.parts(), [&](Index part) { planned.run(grid.part(part)); });
+  planned.share_among(threads);
 }
 
 void multiply_native(const Product& product, const Batch& batch, const ContextState& context) {
@@ -183,10 +201,13 @@ void multiply_native(const Product& product, const Batch& batch, const ContextSt
   if (ignores_inputs(product)) return multiply_native(without_inputs(product), outputs_only(batch), context);
 
   const PlannedProduct planned(product, context);
-  const int threads = threads_for(context, planned.cycles() * static_cast<double>(count), cycles_per_thread);
+  const double cycles = planned.cycles() * static_cast<double>(count);
+  const int threads = threads_for(context, cycles, cycles_per_thread);
   if (count % threads == 0 || count >= 8 * threads || planned.cycles() < 2 * cycles_per_thread) {
-    parallel_ranges(context, threads, count, 1,
-                    [&](Index begin, Index end) { planned.run(planned.whole(), batch, begin, end); });
+    const Index parts = std::min(count, threads * (threads > 1 ? parts_for_each(cycles / threads) : 1));
+    parallel_for(context, threads, parts, [&](Index part) {
+      planned.run(planned.whole(), batch, even_split(count, parts, part), even_split(count, parts, part + 1));
+    });
     return;
   }
   // Too few products to share evenly, so each is split.

@@ -233,18 +233,17 @@ Grid::Grid(const Product& product, const Plan& plan, const ContextState& context
       column_unit_(std::max(kernels::product_kernels(context.isa, product.sums()).tile_columns, 16)) {
   // A part costs its multiplications, and reading its rows of a and columns of b as if each met this many
   // more.
-  const double a_cost = plan.stages_a ? 32 : 8;
+  const double a_cost = plan.path == Path::integers ? 96 : plan.stages_a ? 32 : 8;
   const double b_cost = plan.stages_b ? 24 : 12;
   const Index units = ceil_div(columns_, column_unit_);
-  double least = std::numeric_limits<double>::infinity();
   for (Index column_parts = std::min(tasks, units); column_parts >= 1; --column_parts) {
     const Index row_parts = std::min(tasks / column_parts, rows_);
     const auto rows = static_cast<double>(ceil_div(rows_, row_parts));
     const auto columns =
         static_cast<double>(std::min(ceil_div(units, column_parts) * column_unit_, columns_));
     const double cost = rows * columns + a_cost * rows + b_cost * columns;
-    if (cost < least) {
-      least = cost;
+    if (cost < part_cost_) {
+      part_cost_ = cost;
       row_parts_ = row_parts;
       column_parts_ = column_parts;
     }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <limits>
 
 #include "gemm/product.hpp"
 
@@ -47,6 +48,8 @@ class Grid {
   Grid(const Product& product, const Plan& plan, const ContextState& context, Index tasks);
 
   Index parts() const { return row_parts_ * column_parts_; }
+  /// Of all the parts, with what each reads again.
+  double cost() const { return static_cast<double>(parts()) * part_cost_; }
   /// In the coordinates of the product that is computed.
   Part part(Index index) const;
 
@@ -56,6 +59,7 @@ class Grid {
   Index column_unit_;
   Index row_parts_ = 1;
   Index column_parts_ = 1;
+  double part_cost_ = std::numeric_limits<double>::infinity();
 };
 
 }  // namespace oarlock

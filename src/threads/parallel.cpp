@@ -1,9 +1,11 @@
 #include "threads/parallel.hpp"
 
+#include <array>
 #include <atomic>
 #include <exception>
 #include <utility>
 
+#include "core/environment.hpp"
 #include "threads/float_modes.hpp"
 #include "threads/pool.hpp"
 
@@ -12,31 +14,52 @@ namespace {
 
 constinit thread_local bool inside_task = false;
 
-struct ParallelLoop {
-  ItemFunction body;
-  Index items;
-  Index threads;
-  FloatModes modes = FloatModes::current();
-  std::exception_ptr error = {};
-  std::atomic<bool> failed = false;
-  alignas(cache_line) std::atomic<Index> handed_out = 0;
+class ParallelLoop {
+ public:
+  ParallelLoop(ItemFunction body, Index items, int threads) : body_(body), items_(items), threads_(threads) {
+    if (items > threads) std::fill_n(begun_.begin(), threads, 1);
+  }
 
-  void work_from(Index item) noexcept {
+  void work_as(int thread) noexcept {
     const FloatModes own_modes = FloatModes::current();
-    if (modes != own_modes) modes.apply();
+    if (modes_ != own_modes) modes_.apply();
     const bool was_inside = std::exchange(inside_task, true);
     try {
-      while (item < items && !failed.load(std::memory_order_relaxed)) {
-        body(item);
-        if (items == threads) break;
-        item = threads + handed_out.fetch_add(1, std::memory_order_relaxed);
-      }
+      if (!has_failed()) body_(thread);
+      for (int other = 0; items_ > threads_ && other < threads_; ++other)
+        finish_share((thread + other) % threads_);
     } catch (...) {
-      if (!failed.exchange(true)) error = std::current_exception();
+      if (!failed_.exchange(true)) error_ = std::current_exception();
     }
     inside_task = was_inside;
-    if (modes != own_modes) own_modes.apply();
+    if (modes_ != own_modes) own_modes.apply();
   }
+
+  void throw_any_error() const {
+    if (error_) std::rethrow_exception(error_);
+  }
+
+ private:
+  bool has_failed() const { return failed_.load(std::memory_order_relaxed); }
+
+  void finish_share(int owner) {
+    const std::atomic_ref begun(begun_[static_cast<std::size_t>(owner)]);
+    const auto item_after = [&](Index count) { return owner + count * threads_; };
+    // Looking first leaves a finished share's line in every core's cache.
+    while (item_after(begun.load(std::memory_order_relaxed)) < items_ && !has_failed()) {
+      const Index item = item_after(begun.fetch_add(1, std::memory_order_relaxed));
+      if (item < items_) body_(item);
+    }
+  }
+
+  ItemFunction body_;
+  Index items_;
+  int threads_;
+  FloatModes modes_ = FloatModes::current();
+  std::exception_ptr error_;
+  std::atomic<bool> failed_ = false;
+  /// How many items of each thread's share have been taken.
+  alignas(cache_line) std::array<Index, max_threads> begun_;
 };
 
 }  // namespace
@@ -48,12 +71,12 @@ void run_on_threads(const ContextState& context, int threads, Index items, ItemF
     for (Index item = 0; item < items; ++item) body(item);
     return;
   }
-  ParallelLoop loop{.body = body, .items = items, .threads = std::min<Index>(threads, items)};
+  const auto tasks = static_cast<int>(std::min<Index>({threads, items, max_threads}));
+  ParallelLoop loop(body, items, tasks);
   Executor& executor = context.options.executor ? *context.options.executor : Pool::instance();
   executor.run(
-      static_cast<int>(loop.threads),
-      [](void* erased, int index) { static_cast<ParallelLoop*>(erased)->work_from(index); }, &loop);
-  if (loop.error) std::rethrow_exception(loop.error);
+      tasks, [](void* erased, int index) { static_cast<ParallelLoop*>(erased)->work_as(index); }, &loop);
+  loop.throw_any_error();
 }
 
 }  // namespace oarlock

@@ -51,6 +51,16 @@ TEST(Pool, RunsItemsSideBySideEvenAfterSleeping) {
   }
 }
 
+TEST(Pool, TakesOverTheShareOfAThreadThatIsHeldUp) {
+  std::atomic<int> done = 0;
+  parallel_for(state_of({}), 2, 10, [&](Index item) {
+    const auto deadline = std::chrono::steady_clock::now() + 300s;
+    for (++done; item == 0 && done < 10; std::this_thread::yield())
+      ASSERT_LT(std::chrono::steady_clock::now(), deadline);
+  });
+  EXPECT_EQ(done, 10);
+}
+
 TEST(Pool, SleepsWhenIdle) {
   ASSERT_TRUE(runs_each_item_once({}, 4, 4));
   std::this_thread::sleep_for(100ms);
