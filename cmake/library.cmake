@@ -33,7 +33,8 @@ foreach(isa IN LISTS oarlock_isas)
   set_target_properties(oarlock_kernels_${isa} PROPERTIES LINKER_LANGUAGE CXX)
   target_link_libraries(oarlock_kernels_${isa} PRIVATE oarlock_internal oarlock_highway)
   target_compile_definitions(oarlock_kernels_${isa} PRIVATE OARLOCK_ISA=${isa} ${oarlock_highway_${isa}})
-  target_compile_options(oarlock_kernels_${isa} PRIVATE -O2 -fno-exceptions -fno-math-errno ${oarlock_align_branches})
+  target_compile_options(oarlock_kernels_${isa} PRIVATE -O2 -fno-exceptions -fno-math-errno ${oarlock_align_branches}
+                                                        ${OARLOCK_KERNEL_OPTIONS})
   list(APPEND oarlock_object_files $<TARGET_OBJECTS:oarlock_kernels_${isa}>)
 endforeach()
 

@@ -2,8 +2,8 @@
 
 # A short run builds only these programs, which between them enter every kernel, and leaves out the last machines.
 short_tests=(bits load narrow vector)
-short_machines=(haswell nehalem aarch64 address)
-all_machines=("${short_machines[@]}" thread highway)
+short_machines=(haswell nehalem aarch64 thread)
+all_machines=("${short_machines[@]}" address highway)
 
 # Unpacks Debian's arm64 builds of what the tests link and load, leaving the system's packages alone.
 need_aarch64_libraries() {
@@ -47,13 +47,16 @@ prepare_machine() {
       export QEMU_LD_PREFIX=$aarch64 QEMU_SET_ENV=LD_LIBRARY_PATH=/usr/lib/aarch64-linux-gnu/openblas-pthread
       ;;
     address)
-      need_recent_highway "$highway"
-      options+=("${clang[@]}" -DOARLOCK_HIGHWAY_INCLUDE_DIR="$highway/include"
+      # In unrolled kernels, the undefined-behaviour checks on each pointer would triple the time to build.
+      options+=("${clang[@]}" "-DOARLOCK_KERNEL_OPTIONS=-fno-sanitize=pointer-overflow,null,alignment,object-size"
+        -DCMAKE_EXE_LINKER_FLAGS=-fsanitize-link-c++-runtime
         -DCMAKE_{C,CXX}_FLAGS="-gline-tables-only -fsanitize=address,undefined -fno-sanitize-recover=all")
       export ASAN_OPTIONS=allocator_may_return_null=1 UBSAN_OPTIONS=print_stacktrace=1
       ;;
     thread)
-      options+=("${clang[@]}" -DCMAKE_{C,CXX}_FLAGS="-gline-tables-only -fsanitize=thread")
+      need_recent_highway "$highway"
+      options+=("${clang[@]}" -DOARLOCK_HIGHWAY_INCLUDE_DIR="$highway/include"
+        -DCMAKE_{C,CXX}_FLAGS=-fsanitize=thread)
       # OpenBLAS's threads meet in ways that the sanitizer cannot see.
       export TSAN_OPTIONS=allocator_may_return_null=1:die_after_fork=0 OARLOCK_LAPACK=reference OPENBLAS_NUM_THREADS=1
       ;;

@@ -1,0 +1,1 @@
+oarlock_test(layouts layouts_test.cpp)
