@@ -141,7 +141,9 @@ GuardedArray::GuardedArray(DType dtype, const Dims& shape, Side side) {
   const Index bytes = element_count(shape) * bytes_of(dtype);
   const Index usable = round_up(bytes, page);
   mapped_bytes_ = static_cast<std::size_t>(usable + 2 * page);
-  mapping_ = mmap(nullptr, mapped_bytes_, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  // qemu's masked loads read the lanes that are masked off too, unlike a CPU's.
+  const int guard = std::getenv("OARLOCK_TEST_EMULATOR") == nullptr ? PROT_NONE : PROT_READ;
+  mapping_ = mmap(nullptr, mapped_bytes_, guard, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   mprotect(advance(mapping_, page), static_cast<std::size_t>(usable), PROT_READ | PROT_WRITE);
   view_ = View(advance(mapping_, page + (side == guard_after ? usable - bytes : 0)), dtype, shape);
 }
