@@ -49,7 +49,7 @@ prepare_machine() {
     address)
       # In unrolled kernels, the undefined-behaviour checks on each pointer would triple the time to build.
       options+=("${clang[@]}" "-DOARLOCK_KERNEL_OPTIONS=-fno-sanitize=pointer-overflow,null,alignment,object-size"
-        -DCMAKE_EXE_LINKER_FLAGS=-fsanitize-link-c++-runtime
+        -DCMAKE_EXE_LINKER_FLAGS="-fsanitize-link-c++-runtime -lstdc++"
         -DCMAKE_{C,CXX}_FLAGS="-gline-tables-only -fsanitize=address,undefined -fno-sanitize-recover=all")
       export ASAN_OPTIONS=allocator_may_return_null=1 UBSAN_OPTIONS=print_stacktrace=1
       ;;
