@@ -1,9 +1,11 @@
 """Times the Python package beside the same calls in C++, and a tiny layer beside NumPy's @."""
 
 import argparse
+import os
 import statistics
 import subprocess
 import timeit
+from collections import defaultdict
 from collections.abc import Callable
 from contextlib import closing
 from pathlib import Path
@@ -41,18 +43,17 @@ def cases() -> dict[str, Timer]:
         found[f"packed m={m} n={n} k={k}"] = timer("oarlock.linear(x, w)", x=values(m, k), w=weight)
     for n in 192, 512:
         found[f"gemm m={n} n={n} k={n}"] = timer("oarlock.matmul(a, b)", a=values(n, n), b=values(n, n))
-    for name, n, count in ("inv", 8, 1000), ("eigh", 4, 2000):
+    for name, n, count in ("inv", 3, 15000), ("inv", 8, 1000), ("eigh", 4, 2000):
         a = values(count, n, n, dtype=np.float64)
-        a[...] = a + a.mT + n * np.eye(n)
+        a[...] = a + a.mT
         found[f"{name} type=f64 n={n} count={count}"] = timer(f"oarlock.linalg.{name}(a)", a=a)
     return found
 
 
-def report(label: str, ours: Timer, theirs: Timer, rounds: int) -> None:
-    turns = [(1e6 * ours(), 1e6 * theirs()) for _ in range(rounds)]
+def report(label: str, turns: list[tuple[float, float]]) -> None:
     python, other = map(statistics.median, zip(*turns, strict=True))
     ratio = statistics.median(second / first for first, second in turns)
-    print(f"| {label} | {python:.2f} | {other:.2f} | {ratio:.2f} |", flush=True)
+    print(f"| {label} | {1e6 * python:.2f} | {1e6 * other:.2f} | {ratio:.2f} |")
 
 
 def main() -> None:
@@ -63,15 +64,24 @@ def main() -> None:
         ["cmake", "--build", BUILD, "--target", "bench_oarlock"], check=True, stdout=subprocess.DEVNULL
     )
     oarlock.set_num_threads(1)
+    os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
+
+    turns = defaultdict(list)
+    for _ in range(rounds):
+        # Where its pages fall in the caches moves a case by several percent, so each round gets new ones.
+        with closing(
+            Contender([str(BUILD / "bench/bench_oarlock")], environment_for(1, avx2=False))
+        ) as native:
+            x, matrix = values(1, 64), values(64, 64)
+            layer = timer("oarlock.linear(x, w)", x=x, w=oarlock.pack(matrix.T))
+            turns["1×64 by 64×64, beside NumPy's @"].append((layer(), timer("x @ w", x=x, w=matrix)()))
+            for request, ours in cases().items():
+                native.ask(request)
+                turns[f"{request}, beside C++"] += [(ours(), float(native.ask("time"))) for _ in range(3)]
 
     print("| One thread | Python, µs | The other, µs | Speed ratio |\n|---|--:|--:|--:|")
-    x, matrix = values(1, 64), values(64, 64)
-    layer = timer("oarlock.linear(x, w)", x=x, w=oarlock.pack(matrix.T))
-    report("1×64 by 64×64, beside NumPy's @", layer, timer("x @ w", x=x, w=matrix), rounds)
-    with closing(Contender([str(BUILD / "bench/bench_oarlock")], environment_for(1, avx2=False))) as native:
-        for request, ours in cases().items():
-            native.ask(request)
-            report(f"{request}, beside C++", ours, lambda: float(native.ask("time")), rounds)
+    for label, times in turns.items():
+        report(label, times)
 
 
 if __name__ == "__main__":

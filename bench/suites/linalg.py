@@ -20,7 +20,9 @@ def suite(sizes: list[tuple[int, int]]) -> Suite:
 
 
 SUITES = {
-    "linalg": suite([(3, 2000), (4, 2000), (8, 2000), (16, 1000), (32, 1000), (48, 400), (256, 1), (1024, 1)]),
+    "linalg": suite(
+        [(3, 2000), (4, 2000), (8, 2000), (16, 1000), (32, 1000), (48, 400), (256, 1), (1024, 1)]
+    ),
     # A lone matrix costs as much as a group of lanes, which is what keeps the crossover at order 48.
     "linalg-lone": suite([(4, 1), (16, 1), (32, 1), (48, 1)]),
     "linalg-odd": suite(

@@ -13,7 +13,7 @@ import time
 from collections.abc import Iterator
 from itertools import islice, pairwise
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import oarlock
@@ -145,35 +145,49 @@ def resident_megabytes() -> float:
     return int(Path("/proc/self/statm").read_text().split()[1]) * resource.getpagesize() / 1e6
 
 
-def measure(
-    kind: type[Gpt2], folder: Path, weights: Path, prompt: list[int], count: int, text: list[int]
-) -> tuple[list[int], float, float, float]:
-    """The tokens, tokens a second, the memory in use and the perplexity."""
-    model = kind(folder, weights)
-    tokens, times = zip(
-        *((token, time.perf_counter()) for token in islice(model.generate(prompt), count)), strict=True
-    )
-    speed = 1 / statistics.median(later - earlier for earlier, later in pairwise(times))
-    return list(tokens), speed, resident_megabytes(), model.perplexity(text) if text else np.nan
+class Run(NamedTuple):
+    tokens: list[int]
+    tokens_a_second: float
+    megabytes: float
 
 
-def compare(folder: Path, scratch: Path, prompt: list[int], count: int, text: list[int]) -> None:
+def open_model(folder: Path, weights: Path) -> Gpt2:
+    return (NumpyGpt2 if weights.parent == folder else Gpt2)(folder, weights)
+
+
+def time_generation(folder: Path, weights: Path, prompt: list[int], count: int) -> Run:
+    model = open_model(folder, weights)
+    steps = [(token, time.perf_counter()) for token in islice(model.generate(prompt), count)]
+    seconds = statistics.median(later - earlier for (_, earlier), (_, later) in pairwise(steps))
+    return Run([token for token, _ in steps], 1 / seconds, resident_megabytes())
+
+
+def find_perplexity(folder: Path, weights: Path, text: list[int]) -> float:
+    return open_model(folder, weights).perplexity(text)
+
+
+def compare(folder: Path, scratch: Path, prompt: list[int], count: int, text: list[int], rounds: int) -> None:
+    files = {"NumPy": folder / "model.safetensors"} | {
+        name: pack(folder, name, scratch / name) for name in STORAGES
+    }
+    # They take turns, because a shared machine's memory bandwidth drifts.
+    turns = [
+        {label: in_own_process(time_generation, folder, file, prompt, count) for label, file in files.items()}
+        for _ in range(rounds)
+    ]
     columns = "Tokens a second | Against NumPy | File, MB | Memory, MB | Perplexity | NumPy's tokens"
-    print(f"\n| Threads: {oarlock.num_threads()} | {columns} |")
-    print("|---|--:|--:|--:|--:|--:|--:|")
-    for label in "NumPy", *STORAGES:
-        weights = folder / "model.safetensors" if label == "NumPy" else pack(folder, label, scratch)
-        kind = NumpyGpt2 if label == "NumPy" else Gpt2
-        tokens, speed, memory, perplexity = in_own_process(
-            measure, kind, folder, weights, prompt, count, text
+    print(f"\n| Threads: {oarlock.num_threads()} | {columns} |\n|---|--:|--:|--:|--:|--:|--:|")
+    for label, file in files.items():
+        speed = statistics.median(turn[label].tokens_a_second for turn in turns)
+        ratio = statistics.median(
+            turn[label].tokens_a_second / turn["NumPy"].tokens_a_second for turn in turns
         )
-        if label == "NumPy":
-            numpy_tokens, numpy_speed = tokens, speed
-        agreeing = sum(tokens[:end] == numpy_tokens[:end] for end in range(1, len(tokens) + 1))
+        run, reference = turns[0][label], turns[0]["NumPy"]
+        agreeing = sum(run.tokens[:end] == reference.tokens[:end] for end in range(1, len(run.tokens) + 1))
+        perplexity = f"{in_own_process(find_perplexity, folder, file, text):.3f}" if text else "-"
+        sizes = f"{file.stat().st_size / 1e6:.0f} | {run.megabytes:.0f}"
         print(
-            f"| {label} | {speed:.1f} | {speed / numpy_speed:.2f} | {weights.stat().st_size / 1e6:.0f}"
-            f" | {memory:.0f} | {perplexity:.3f} | {agreeing} of {len(tokens)} |",
-            flush=True,
+            f"| {label} | {speed:.0f} | {ratio:.2f} | {sizes} | {perplexity} | {agreeing} of {len(run.tokens)} |"
         )
 
 
@@ -184,6 +198,7 @@ def main() -> None:
     parser.add_argument("--storage", choices=STORAGES, default="int8")
     parser.add_argument("--tokens", type=int, default=64, help="how many to generate")
     parser.add_argument("--compare", action="store_true")
+    parser.add_argument("--rounds", type=int, default=5, help="turns for each storage in --compare")
     parser.add_argument("--text", type=Path, help="prose, on whose first 5,120 tokens perplexity is taken")
     arguments = parser.parse_args()
 
@@ -191,12 +206,12 @@ def main() -> None:
     tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json")).compile()
     prompt = tokenizer.encode(arguments.prompt or "<|endoftext|>").ids
     with tempfile.TemporaryDirectory() as scratch:
-        path = Path(scratch, "gpt2.safetensors")
-        model = Gpt2(folder, pack(folder, arguments.storage, path))
+        model = Gpt2(folder, pack(folder, arguments.storage, Path(scratch, "gpt2.safetensors")))
         print(arguments.prompt + tokenizer.decode(list(islice(model.generate(prompt), arguments.tokens))))
         if arguments.compare or arguments.text:
             prose = " ".join(arguments.text.read_text().split()) if arguments.text else ""
-            compare(folder, path, prompt, max(arguments.tokens, 2), tokenizer.encode(prose).ids[:5121])
+            text = tokenizer.encode(prose).ids[:5121]
+            compare(folder, Path(scratch), prompt, max(arguments.tokens, 2), text, arguments.rounds)
 
 
 if __name__ == "__main__":

@@ -55,14 +55,20 @@ class Decomposition {
     const int status = call_.operand_count();
     call_.output(nb::none(), DType::i32, {});
     const double elements = static_cast<double>(m) * static_cast<double>(n + columns);
+    const auto attempt = [&](bool with_statuses) {
+      call_.run({effort * (elements * static_cast<double>(k + 16) + 200)}, [&](Views views) {
+        kernel(views, with_statuses ? views[status] : View(), current_context());
+      });
+    };
     try {
-      call_.run({effort * (elements * static_cast<double>(k + 16) + 200)},
-                [&](Views views) { kernel(views, views[status], current_context()); });
+      attempt(!raises_);
     } catch (const Error& error) {
-      if (error.code() != ErrorCode::shape_mismatch) throw;
-      raise_linalg_error(nb::str(error.what()));
+      if (error.code() == ErrorCode::shape_mismatch) raise_linalg_error(nb::str(error.what()));
+      if (error.code() != ErrorCode::numerical) throw;
+      // Statuses would slow down tiny matrices, so they are asked for only once one has failed.
+      attempt(true);
+      raise_first_failure(call_.operand(status));
     }
-    if (raises_) raise_first_failure(call_.operand(status));
     nb::list results;
     for (int position = status - results_; position < status; ++position)
       results.append(call_.result(position));
