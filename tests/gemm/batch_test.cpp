@@ -56,6 +56,17 @@ TEST_P(Batches, MatmulBroadcastsOverAnyStrides) {
   }
 }
 
+TEST_P(Batches, SmallTransposedOperandsAreCopiedForEachMember) {
+  for (const DType dtype : {DType::f32, DType::f64}) {
+    const Tensor a = tensor_of(dtype, {900, 13, 19}, random_integers(900 * 13 * 19, 1));
+    const Tensor b = tensor_of(dtype, {900, 21, 19}, random_integers(900 * 21 * 19, 2));
+    Tensor c = tensor_of(dtype, {900, 13, 21}, {1});
+    const Values expected = reference_matmul(a, b.t(), c, 1, 2);
+    matmul(a, b.t(), c, {.beta = 2}, on(2));
+    EXPECT_EQ(values_of(c), expected);
+  }
+}
+
 TEST_P(Batches, MatmulTakesVectors) {
   const Tensor stack = tensor_of(DType::f32, {2, 2, 2}, {1, 2, 3, 4, 5, 6, 7, 8}),
                v = tensor_of(DType::f32, {2}, {1, 10});

@@ -90,6 +90,18 @@ TEST_P(Linear, GivesARowTheSameBitsInAnyBatchOnAnyThreadsAndInstructionSet) {
   }
 }
 
+TEST_P(Linear, CoversItsOutputWhenEachThreadHasSeveralParts) {
+  const PackedWeight weight = pack(random_tensor(DType::f32, {2300, 520}, 1));
+  const Tensor x = random_tensor(DType::f32, {9, 520}, 2);
+  Tensor expected(DType::f32, {9, 2300});
+  linear(x, weight, expected, {}, on(1));
+  for (const int threads : {2, 2, 3, 3}) {  // Twice each, as the walk changes its direction.
+    Tensor y = Tensor::zeros(DType::f32, {9, 2300});
+    linear(x, weight, y, {.beta = 1}, on(threads));
+    EXPECT_TRUE(same_bits(y, expected)) << threads;
+  }
+}
+
 TEST_P(Linear, CancelsAlikeForAnyBatch) {
   for (const Index k : {64, 8192}) {
     Values row(k, 0);
@@ -146,10 +158,11 @@ TEST_P(Linear, AppliesTheEpilogueWhenThereIsNothingToMultiply) {
 
 TEST_P(Linear, MultipliesByTheTranspose) {
   for (const DType dtype : {DType::f32, DType::f64}) {
-    for (const auto& [outputs, inputs] : {std::pair{1, 1}, {21, 70}, {600, 37}, {300, 530}, {0, 5}}) {
+    for (const auto& [outputs, inputs] :
+         {std::pair{1, 1}, {21, 70}, {600, 37}, {300, 530}, {1100, 45}, {0, 5}}) {
       const Tensor weight = random_tensor(dtype, {outputs, inputs}, 1);
       const PackedWeight packed = pack(weight);
-      for (const unsigned m : {1, 2, 3, 7, 40, 75}) {
+      for (const unsigned m : {1, 2, 3, 7, 20, 40, 75}) {
         const ScatteredArray dy(dtype, {m, outputs}, m), dx(dtype, {m, inputs}, m + 1);
         assign(dy, random_values(dy.view().size(), 2));
         assign(dx, random_values(dx.view().size(), 3));
