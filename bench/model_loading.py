@@ -1,4 +1,4 @@
-"""Times a start from a packed file beside reading and packing the checkpoint, and measures packing's memory."""
+"""Times loading a packed file beside reading and packing the checkpoint, and measures packing's memory."""
 
 import argparse
 import statistics
@@ -10,9 +10,8 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from huggingface_hub import hf_hub_download
-
 import oarlock
+from huggingface_hub import hf_hub_download
 
 BUILD = Path(oarlock.__file__).parent.parent.parent
 
@@ -50,9 +49,8 @@ def report(source: Path, packed: Path, storage: str) -> None:
         milliseconds(lambda: load(packed)),
     )
     first_use = milliseconds(lambda: use(load(packed)))
-    print(
-        f"| {storage} | {packing:.0f} | {loading:.2f} | {packing / loading:.0f} | {first_use:.0f} | {memory:.0f} |"
-    )
+    ratio = packing / loading
+    print(f"| {storage} | {packing:.0f} | {loading:.1f} | {ratio:.0f} | {first_use:.0f} | {memory:.0f} |")
 
 
 def main() -> None:

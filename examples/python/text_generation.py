@@ -7,13 +7,12 @@ import argparse
 import json
 import re
 import resource
-import statistics
 import tempfile
 import time
 from collections.abc import Iterator
-from itertools import islice, pairwise
+from itertools import islice
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
 import numpy as np
 import oarlock
@@ -141,53 +140,48 @@ class NumpyGpt2(Gpt2):
         return product
 
 
-def resident_megabytes() -> float:
-    return int(Path("/proc/self/statm").read_text().split()[1]) * resource.getpagesize() / 1e6
-
-
-class Run(NamedTuple):
-    tokens: list[int]
-    tokens_a_second: float
-    megabytes: float
-
-
 def open_model(folder: Path, weights: Path) -> Gpt2:
     return (NumpyGpt2 if weights.parent == folder else Gpt2)(folder, weights)
 
 
-def time_generation(folder: Path, weights: Path, prompt: list[int], count: int) -> Run:
+def evaluate(
+    folder: Path, weights: Path, prompt: list[int], text: list[int]
+) -> tuple[list[int], float, float]:
+    """The first 64 tokens, the megabytes then resident, and the perplexity of the text."""
     model = open_model(folder, weights)
-    steps = [(token, time.perf_counter()) for token in islice(model.generate(prompt), count)]
-    seconds = statistics.median(later - earlier for (_, earlier), (_, later) in pairwise(steps))
-    return Run([token for token, _ in steps], 1 / seconds, resident_megabytes())
+    tokens = list(islice(model.generate(prompt), 64))
+    megabytes = int(Path("/proc/self/statm").read_text().split()[1]) * resource.getpagesize() / 1e6
+    return tokens, megabytes, model.perplexity(text) if text else np.nan
 
 
-def find_perplexity(folder: Path, weights: Path, text: list[int]) -> float:
-    return open_model(folder, weights).perplexity(text)
+def speeds_in_turns(models: list[Gpt2], prompt: list[int]) -> Array:
+    """Tokens a second, [turn, model]. The turns are short because a shared machine's bandwidth drifts."""
+    streams = [model.generate(prompt) for model in models]
+    speeds = np.empty((32, len(models)))
+    for turn, number in np.ndindex(speeds.shape):
+        times = [time.perf_counter() for _ in islice(streams[number], 8)]
+        speeds[turn, number] = 1 / np.median(np.diff(times))
+        if isinstance(models[number], NumpyGpt2):
+            time.sleep(0.15)  # OpenBLAS's threads spin for about 0.1 s.
+    return speeds
 
 
-def compare(folder: Path, scratch: Path, prompt: list[int], count: int, text: list[int], rounds: int) -> None:
+def compare(folder: Path, scratch: Path, prompt: list[int], text: list[int]) -> None:
     files = {"NumPy": folder / "model.safetensors"} | {
         name: pack(folder, name, scratch / name) for name in STORAGES
     }
-    # They take turns, because a shared machine's memory bandwidth drifts.
-    turns = [
-        {label: in_own_process(time_generation, folder, file, prompt, count) for label, file in files.items()}
-        for _ in range(rounds)
-    ]
+    results = [in_own_process(evaluate, folder, file, prompt, text) for file in files.values()]
+    turns = speeds_in_turns([open_model(folder, file) for file in files.values()], prompt)
+
     columns = "Tokens a second | Against NumPy | File, MB | Memory, MB | Perplexity | NumPy's tokens"
     print(f"\n| Threads: {oarlock.num_threads()} | {columns} |\n|---|--:|--:|--:|--:|--:|--:|")
-    for label, file in files.items():
-        speed = statistics.median(turn[label].tokens_a_second for turn in turns)
-        ratio = statistics.median(
-            turn[label].tokens_a_second / turn["NumPy"].tokens_a_second for turn in turns
-        )
-        run, reference = turns[0][label], turns[0]["NumPy"]
-        agreeing = sum(run.tokens[:end] == reference.tokens[:end] for end in range(1, len(run.tokens) + 1))
-        perplexity = f"{in_own_process(find_perplexity, folder, file, text):.3f}" if text else "-"
-        sizes = f"{file.stat().st_size / 1e6:.0f} | {run.megabytes:.0f}"
+    for (label, file), speeds, (tokens, memory, perplexity) in zip(
+        files.items(), turns.T, results, strict=True
+    ):
+        agreeing = np.cumprod(np.equal(tokens, results[0][0])).sum()
         print(
-            f"| {label} | {speed:.0f} | {ratio:.2f} | {sizes} | {perplexity} | {agreeing} of {len(run.tokens)} |"
+            f"| {label} | {np.median(speeds):.0f} | {np.median(speeds / turns[:, 0]):.2f}",
+            f"| {file.stat().st_size / 1e6:.0f} | {memory:.0f} | {perplexity:.3f} | {agreeing} of 64 |",
         )
 
 
@@ -198,7 +192,6 @@ def main() -> None:
     parser.add_argument("--storage", choices=STORAGES, default="int8")
     parser.add_argument("--tokens", type=int, default=64, help="how many to generate")
     parser.add_argument("--compare", action="store_true")
-    parser.add_argument("--rounds", type=int, default=5, help="turns for each storage in --compare")
     parser.add_argument("--text", type=Path, help="prose, on whose first 5,120 tokens perplexity is taken")
     arguments = parser.parse_args()
 
@@ -211,7 +204,7 @@ def main() -> None:
         if arguments.compare or arguments.text:
             prose = " ".join(arguments.text.read_text().split()) if arguments.text else ""
             text = tokenizer.encode(prose).ids[:5121]
-            compare(folder, Path(scratch), prompt, max(arguments.tokens, 2), text, arguments.rounds)
+            compare(folder, Path(scratch), prompt, text)
 
 
 if __name__ == "__main__":

@@ -32,9 +32,7 @@ def test_text_generation(tmp_path):
     verses = subprocess.check_output(["bible", "-f", "Acts13:1-28:31"], text=True)
     (tmp_path / "acts.txt").write_text(re.sub(r"(?m)^\S+ ", "", verses))
     prompt = "Alan Turing theorized that computers would one day become"
-    output = run_example(
-        "text_generation.py", prompt, "--storage=f32", "--rounds=1", "--text", tmp_path / "acts.txt"
-    )
+    output = run_example("text_generation.py", prompt, "--storage=f32", "--text", tmp_path / "acts.txt")
     assert output.startswith(prompt + " the most powerful machines on the planet.")
 
     table = table_in(output)
