@@ -18,7 +18,11 @@ print(open("/proc/self/maps").read())
 """
 
 # With the build folder and the compiler's name of the checkout's own build, ccache has the library's objects.
-BUILD = {"SKBUILD_BUILD_DIR": "build/release", "CXX": os.environ.get("CXX", "c++")}
+BUILD = {
+    "SKBUILD_BUILD_DIR": "build/release",
+    "CXX": os.environ.get("CXX", "c++"),
+    "SKBUILD_CMAKE_ARGS": "-DOARLOCK_BUILD_CUDA=OFF",
+}
 
 
 @pytest.fixture(scope="module")
@@ -89,7 +93,7 @@ def test_a_type_checker_sees_the_types(environment, tmp_path):
 def test_the_wheel_needs_only_the_c_and_cpp_runtimes(distributions, tmp_path):
     zipfile.ZipFile(distributions["wheel"]).extractall(tmp_path)
     binaries = [*tmp_path.rglob("*.so"), tmp_path / "oarlock/bin/oarlock"]
-    dynamic = run("readelf", "--dynamic", *(file for file in binaries if "cuda" not in file.name))
+    dynamic = run("readelf", "--dynamic", *binaries)
     needed = set(re.findall(r"NEEDED.*\[(?:lib)?(.*?)\.so", dynamic))
     assert {name for name in needed if not name.startswith("ld-")} <= {
         "oarlock",
