@@ -43,8 +43,8 @@ LanePlan plan_for(Operation operation) {
   }
 }
 
-/// A lone matrix costs as much as a group. Here it takes up to twice LAPACK's time, and a full group a half to
-/// a fifth. By order 64 the loss is as large as the gain.
+/// A lone matrix costs as much as a group. Here it takes up to twice LAPACK's time, and a full group a half
+/// to a fifth. By order 64 the loss is as large as the gain.
 constexpr Index max_order = 48;
 constexpr Index max_right_hand_sides = 64;
 
