@@ -52,21 +52,25 @@ Tensor random_on_device(DType dtype, const Dims& shape) {
 }
 
 void products(cublasHandle_t handle, DType dtype, cudaDataType type) {
-  for (const auto& size : {std::array{16, 16, 16}, {128, 128, 128}, {16, 3072, 768}, {1024, 1024, 1024}, {4096, 4096, 4096}}) {
+  for (const auto& size :
+       {std::array{16, 16, 16}, {128, 128, 128}, {16, 3072, 768}, {1024, 1024, 1024}, {4096, 4096, 4096}}) {
     const int m = size[0], n = size[1], k = size[2];
     const Tensor a = random_on_device(dtype, {m, k}), b = random_on_device(dtype, {n, k});
     Tensor c(dtype, {m, n}, Place::cuda()), expected(dtype, {m, n}, Place::cuda());
     const ConstView b_turned = b.t();
     const float one = 1, zero = 0;
     const auto direct = [&] {
-      cublasGemmEx(handle, CUBLAS_OP_T, CUBLAS_OP_N, n, m, k, &one, b.data(), type, k, a.data(), type, k, &zero,
-                   expected.data(), type, n, CUBLAS_COMPUTE_32F, CUBLAS_GEMM_DEFAULT);
+      cublasGemmEx(handle, CUBLAS_OP_T, CUBLAS_OP_N, n, m, k, &one, b.data(), type, k, a.data(), type, k,
+                   &zero, expected.data(), type, n, CUBLAS_COMPUTE_32F, CUBLAS_GEMM_DEFAULT);
     };
-    const std::string shape = std::string(name_of(dtype)) + ' ' + std::to_string(m) + 'x' + std::to_string(n) + 'x' + std::to_string(k);
-    compare("gemm " + shape, [&] { gemm(a, b_turned, c); }, direct);
+    const std::string shape = std::string(name_of(dtype)) + ' ' + std::to_string(m) + 'x' +
+                              std::to_string(n) + 'x' + std::to_string(k);
+    compare(
+        "gemm " + shape, [&] { gemm(a, b_turned, c); }, direct);
     if (dtype != DType::f32) continue;
     const PackedWeight weight = pack(b);
-    compare("linear " + shape, [&] { linear(a, weight, c); }, direct);
+    compare(
+        "linear " + shape, [&] { linear(a, weight, c); }, direct);
     sub(c, expected, c);
     if (!(asum(c) < 1e-4 * asum(expected))) throw std::runtime_error("linear " + shape + " is wrong");
   }
@@ -79,14 +83,20 @@ void elementwise() {
   Tensor y = a.clone(), spare(DType::f32, {3 * count}, Place::cuda());
   const auto copying = [&](int arrays) {
     return [&, half = arrays * count / 2] {
-      cudaMemcpyAsync(spare.data<float>() + half, spare.data(), half * sizeof(float), cudaMemcpyDeviceToDevice);
+      cudaMemcpyAsync(spare.data<float>() + half, spare.data(), half * sizeof(float),
+                      cudaMemcpyDeviceToDevice);
     };
   };
-  compare("fill f32 2^27", [&] { fill(1, y); }, copying(1));
-  compare("add f32 2^27", [&] { add(a, b, y); }, copying(3));
-  compare("axpy f32 2^27", [&] { axpy(0.5, a, y); }, copying(3));
-  compare("exp f32 2^27", [&] { exp(a, y); }, copying(2));
-  compare("gelu f32 2^27", [&] { activate(Activation::gelu, a, y); }, copying(2));
+  compare(
+      "fill f32 2^27", [&] { fill(1, y); }, copying(1));
+  compare(
+      "add f32 2^27", [&] { add(a, b, y); }, copying(3));
+  compare(
+      "axpy f32 2^27", [&] { axpy(0.5, a, y); }, copying(3));
+  compare(
+      "exp f32 2^27", [&] { exp(a, y); }, copying(2));
+  compare(
+      "gelu f32 2^27", [&] { activate(Activation::gelu, a, y); }, copying(2));
 }
 
 void merges() {
@@ -105,7 +115,8 @@ void merges() {
 }  // namespace
 
 int main() try {
-  std::printf("%s\n\n| case | oarlock, µs | direct, µs | ratio |\n|---|--:|--:|--:|\n", cuda::devices()[0].name.c_str());
+  std::printf("%s\n\n| case | oarlock, µs | direct, µs | ratio |\n|---|--:|--:|--:|\n",
+              cuda::devices()[0].name.c_str());
   cublasHandle_t handle = nullptr;
   if (cublasCreate(&handle) != CUBLAS_STATUS_SUCCESS) throw std::runtime_error("cublasCreate failed");
   products(handle, DType::f32, CUDA_R_32F);

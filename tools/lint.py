@@ -50,7 +50,9 @@ def clang_tidy_passes(files: list[Path], build: Path) -> bool:
     }
     sources = [file for file in files if file in commands and file.suffix != ".cu"]
     with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(os.cpu_count()) as pool:
-        Path(folder, "compile_commands.json").write_text(json.dumps(list(commands.values())))
+        # clang rejects g++'s options for scheduling instructions.
+        database = re.sub(r" -fsched[\w-]+", "", json.dumps(list(commands.values())))
+        Path(folder, "compile_commands.json").write_text(database)
         tidy = ("clang-tidy", "--quiet", "-p", folder, "--extra-arg=-Wno-unknown-warning-option")
         results = list(pool.map(lambda source: passes(*tidy, source), sources))
     return all(results)
