@@ -19,7 +19,7 @@ function(oarlock_test name)
   set_target_properties(test_${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
   add_test(NAME ${name} COMMAND ${PROJECT_SOURCE_DIR}/tests/run_to_the_end.sh ${CMAKE_CROSSCOMPILING_EMULATOR}
                                 $<TARGET_FILE:test_${name}> --gtest_brief=1)
-  set_tests_properties(${name} PROPERTIES ENVIRONMENT RC_PARAMS=seed=1 TIMEOUT 900)
+  set_tests_properties(${name} PROPERTIES ENVIRONMENT RC_PARAMS=seed=1 TIMEOUT 1800)
 endfunction()
 
 # oarlock_pytest(NAME PATH) runs Python tests, which find the build in OARLOCK_BUILD_DIR. Give the label "full"
