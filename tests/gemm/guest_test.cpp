@@ -101,9 +101,9 @@ TEST(FloatModes, SubnormalsAreAllFlushedOrAllKept) {
 #endif
 
 TEST(Memory, AWarmCallAllocatesNothing) {
-  const Tensor a = random_tensor(DType::f32, {300, 300}, 1);
+  const Tensor a = random_tensor(DType::f32, {170, 170}, 1);
   const PackedWeight weight = pack(a), narrow = pack(a, {.storage = Storage::int4});
-  Tensor c(DType::f32, {300, 300});
+  Tensor c(DType::f32, {170, 170});
   for (const int threads : {1, 2}) {
     const Context context({.threads = threads});
     const auto calls = [&] {
@@ -124,8 +124,9 @@ TEST(Memory, AWarmCallAllocatesNothing) {
 
 TEST(Memory, ScratchIsBoundedWhateverTheOperands) {
   const double one = 1;
+  // Each has an operand just past the bound, and no more work than an emulated CPU without FMA can bear.
   for (const auto& [m, n, k] :
-       {std::array{3000, 1500, 40}, {6000, 40, 2000}, {30, 30, 400'000}, {300'000, 20, 3}}) {
+       {std::array{3000, 1500, 17}, {3000, 17, 1500}, {17, 17, 260'000}, {300'000, 20, 3}}) {
     Tensor wide(DType::f64, {m, n, 2});
     const View c = wide.view().select(2, 0);
     const std::size_t before = allocated_bytes;
