@@ -15,8 +15,8 @@ namespace {
 
 constexpr double cycles_per_thread = 4000;
 
-/// Flips with each call on a packed weight. When one weight is used again and again, as in a recurrent layer,
-/// each walk then begins where the last one ended, on what is still in the cache.
+/// Flips with each call on a packed weight or by dot products. When one weight is used again and again, as in
+/// a recurrent layer, each walk then begins where the last one ended, on what is still in the cache.
 constinit thread_local bool walks_backwards = false;
 
 /// Cutting a thread's work into parts lets a fast core take some over from a slow one.
@@ -48,7 +48,7 @@ class PlannedProduct {
  public:
   PlannedProduct(const Product& product, const ContextState& context)
       : context_(context), original_(product), plan_(plan_product(product, context)) {
-    if (product.packed != nullptr) reversed_ = walks_backwards = !walks_backwards;
+    if (product.packed != nullptr || plan_.path == Path::dots) reversed_ = walks_backwards = !walks_backwards;
   }
 
   double cycles() const { return plan_.cycles; }
