@@ -57,7 +57,7 @@ TEST_P(Device, QueuesOnTheCallersStreamAndWaitsOnlyForStatuses) {
   if (address == nullptr) GTEST_SKIP() << "only the simulated device keeps a history";
   int stream = 0;
   const auto history = [&] {
-    return std::string(reinterpret_cast<const char* (*)(void*)>(address)(&stream));
+    return std::string(reinterpret_cast<const char* (*)(const void*)>(address)(&stream));
   };
   const Context on({.stream = &stream});
 

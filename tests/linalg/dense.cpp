@@ -100,6 +100,7 @@ Dense operator-(Dense a, const Dense& b) {
 
 Tensor stack_of(DType dtype, const std::vector<Dense>& matrices) {
   Tensor result(dtype, {matrices.size(), matrices[0].rows, matrices[0].columns});
+  if (result.size() == 0) return result;
   std::vector<std::complex<double>> values;
   for (const Dense& matrix : matrices) {
     for (const Complex& x : matrix.elements) values.emplace_back(x);
