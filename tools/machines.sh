@@ -55,7 +55,9 @@ prepare_machine() {
       ;;
     thread)
       need_recent_highway "$highway"
+      # Two test programs replace operator new, and as a C++ driver clang insists on linking the sanitizer's own.
       options+=("${clang[@]}" -DOARLOCK_HIGHWAY_INCLUDE_DIR="$highway/include"
+        -DCMAKE_EXE_LINKER_FLAGS="--driver-mode=gcc -Wl,--no-as-needed -lstdc++ -lm"
         -DCMAKE_{C,CXX}_FLAGS=-fsanitize=thread)
       # OpenBLAS's threads meet in ways that the sanitizer cannot see.
       export TSAN_OPTIONS=allocator_may_return_null=1:die_after_fork=0 OARLOCK_LAPACK=reference OPENBLAS_NUM_THREADS=1
