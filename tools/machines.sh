@@ -60,7 +60,9 @@ prepare_machine() {
         -DCMAKE_EXE_LINKER_FLAGS="--driver-mode=gcc -Wl,--no-as-needed -lstdc++ -lm"
         -DCMAKE_{C,CXX}_FLAGS=-fsanitize=thread)
       # OpenBLAS's threads meet in ways that the sanitizer cannot see, so LAPACK gets the reference BLAS too.
-      export TSAN_OPTIONS=allocator_may_return_null=1:die_after_fork=0 OARLOCK_LAPACK=reference OPENBLAS_NUM_THREADS=1
+      export OARLOCK_LAPACK=reference OPENBLAS_NUM_THREADS=1
+      # libomp is not instrumented either, and asks for the last of these options.
+      export TSAN_OPTIONS=allocator_may_return_null=1:die_after_fork=0:ignore_noninstrumented_modules=1
       export LD_LIBRARY_PATH=/usr/lib/x86_64-linux-gnu/blas
       ;;
     highway)
