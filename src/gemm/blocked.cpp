@@ -40,6 +40,9 @@ struct Blocking {
     // Where b costs nothing to stage, a few bands of rows that each stay in the cache beat one that streams.
     if (const Index most = cache * 40 / 100 / depth; !plan.stages_b && rows > most && rows < 512)
       rows = round_up(ceil_div(rows, ceil_div(rows, std::max<Index>(most, 64))), 8);
+    // Against a small b, a staged band of a is used once, and should still be in the cache then.
+    if (plan.stages_a && product.n <= cache && product.k <= cache && product.k * product.n <= cache / 16)
+      rows = std::min(rows, std::max<Index>(round_up(cache / 16 / depth, 24), 144));
     columns = part.columns;
 
     // While a fits in the cache, finishing each column block over the whole depth reads b in long runs.
@@ -47,13 +50,16 @@ struct Blocking {
     span = a_is_cached && !streams_along_rows ? product.k : depth;
     streams_a = rows * span > cache * 40 / 100;
 
+    // A line of c that two column blocks share is fetched twice, so such blocks should be few.
+    const bool splits_lines_of_c = rows >= 32 && !plan.stages_c && product.c.row_bytes() % cache_line != 0;
     if (streams_along_rows) {
       // Sized so that a block which is read more than once stays in the cache.
-      column_block = !product.backward ? 1024 : plan.stages_b ? 96 : rows == 1 ? 1024 : 32;
+      const Index page = 4096 / bytes_of(product.sums());
+      column_block = !product.backward ? page : plan.stages_b ? 96 : rows == 1 ? 1024 : 32;
       columns = std::min(columns, round_up(cache / 4 / rows + 1, column_block));
     } else if (plan.path == Path::dots) {
       column_block = rows <= 2 ? 256 : 16;
-    } else if (!streams_a) {
+    } else if (!streams_a && !splits_lines_of_c) {
       column_block = std::max<Index>(unit < 32 ? 2 * unit : unit, rows == 1 ? 64 : 0);
     } else {
       // With many rows, a wider block matters more than room to prefetch the next one.

@@ -66,7 +66,7 @@ class PlannedProduct {
   void share_among(int threads) const {
     Grid chosen = grid(threads);
     Index each = 1;
-    for (Index count = parts_for_each(cycles() / threads); count > each; --count) {
+    for (Index count = std::min(parts_for_each(cycles() / threads), most_parts()); count > each; --count) {
       const Grid finer = grid(count * threads);
       if (finer.parts() != count * threads || finer.cost() > 1.08 * chosen.cost()) continue;
       chosen = finer;
@@ -95,6 +95,11 @@ class PlannedProduct {
   }
 
  private:
+  /// Each part copies a plain operand again, and shortens the runs in which a streamed b is read.
+  Index most_parts() const {
+    return original_.packed != nullptr ? 8 : plan_.depth_block <= shallow_depth_block ? 1 : 2;
+  }
+
   void run(const Product& first, const Part& part, const kernels::Repeats& repeats) const {
     if (plan_.path == Path::tiny || plan_.path == Path::direct || plan_.path == Path::one_row)
       return run_in_place(first, part, repeats);

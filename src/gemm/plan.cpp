@@ -80,7 +80,8 @@ class Planner {
   Plan by_tiles() const {
     const Product& p = product_;
     Plan plan;
-    plan.stages_a = p.a.dtype != sums_ || rows_of_a_collide() ||
+    // The copy of a tall a would leave the cache, and cost more than the collisions.
+    plan.stages_a = p.a.dtype != sums_ || (p.m < 512 && rows_of_a_collide()) ||
                     (p.a.column_stride != 1 && !stays_in_l1(p.a.column_bytes()));
     plan.stages_b = !is_row_major(p.b) || !reads_b_in_place();
     plan.stages_c = !is_row_major(p.c);
@@ -125,7 +126,7 @@ class Planner {
 
   Index streams_at_once() const {
     if (follows_long_strides()) return even_depth_block(384);
-    return product_.m <= kernels_.tile_rows ? 16 : 32;
+    return product_.m <= 8 ? 8 : 32;
   }
 
   /// Whether a is worth copying just to spread its rows over the cache's sets.
