@@ -1,5 +1,6 @@
 #include "run.hpp"
 
+#include <dlfcn.h>
 #include <unistd.h>
 
 #include <cerrno>
@@ -15,15 +16,14 @@ namespace {
 
 namespace fs = std::filesystem;
 
-/// Beside the command in a build, or in the library folder once installed.
+/// The loader finds it as it finds liboarlock.so: the command's run path has the folder of both.
 fs::path find_dropin() {
-  const fs::path folder = fs::read_symlink("/proc/self/exe").parent_path();
-  const fs::path installed = (folder / OARLOCK_BIN_TO_LIB).lexically_normal();
-  for (const fs::path& place : {folder, installed}) {
-    if (fs::path library = place / "liboarlock_blas.so"; fs::exists(library)) return library;
-  }
-  throw Error(ErrorCode::unavailable,
-              "run: liboarlock_blas.so is in neither " + folder.string() + " nor " + installed.string());
+  void* library = dlopen("liboarlock_blas.so", RTLD_LAZY | RTLD_LOCAL);
+  if (library == nullptr) throw Error(ErrorCode::unavailable, std::string("run: ") + dlerror());
+  Dl_info found{};
+  if (dladdr(dlsym(library, "cblas_sgemm"), &found) == 0)
+    throw Error(ErrorCode::unavailable, "run: liboarlock_blas.so has no cblas_sgemm");
+  return fs::canonical(found.dli_fname);
 }
 
 void prepend(const char* variable, const std::string& entry) {
