@@ -32,7 +32,9 @@ def assert_near(actual, expected, dtype):
 
 
 @pytest.mark.parametrize("dtype", TOLERANCES, ids=str)
-@pytest.mark.parametrize("shape", [(1, 1, 1009, 521), (1, 8, 8, 100_000), (3, 257, 129, 65), (70_000, 2, 3, 4)])
+@pytest.mark.parametrize(
+    "shape", [(1, 1, 1009, 521), (1, 8, 8, 100_000), (3, 257, 129, 65), (70_000, 2, 3, 4)]
+)
 def test_products(dtype, shape):
     count, m, n, k = shape
     a, b = randn(count, m, k + 1, dtype=dtype)[..., 1:], randn(count, n, k, dtype=dtype).mT
