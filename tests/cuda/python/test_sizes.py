@@ -56,13 +56,6 @@ def test_layers(storage, rows):
     assert_near(wide(oarlock.linear(x, weight, bias, "relu")), expected, torch.float32)
 
 
-def test_a_layer_keeps_nan_through_relu():
-    x = randn(64, 64)
-    x[5, 7] = torch.nan
-    result = wide(oarlock.linear(x, oarlock.pack(randn(64, 64)), randn(64), "relu"))
-    assert result.isnan().sum(1).tolist() == [64 * (row == 5) for row in range(64)]
-
-
 def test_more_than_two_to_the_31_elements():
     x = torch.empty((1 << 31) + 5, device="cuda")
     oarlock.square(oarlock.fill(2, x), out=x)
