@@ -39,7 +39,7 @@ include(cmake/library.cmake)
 
 add_subdirectory(src)
 if(OARLOCK_BUILD_CUDA AND NOT CMAKE_CROSSCOMPILING)
-  add_subdirectory(src/cuda/plugin)
+  add_subdirectory(src/backends/cuda/plugin)
 endif()
 if(OARLOCK_BUILD_CLI)
   add_subdirectory(cli)

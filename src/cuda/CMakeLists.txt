@@ -1,1 +1,1 @@
-oarlock_sources(loader.cpp stream.cpp)
+oarlock_sources(../backends/cuda/loader.cpp ../backends/cuda/stream.cpp)

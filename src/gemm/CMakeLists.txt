@@ -1,4 +1,4 @@
-oarlock_sources(blocked.cpp encode.cpp grouped.cpp integer.cpp linear.cpp matmul.cpp matrix_copy.cpp
-                mkl_packing.cpp native.cpp pack.cpp packed_rows.cpp packed_weight.cpp plan.cpp quantized.cpp
-                ragged.cpp right_operand.cpp route.cpp vendor_products.cpp)
-oarlock_sources(cuda/product_plan.cpp cuda/products.cpp cuda/weights.cpp)
+oarlock_sources(blocked.cpp ../weights/encode.cpp ../ops/grouped.cpp ../product/integer.cpp ../ops/linear.cpp ../ops/matmul.cpp ../weights/matrix.cpp
+                ../backends/vendor/mkl_packing.cpp native.cpp ../ops/pack.cpp ../ops/packed_rows.cpp ../weights/packed_weight.cpp plan.cpp ../weights/quantized.cpp
+                ../ops/ragged.cpp ../product/right_operand.cpp ../ops/route.cpp ../backends/vendor/products.cpp)
+oarlock_sources(../backends/cuda/product_plan.cpp ../backends/cuda/products.cpp ../backends/cuda/weights.cpp)

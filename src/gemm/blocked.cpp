@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "core/memory.hpp"
-#include "gemm/right_operand.hpp"
+#include "product/right_operand.hpp"
 #include "kernels/product/narrow_dots.hpp"
 
 // Each block of b is brought into the L2 cache once, and all the rows of a stream past it. So a is not copied

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "gemm/product.hpp"
+#include "weights/matrix.hpp"
 
 namespace oarlock {
 

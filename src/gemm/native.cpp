@@ -1,4 +1,4 @@
-#include "gemm/native.hpp"
+#include "product/list.hpp"
 
 #include <algorithm>
 #include <array>

@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <limits>
 
-#include "gemm/product.hpp"
+#include "weights/matrix.hpp"
 
 namespace oarlock {
 

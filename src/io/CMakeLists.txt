@@ -1,1 +1,1 @@
-oarlock_sources(files.cpp header.cpp load.cpp model.cpp pack_model.cpp save.cpp writer.cpp)
+oarlock_sources(files.cpp safetensors/header.cpp load.cpp model.cpp pack_model.cpp save.cpp writer.cpp)

@@ -8,7 +8,7 @@
 #include <string>
 #include <vector>
 
-#include "io/header.hpp"
+#include "io/safetensors/header.hpp"
 #include "oarlock/model.hpp"
 
 namespace oarlock {

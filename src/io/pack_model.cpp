@@ -3,7 +3,7 @@
 #include <filesystem>
 
 #include "core/text.hpp"
-#include "gemm/panels.hpp"
+#include "weights/panels.hpp"
 #include "io/model_state.hpp"
 #include "io/writer.hpp"
 #include "oarlock/vector.hpp"

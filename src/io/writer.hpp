@@ -5,7 +5,7 @@
 #include <string>
 
 #include "io/checksum.hpp"
-#include "io/header.hpp"
+#include "io/safetensors/header.hpp"
 
 namespace oarlock::io {
 

@@ -1,1 +1,1 @@
-oarlock_sources(apply_rows.cpp checks.cpp distinct_ids.cpp merge.cpp selected_rows.cpp tables.cpp cuda/sparse.cpp)
+oarlock_sources(../ops/sparse/apply_rows.cpp ../ops/sparse/checks.cpp ../ops/sparse/distinct_ids.cpp ../ops/sparse/merge.cpp ../ops/sparse/selected_rows.cpp ../ops/sparse/tables.cpp ../backends/cuda/sparse.cpp)

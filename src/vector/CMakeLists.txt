@@ -1,1 +1,1 @@
-oarlock_sources(copy.cpp elementwise.cpp reductions.cpp tensor.cpp walk.cpp cuda/memory.cpp cuda/vectors.cpp)
+oarlock_sources(../ops/vector/copy.cpp ../ops/vector/elementwise.cpp ../ops/vector/reductions.cpp ../ops/vector/tensor.cpp ../ops/vector/walk.cpp ../backends/cuda/memory.cpp ../backends/cuda/vectors.cpp)

@@ -2,7 +2,7 @@ oarlock_test(io model_test.cpp)
 target_compile_definitions(test_io PRIVATE VERSION_1_FILE="${CMAKE_CURRENT_SOURCE_DIR}/version1.safetensors")
 
 # `./dev fuzz` builds this. Only the reader is compiled again, by clang and with its checks.
-set(reader ${PROJECT_SOURCE_DIR}/src/io/header.cpp ${PROJECT_SOURCE_DIR}/src/io/load.cpp
+set(reader ${PROJECT_SOURCE_DIR}/src/io/safetensors/header.cpp ${PROJECT_SOURCE_DIR}/src/io/load.cpp
            ${PROJECT_SOURCE_DIR}/src/io/model.cpp ${CMAKE_CURRENT_SOURCE_DIR}/fuzz_reader.cpp)
 set(fuzz_compiler clang++ -std=c++20 -O1 -gline-tables-only -fsanitize=fuzzer,address,undefined
                   -fno-sanitize=vptr -fno-sanitize-recover=all)

@@ -3,7 +3,7 @@
 #include <cmath>
 
 #include "linalg/dense.hpp"
-#include "linalg/lapack/workspace.hpp"
+#include "linalg/lapack/work_sizes.hpp"
 
 namespace oarlock::test {
 namespace {

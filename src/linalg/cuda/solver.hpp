@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "cuda/stream.hpp"
+#include "backends/cuda/stream.hpp"
 #include "linalg/problem.hpp"
 
 namespace oarlock::cuda {

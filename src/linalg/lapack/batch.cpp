@@ -4,7 +4,7 @@
 
 #include "linalg/lapack/worker.hpp"
 #include "threads/parallel.hpp"
-#include "vendor/search.hpp"
+#include "backends/vendor/search.hpp"
 
 namespace oarlock::linalg {
 namespace {

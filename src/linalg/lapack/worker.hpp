@@ -5,8 +5,8 @@
 
 #include "core/memory.hpp"
 #include "linalg/cpu.hpp"
-#include "linalg/lapack/workspace.hpp"
-#include "vendor/library.hpp"
+#include "linalg/lapack/work_sizes.hpp"
+#include "backends/vendor/library.hpp"
 
 namespace oarlock::linalg::lapack {
 

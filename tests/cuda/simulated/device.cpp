@@ -7,10 +7,10 @@
 #include <numeric>
 
 #include "core/convert.hpp"
-#include "cuda/driver.hpp"
+#include "backends/cuda/driver.hpp"
 #include "cuda/simulated/memory.hpp"
 #include "linalg/matrix.hpp"
-#include "vendor/search.hpp"
+#include "backends/vendor/search.hpp"
 
 namespace oarlock::test {
 namespace {

@@ -1,0 +1,14 @@
+#pragma once
+
+#include "core/checks.hpp"
+#include "product/list.hpp"
+
+// Validated products on a device, those with a packed weight included.
+
+namespace oarlock::cuda {
+
+void multiply(const Checks& check, const Product& product, const Batch& batch, Place place,
+              const ContextState& context);
+void multiply(const Checks& check, const ProductList& products, Place place, const ContextState& context);
+
+}  // namespace oarlock::cuda

@@ -1,0 +1,162 @@
+#include "oarlock/linear.hpp"
+
+#include "gemm/integer.hpp"
+#include "ops/layer.hpp"
+#include "backends/vendor/mkl_packing.hpp"
+#include "ops/route.hpp"
+#include "oarlock/vector.hpp"
+#include "backends/cuda/memory.hpp"
+
+namespace oarlock {
+namespace {
+
+struct LayerNames {
+  const char* x;
+  const char* y;
+};
+
+void check_rows(const Checks& check, const ConstView& x, Index inputs, const PackedWeight& weight,
+                const ConstView& y, Index outputs, const LayerNames& names) {
+  check.rank_at_least(names.x, x, 1);
+  const int last = x.rank() - 1;
+  if (x.shape()[last] != inputs) {
+    fail(ErrorCode::shape_mismatch, "{}: {} has {} columns but the weight expects {}", check.operation(),
+         names.x, x.shape()[last], inputs);
+  }
+  bool fits = y.rank() == x.rank() && y.shape()[last] == outputs;
+  for (int axis = 0; fits && axis < last; ++axis) fits = y.shape()[axis] == x.shape()[axis];
+  if (!fits) {
+    Dims expected = x.shape();
+    expected[last] = outputs;
+    check.shape(names.y, y, expected);
+  }
+  check.writable(names.y, y);
+  check.apart(names.x, x, names.y, y);
+  check_apart(check, weight, names.y, y);
+}
+
+bool has_plain_int8(const PackedLayout& layout) {
+  return layout.storage == Storage::int8 && !layout.has_zero_points &&
+         (layout.group_size == 0 || layout.group_size >= layout.inputs);
+}
+
+void check_arithmetic(const Checks& check, const PackedWeight& weight, Arithmetic arithmetic) {
+  if (arithmetic == Arithmetic::bf16 && weight.storage() != Storage::bf16) {
+    fail(ErrorCode::invalid_argument, "{}: bf16 arithmetic needs bf16 storage, but the weight's is {}",
+         check.operation(), name_of(weight.storage()));
+  }
+  if (arithmetic == Arithmetic::int8 && !has_plain_int8(weight.layout())) {
+    fail(ErrorCode::invalid_argument,
+         "{}: int8 arithmetic needs int8 storage with one scale for each output and no zero points",
+         check.operation());
+  }
+  if (arithmetic == Arithmetic::int8 && weight.layout().inputs > most_quantized_inputs) {
+    fail(ErrorCode::invalid_argument, "{}: int8 arithmetic takes at most {} inputs, but the weight has {}",
+         check.operation(), most_quantized_inputs, weight.layout().inputs);
+  }
+  if (arithmetic > Arithmetic::int8)
+    fail(ErrorCode::invalid_argument, "{}: {} is no arithmetic", check.operation(),
+         static_cast<int>(arithmetic));
+}
+
+void check_integer_layer(const Checks& check, const PackedWeight& weight, const ConstView& y,
+                         const LinearOptions& options) {
+  check.dtype("y", y, DType::i32);
+  check_arithmetic(check, weight, Arithmetic::int8);
+  if (options.bias || options.activation != Activation::none || options.alpha != 1 ||
+      (options.beta != 0 && options.beta != 1)) {
+    fail(ErrorCode::invalid_argument,
+         "{}: an integer x takes no bias or activation, an alpha of 1, and a beta of 0 or 1",
+         check.operation());
+  }
+}
+
+/// Multiplies every row of x. Leading axes that carry on evenly become the rows of one product.
+void multiply_rows(const Checks& check, const ConstView& x, const ConstView& y, Product& product,
+                   const Context& context) {
+  const int last = x.rank() - 1;
+  Batch rows;
+  for (int axis = 0; axis < last; ++axis)
+    rows.add_inner_axis(x.shape()[axis], {x.strides()[axis], 0, y.strides()[axis]});
+  if (rows.count() == 0) return;
+  product.m = rows.inner_length();
+  product.n = y.shape()[last];
+  product.k = x.shape()[last];
+  product.a = Matrix::of(x, product.m, rows.inner_stride()[0], product.k, x.strides()[last]);
+  product.b = {};
+  product.c = Matrix::of(y, product.m, rows.inner_stride()[2], product.n, y.strides()[last]);
+  multiply(check, product, rows.outer(), y.place(), context);
+}
+
+}  // namespace
+
+void check_layer(const Checks& check, const ConstView& x, const PackedWeight& weight, const ConstView& y,
+                 const LinearOptions& options) {
+  check_rows(check, x, weight.layout().inputs, weight, y, weight.layout().outputs, {"x", "y"});
+  if (is_byte(x.dtype()) && weight.storage() == Storage::int8)
+    return check_integer_layer(check, weight, y, options);
+  check.dtype("x", x, weight.dtype());
+  check.dtype("y", y, weight.dtype());
+  if (options.bias) {
+    check.dtype("the bias", options.bias, weight.dtype());
+    check.apart("the bias", options.bias, "y", y);
+  }
+  if (options.activation > Activation::sigmoid) {
+    fail(ErrorCode::invalid_argument, "{}: {} is no activation", check.operation(),
+         static_cast<int>(options.activation));
+  }
+  if (options.arithmetic != Arithmetic::full) check_arithmetic(check, weight, options.arithmetic);
+}
+
+void ContiguousBias::make_copy(const ConstView& bias, const Context& context) {
+  const Index outputs = bias.shape(-1);
+  row_bytes_ = bias.rank() == 2 ? outputs * bytes_of(bias.dtype()) : 0;
+  if (!bias.place().is_cpu()) {
+    device_copy_ = cuda::allocate(bias.size() * bytes_of(bias.dtype()), bias.place());
+    data_ = device_copy_.get();
+    return copy(bias, View(device_copy_.get(), bias.dtype(), bias.shape(), bias.place()), context);
+  }
+  const Matrix rows = bias.rank() == 2 ? Matrix::of(bias) : Matrix::of(bias, 1, 0, outputs, bias.stride(0));
+  copy_matrix(context.isa(), rows, {copy_.data(), bias.dtype(), outputs, 1}, bias.size() / outputs, outputs);
+  data_ = copy_.data();
+}
+
+void linear(const ConstView& x, const PackedWeight& weight, const View& y, const LinearOptions& options,
+            const Context& context) {
+  constexpr Checks check("linear");
+  const Trace trace(state_of(context), check.operation(), x, y);
+  if (trace) {
+    trace.operand(weight.dtype(), weight.shape(), {weight.layout().inputs, 1});
+    trace.option("storage", name_of(weight.storage()));
+  }
+  check_layer(check, x, weight, y, options);
+  if (options.bias) check.shape("the bias", options.bias, {weight.layout().outputs});
+  if (is_in_vendor_format(weight)) return linear_by_mkl(x, weight, y, options, context);
+
+  const ContiguousBias bias(options.bias, context);
+  const Panels panels(weight);
+  Product product;
+  product.epilogue = {options.alpha, options.beta, bias.row(0), options.activation};
+  product.packed = &panels;
+  product.arithmetic = options.arithmetic;
+  multiply_rows(check, x, y, product, context);
+}
+
+void linear_transposed(const ConstView& dy, const PackedWeight& weight, const View& dx,
+                       const ProductOptions& options, const Context& context) {
+  constexpr Checks check("linear_transposed");
+  const ProductTrace trace(check, options, context, dy, dx);
+  check_rows(check, dy, weight.layout().outputs, weight, dx, weight.layout().inputs, {"dy", "dx"});
+  check.dtype("dy", dy, weight.dtype());
+  check.dtype("dx", dx, weight.dtype());
+  check_scalars(check, options, dx.dtype());
+
+  const Panels panels(weight);
+  Product product;
+  product.epilogue = epilogue_of(options);
+  product.packed = &panels;
+  product.backward = true;
+  multiply_rows(check, dy, dx, product, context);
+}
+
+}  // namespace oarlock

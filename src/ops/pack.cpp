@@ -1,0 +1,128 @@
+#include "backends/cuda/weights.hpp"
+#include "weights/encode.hpp"
+#include "backends/vendor/mkl_packing.hpp"
+#include "oarlock/packed.hpp"
+#include "trace/trace.hpp"
+
+namespace oarlock {
+namespace {
+
+constexpr Index default_int4_group = 32;
+
+Storage own_storage(const Checks& check, DType dtype) {
+  switch (dtype) {
+    case DType::f64: return Storage::f64;
+    case DType::f32: return Storage::f32;
+    case DType::bf16: return Storage::bf16;
+    case DType::f16: return Storage::f16;
+    case DType::i8: return Storage::int8;
+    default:
+      fail(ErrorCode::type_mismatch, "{}: the weight is {} but must be f64, f32, bf16, f16 or i8",
+           check.operation(), dtype);
+  }
+}
+
+/// f64 stays f64: any other storage would lower the precision of the activations and the sums.
+Storage exact_storage(const ConstView& weight, Storage own, const Context& context) {
+  if (own != Storage::f32) return own;
+  const kernels::Survey survey = survey_weight(weight, state_of(context));
+  return survey.exact_in_bf16 ? Storage::bf16 : survey.exact_in_f16 ? Storage::f16 : Storage::f32;
+}
+
+PackedLayout choose_layout(const Checks& check, const ConstView& weight, const PackOptions& options,
+                           const Context& context) {
+  check.rank("the weight", weight, 2);
+  check.on_cpu(weight.place());
+  const Storage own = own_storage(check, weight.dtype());
+  Storage storage = options.storage;
+  if (storage == Storage::as_given) storage = own;
+  if (storage == Storage::exact) storage = exact_storage(weight, own, context);
+  return layout_for(weight, storage, options.group_size);
+}
+
+/// Refuses values that the storage would turn into something else than a near neighbour.
+void check_values(const Checks& check, const ConstView& weight, Storage storage, bool must_be_exact,
+                  const Context& context) {
+  const Storage own = own_storage(check, weight.dtype());
+  if (storage == own) return;
+  if (own == Storage::int8)
+    fail(ErrorCode::type_mismatch, "{}: an i8 weight takes int8 storage, not {}", check.operation(),
+         name_of(storage));
+  if (storage == Storage::f64) return;
+  const bool may_be_refused =
+      is_quantized(storage) || storage == Storage::f16 || (must_be_exact && is_narrow(storage));
+  const kernels::Survey survey =
+      may_be_refused ? survey_weight(weight, state_of(context)) : kernels::Survey{};
+  const bool is_exact =
+      own != Storage::f64 && (storage == Storage::f16 ? survey.exact_in_f16 : survey.exact_in_bf16);
+  if (must_be_exact && !is_exact) {
+    fail(ErrorCode::invalid_argument,
+         "{}: the weight was packed as exact, and the new values do not fit its {}", check.operation(),
+         name_of(storage));
+  }
+  if (is_quantized(storage) && !survey.finite) {
+    fail(ErrorCode::invalid_argument, "{}: the weight has values that are not finite, which {} cannot hold",
+         check.operation(), name_of(storage));
+  }
+  if (storage == Storage::f16 && survey.overflows_f16) {
+    fail(ErrorCode::invalid_argument,
+         "{}: the weight has values beyond 65504, which f16 cannot hold; bf16 can", check.operation());
+  }
+}
+
+PackedWeight filled(const Checks& check, const ConstView& weight, PackedWeight packed,
+                    const PackOptions& options, const Context& context) {
+  check_apart(check, packed, "the weight", weight);
+  if (options.storage != Storage::exact) check_values(check, weight, packed.storage(), false, context);
+  encode_weight(weight, Panels(packed), state_of(context));
+  detail::PackedAccess::state(packed).must_stay_exact = options.storage == Storage::exact;
+  return packed;
+}
+
+}  // namespace
+
+PackedLayout layout_for(const ConstView& weight, Storage storage, Index group_size) {
+  const PackedLayout layout{storage, weight.shape(0), weight.shape(1),
+                            storage == Storage::int4 && group_size == 0 ? default_int4_group : group_size};
+  packed_size(layout);
+  return layout;
+}
+
+PackedLayout packed_layout(const ConstView& weight, const PackOptions& options, const Context& context) {
+  refuse_vendor_format("packed_layout", options.vendor_format);
+  return choose_layout(Checks("packed_layout"), weight, options, context);
+}
+
+PackedWeight pack(const ConstView& weight, const PackOptions& options, const Context& context) {
+  constexpr Checks check("pack");
+  const Trace trace(state_of(context), check.operation(), weight);
+  if (!weight.place().is_cpu()) return cuda::pack(check, weight, options, state_of(context));
+  if (options.vendor_format)
+    return pack_for_mkl(check, weight, choose_layout(check, weight, options, context), context);
+  return filled(check, weight, allocate_weight(choose_layout(check, weight, options, context)), options,
+                context);
+}
+
+PackedWeight pack_into(const ConstView& weight, std::span<std::byte> memory, const PackOptions& options,
+                       const Context& context) {
+  constexpr Checks check("pack_into");
+  const Trace trace(state_of(context), check.operation(), weight);
+  refuse_vendor_format(check.operation(), options.vendor_format);
+  return filled(check, weight,
+                weight_in(check.operation(), memory, choose_layout(check, weight, options, context)), options,
+                context);
+}
+
+void repack(const ConstView& weight, PackedWeight& packed, const Context& context) {
+  constexpr Checks check("repack");
+  const Trace trace(state_of(context), check.operation(), weight);
+  check_changeable(check.operation(), packed);
+  check.shape("the weight", weight, packed.shape());
+  check_apart(check, packed, "the weight", weight);
+  if (!weight.place().is_cpu()) return cuda::repack(check, weight, packed, state_of(context));
+  check_values(check, weight, packed.storage(), detail::PackedAccess::state(packed).must_stay_exact, context);
+  if (is_in_vendor_format(packed)) return repack_for_mkl(weight, packed, context);
+  encode_weight(weight, Panels(packed), state_of(context));
+}
+
+}  // namespace oarlock

@@ -1,0 +1,125 @@
+// A packed weight as a matrix: reading and updating its rows.
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+
+#include "backends/cuda/weights.hpp"
+#include "weights/encode.hpp"
+#include "oarlock/sparse.hpp"
+#include "oarlock/vector.hpp"
+#include "ops/sparse/checks.hpp"
+#include "backends/cuda/sparse.hpp"
+#include "threads/parallel.hpp"
+#include "trace/trace.hpp"
+
+namespace oarlock {
+namespace {
+
+constexpr double elements_per_thread = 32768;
+
+/// Copies rows [first, first + count), which lie in one panel, to the start of `out`.
+void read_rows(const Panels& panels, Index first, Index count, const Matrix& out, Isa isa) {
+  const Index inputs = panels.layout.inputs;
+  const Index lane = first & (panels.width() - 1);
+  const auto rows_in = [&](void* panel) {
+    return Matrix{panel, panels.dtype, 1, panels.width()}.from(lane, 0);
+  };
+  if (!is_narrow(panels.layout.storage))
+    return copy_matrix(isa, rows_in(panels.line(first, 0)), out, count, inputs);
+
+  constexpr Index stretch = 256;
+  alignas(cache_line) std::array<float, stretch * kernels::narrow_panel_columns> widened;
+  for (Index input = 0; input < inputs; input += stretch) {
+    const Index length = std::min(stretch, inputs - input);
+    panels.widen(isa, first - lane, panels.width(), input, length, widened.data());
+    copy_matrix(isa, rows_in(widened.data()), out.from(0, input), count, length);
+  }
+}
+
+void check_output(const Checks& check, const PackedWeight& weight, const View& out, Index rows) {
+  check.shape("out", out, {rows, weight.layout().inputs});
+  check.dtype("out", out, weight.dtype());
+  check.writable("out", out);
+  check_apart(check, weight, "out", out);
+}
+
+template <class T>
+void add_rows(const SelectedRowsView& input, const Panels& panels, T alpha, const ContextState& context) {
+  const Matrix values = Matrix::of(input.values);
+  const auto* ids = input.rows.data<Index>();
+  const Index width = panels.width();
+  // Threads split the inputs, so that each row still gets its updates in input order.
+  const int threads = threads_for(context, static_cast<double>(input.values.size()), elements_per_thread / 8);
+  parallel_ranges(context, threads, panels.layout.inputs, 1, [&](Index begin, Index end) {
+    for (Index position = 0; position < input.rows.size(); ++position) {
+      const Index id = ids[position * input.rows.strides()[0]];
+      T* row = reinterpret_cast<T*>(panels.line(id, 0)) + (id & (width - 1));
+      const auto* update = static_cast<const T*>(values.from(position, 0).data);
+      for (Index i = begin; i < end; ++i)
+        row[i * width] = std::fma(alpha, update[i * values.column_stride], row[i * width]);
+    }
+  });
+}
+
+}  // namespace
+
+void unpack(const PackedWeight& weight, const View& out, const Context& context) {
+  const ContextState& state = state_of(context);
+  const Trace trace(state, "unpack", out);
+  check_output(Checks("unpack"), weight, out, weight.layout().outputs);
+  if (out.size() == 0) return;
+  if (!out.place().is_cpu()) return copy(cuda::matrix_of(weight), out, context);
+  const Panels panels(weight);
+  const int threads = threads_for(state, static_cast<double>(out.size()), elements_per_thread);
+  parallel_ranges(state, threads, out.shape(0), panels.width(), [&](Index begin, Index end) {
+    for (Index row = begin; row < end; row += panels.width()) {
+      read_rows(panels, row, std::min(panels.width(), end - row), Matrix::of(out).from(row, 0), state.isa);
+    }
+  });
+}
+
+void gather_rows(const PackedWeight& table, const ConstView& ids, const View& out, const Context& context) {
+  const ContextState& state = state_of(context);
+  const Trace trace(state, "gather_rows", ids, out);
+  constexpr Checks check("gather_rows");
+  check_ids(check, "ids", ids, table.layout().outputs, state);
+  check_output(check, table, out, ids.size());
+  check.apart("ids", ids, "out", out);
+  if (out.size() == 0) return;
+  if (!out.place().is_cpu()) return cuda::gather_rows(cuda::matrix_of(table), ids, out, state);
+  const Panels panels(table);
+  const int threads = threads_for(state, static_cast<double>(out.size()), elements_per_thread / 8);
+  parallel_ranges(state, threads, ids.size(), 1, [&](Index begin, Index end) {
+    for (Index position = begin; position < end; ++position) {
+      read_rows(panels, ids.data<Index>()[position * ids.strides()[0]], 1, Matrix::of(out).from(position, 0),
+                state.isa);
+    }
+  });
+}
+
+void add_to(const SelectedRowsView& input, PackedWeight& table, double alpha, const Context& context) {
+  const ContextState& state = state_of(context);
+  const Trace trace(state, "add_to", input.values);
+  constexpr Checks check("add_to");
+  check_changeable(check.operation(), table);
+  if (is_narrow(table.storage())) {
+    fail(ErrorCode::unsupported,
+         "add_to: the weight's storage is {}, which would round each update; only f32 and f64 can be updated",
+         name_of(table.storage()));
+  }
+  if (!table.place().is_cpu()) return add_to(input, cuda::matrix_of(table), alpha, context);
+  check_selected_rows(check, input, state);
+  if (const Dims shape{input.height, input.values.shape(1)}; shape != table.shape()) {
+    fail(ErrorCode::shape_mismatch, "add_to: the rows are of a table {} but the weight is {}", shape,
+         table.shape());
+  }
+  check.dtype("values", input.values, table.dtype());
+  check_apart(check, table, "values", input.values);
+  check_apart(check, table, "rows", input.rows);
+  if (alpha == 0 || input.values.size() == 0) return;
+  if (table.dtype() == DType::f64) return add_rows(input, Panels(table), alpha, state);
+  add_rows(input, Panels(table), static_cast<float>(alpha), state);
+}
+
+}  // namespace oarlock

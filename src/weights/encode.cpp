@@ -1,0 +1,136 @@
+#include "weights/encode.hpp"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <cstring>
+#include <mutex>
+
+#include "threads/parallel.hpp"
+
+namespace oarlock {
+namespace {
+
+constexpr Index panel_width = kernels::narrow_panel_columns;
+constexpr double elements_per_thread = 32768;
+
+/// Reads one panel's worth of a weight as f32, a stretch of inputs at a time, padded with zeros.
+class PanelReader {
+ public:
+  static constexpr Index stretch = 256;
+
+  PanelReader(const ConstView& weight, Index output, Isa isa)
+      : source_(Matrix::of(weight).from(weight.size() == 0 ? 0 : output, 0).t()),
+        outputs_(std::min(panel_width, weight.shape(0) - output)),
+        inputs_(weight.shape(1)),
+        isa_(isa) {}
+
+  /// Calls `use(values, first input, inputs)` over [begin, end).
+  template <class Use>
+  void for_each_stretch(Index begin, Index end, const Use& use) {
+    for (Index input = begin; input < end;) {
+      const Index start = input / stretch * stretch;
+      if (start != loaded_) load(start);
+      const Index inputs = std::min(end, start + stretch) - input;
+      use(&values_[static_cast<std::size_t>((input - start) * panel_width)], input, inputs);
+      input += inputs;
+    }
+  }
+
+ private:
+  void load(Index start) {
+    const Index count = std::min(stretch, inputs_ - start);
+    if (count < stretch || outputs_ < panel_width) values_.fill(0);
+    copy_to_panels(isa_, source_.from(start, 0), count, outputs_, DType::f32, values_.data(), 0);
+    loaded_ = start;
+  }
+
+  Matrix source_;
+  Index outputs_;
+  Index inputs_;
+  Isa isa_;
+  Index loaded_ = -1;
+  alignas(cache_line) std::array<float, stretch * panel_width> values_;
+};
+
+/// The extreme maps to -8 in int4, which uses all 16 levels. int8 stays within ±127, as dot products want.
+float scale_for(float extreme, Storage storage) {
+  const float scale = storage == Storage::int4 ? extreme / -8 : std::abs(extreme) / 127;
+  return std::abs(scale) < smallest_scale ? smallest_scale : scale;
+}
+
+void encode_narrow_panel(const ConstView& weight, const Panels& panels, Index output, Isa isa) {
+  const PackedLayout& layout = panels.layout;
+  const kernels::NarrowKernels& codec = kernels::narrow_kernels(isa, layout);
+  PanelReader reader(weight, output, isa);
+  const auto write = [&](Index begin, Index end, const float* scales) {
+    reader.for_each_stretch(begin, end, [&](const float* values, Index input, Index inputs) {
+      codec.narrow(values, ceil_div(inputs, panels.steps_per_line()), scales, panels.line(output, input));
+    });
+  };
+  if (!is_quantized(layout.storage)) return write(0, layout.inputs, nullptr);
+
+  for (Index group = 0; group < panels.groups; ++group) {
+    const Index begin = group * panels.group_size();
+    const Index end = std::min(begin + panels.group_size(), layout.inputs);
+    std::array<float, panel_width> extremes{};
+    reader.for_each_stretch(begin, end, [&](const float* values, Index, Index inputs) {
+      kernels::storage_kernels(isa).find_extremes(values, inputs, extremes.data());
+    });
+    float* scales = panels.scales(output, group);
+    std::ranges::transform(extremes, scales,
+                           [&](float extreme) { return scale_for(extreme, layout.storage); });
+    if (layout.has_zero_points) std::fill_n(panels.zero_points(output, group), panel_width, 0);
+    write(begin, end, scales);
+  }
+}
+
+void encode_plain_panels(const ConstView& weight, const Panels& panels, Index begin, Index end, Isa isa) {
+  const Index inputs = panels.layout.inputs;
+  if (inputs == 0) return;
+  if (end % panels.width() != 0) std::memset(panels.line(end, 0), 0, static_cast<std::size_t>(panels.stride));
+  copy_to_panels(isa, Matrix::of(weight).from(begin, 0).t(), inputs, end - begin, panels.dtype,
+                 panels.line(begin, 0), panels.stride);
+}
+
+template <class Body>
+void for_each_share_of_outputs(const ConstView& weight, const ContextState& context, const Body& body) {
+  parallel_ranges(context, threads_for(context, static_cast<double>(weight.size()), elements_per_thread),
+                  weight.shape(0), panel_width, body);
+}
+
+}  // namespace
+
+kernels::Survey survey_weight(const ConstView& weight, const ContextState& context) {
+  kernels::Survey total;
+  if (weight.size() == 0) return total;
+  std::mutex adding;
+  for_each_share_of_outputs(weight, context, [&](Index begin, Index end) {
+    kernels::Survey share;
+    for (Index output = begin; output < end; output += panel_width) {
+      PanelReader(weight, output, context.isa)
+          .for_each_stretch(0, weight.shape(1), [&](const float* values, Index, Index inputs) {
+            kernels::storage_kernels(context.isa).survey(values, inputs, share);
+          });
+    }
+    const std::lock_guard lock(adding);
+    total.finite &= share.finite;
+    total.exact_in_bf16 &= share.exact_in_bf16;
+    total.exact_in_f16 &= share.exact_in_f16;
+    total.overflows_f16 |= share.overflows_f16;
+  });
+  return total;
+}
+
+void encode_weight(const ConstView& weight, const Panels& panels, const ContextState& context) {
+  if (panels.bytes() == 0) return;
+  if (weight.dtype() == DType::i8) return encode_integers(weight, panels, context);
+  for_each_share_of_outputs(weight, context, [&](Index begin, Index end) {
+    if (!is_narrow(panels.layout.storage))
+      return encode_plain_panels(weight, panels, begin, end, context.isa);
+    for (Index output = begin; output < end; output += panel_width)
+      encode_narrow_panel(weight, panels, output, context.isa);
+  });
+}
+
+}  // namespace oarlock

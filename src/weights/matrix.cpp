@@ -1,0 +1,46 @@
+#include <algorithm>
+
+#include "core/convert.hpp"
+#include "weights/matrix.hpp"
+
+namespace oarlock {
+namespace {
+
+bool kernel_converts(DType from, DType to) {
+  return is_f32_or_f64(to) && (from == to || (is_half(from) && to == DType::f32));
+}
+
+void run_kernel(Isa isa, const Matrix& from, Index rows, Index columns, DType dtype, void* to,
+                Index line_stride, Index panel_stride) {
+  kernels::product_kernels(isa, dtype)
+      .copy_to_panels({rows, columns, from.data, from.dtype, from.row_bytes(), from.column_bytes(), to,
+                       line_stride, panel_stride});
+}
+
+}  // namespace
+
+void copy_matrix(Isa isa, const Matrix& from, const Matrix& to, Index rows, Index columns) {
+  if (rows > 1 && (columns == 1 || (to.row_stride == 1 && to.column_stride != 1))) {
+    return copy_matrix(isa, from.t(), to.t(), columns, rows);
+  }
+  if (to.column_stride == 1 && kernel_converts(from.dtype, to.dtype)) {
+    return run_kernel(isa, from, rows, columns, to.dtype, to.data, to.row_bytes(), cache_line);
+  }
+  const ConvertRun convert = converter(from.dtype, to.dtype);
+  for (Index row = 0; row < rows; ++row) {
+    convert(from.from(row, 0).data, from.column_stride, to.from(row, 0).data, to.column_stride, columns);
+  }
+}
+
+void copy_to_panels(Isa isa, const Matrix& from, Index rows, Index columns, DType dtype, void* panels,
+                    Index panel_stride) {
+  if (kernel_converts(from.dtype, dtype))
+    return run_kernel(isa, from, rows, columns, dtype, panels, cache_line, panel_stride);
+  const Index width = cache_line / bytes_of(dtype);
+  for (Index column = 0; column < columns; column += width) {
+    const Matrix panel{advance(panels, column / width * panel_stride), dtype, width, 1};
+    copy_matrix(isa, from.from(0, column), panel, rows, std::min(width, columns - column));
+  }
+}
+
+}  // namespace oarlock

@@ -1,0 +1,81 @@
+#pragma once
+
+#include "core/context_state.hpp"
+#include "core/dtypes.hpp"
+#include "weights/panels.hpp"
+#include "kernels/product/kernels.hpp"
+#include "oarlock/linear.hpp"
+
+// A product once it has been validated, with its element types erased.
+
+namespace oarlock {
+
+/// Strides are in elements. Whether it may be written depends on its role in the product.
+struct Matrix {
+  void* data;
+  DType dtype;
+  Index row_stride;
+  Index column_stride;
+
+  /// The stride of an axis of length 1 means nothing. It becomes 1, so that such a matrix counts as
+  /// contiguous.
+  static Matrix of(const ConstView& view, Index rows, Index row_stride, Index columns, Index column_stride) {
+    return {const_cast<void*>(view.data()), view.dtype(), rows > 1 ? row_stride : 1,
+            columns > 1 ? column_stride : 1};
+  }
+
+  /// The last two axes of a view.
+  static Matrix of(const ConstView& view) {
+    const int last = view.rank() - 1;
+    return of(view, view.shape()[last - 1], view.strides()[last - 1], view.shape()[last],
+              view.strides()[last]);
+  }
+
+  Matrix t() const { return {data, dtype, column_stride, row_stride}; }
+  Matrix moved(Index elements) const {
+    return {advance(data, elements * bytes_of(dtype)), dtype, row_stride, column_stride};
+  }
+  Matrix from(Index row, Index column) const { return moved(row * row_stride + column * column_stride); }
+  Index row_bytes() const { return row_stride * bytes_of(dtype); }
+  Index column_bytes() const { return column_stride * bytes_of(dtype); }
+};
+
+/// c [m, n] = epilogue(a [m, k] · b [k, n])
+struct Product {
+  Index m;
+  Index n;
+  Index k;
+  Matrix a;
+  Matrix b;
+  Matrix c;
+  kernels::Epilogue epilogue;
+  /// If set, b is this weight's transpose, as in `linear`, or with `backward` the weight itself.
+  const Panels* packed = nullptr;
+  bool backward = false;
+  Arithmetic arithmetic = Arithmetic::full;
+
+  /// The type that sums are kept in.
+  DType sums() const { return is_half(c.dtype) ? DType::f32 : c.dtype; }
+
+  /// cᵀ = bᵀ·aᵀ
+  Product transposed() const { return {n, m, k, b.t(), a.t(), c.t(), epilogue}; }
+};
+
+/// A rectangle of a product's output.
+struct Part {
+  Index row;
+  Index rows;
+  Index column;
+  Index columns;
+};
+
+/// Copies between any two matrices, converting the elements. Fast when the target is f32 or f64 with a stride
+/// of 1.
+void copy_matrix(Isa isa, const Matrix& from, const Matrix& to, Index rows, Index columns);
+
+/// Copies a matrix of any float type into contiguous panels of `dtype`. Leaves the last panel's padding as it
+/// is.
+void copy_to_panels(Isa isa, const Matrix& from, Index rows, Index columns, DType dtype, void* panels,
+                    Index panel_stride);
+
+}  // namespace oarlock
