@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.22)
-project(oarlock VERSION 0.1.0 DESCRIPTION "The linear-algebra layer of a machine-learning runtime" LANGUAGES C CXX)
+project(oarlock VERSION 0.2.0 DESCRIPTION "The linear-algebra layer of a machine-learning runtime" LANGUAGES C CXX)
 
 option(BUILD_SHARED_LIBS "Build liboarlock as a shared library" ${PROJECT_IS_TOP_LEVEL})
 option(OARLOCK_BUILD_CLI "Build the oarlock command" ${PROJECT_IS_TOP_LEVEL})
@@ -8,6 +8,7 @@ option(OARLOCK_BUILD_CUDA "Build the CUDA plug-in if nvcc is found" ${PROJECT_IS
 option(OARLOCK_BUILD_PYTHON "Build the Python package" OFF)
 option(OARLOCK_BUILD_TESTS "Build the tests and the examples" OFF)
 option(OARLOCK_BUILD_BENCH "Build the benchmarks" OFF)
+set(OARLOCK_ONLY_ISA "" CACHE STRING "Build the kernels of one instruction set alone, such as avx2")
 option(OARLOCK_WARNINGS_AS_ERRORS "Fail on compiler warnings" OFF)
 
 if(PROJECT_IS_TOP_LEVEL)
@@ -33,6 +34,12 @@ if(OARLOCK_WARNINGS_AS_ERRORS)
   add_compile_options("$<$<COMPILE_LANGUAGE:C,CXX>:-Werror>")
 endif()
 
+# A target's sources are compiled as one, which saves reading the same headers again.
+set(CMAKE_UNITY_BUILD ON)
+set(CMAKE_UNITY_BUILD_BATCH_SIZE 0)
+# g++ then takes each source for a header, in which a private type would be a fault.
+add_compile_options("$<$<COMPILE_LANG_AND_ID:CXX,GNU>:-Wno-subobject-linkage>")
+
 include(GNUInstallDirs)
 include(cmake/dependencies.cmake)
 include(cmake/library.cmake)
@@ -43,6 +50,7 @@ if(OARLOCK_BUILD_CUDA AND NOT CMAKE_CROSSCOMPILING)
 endif()
 if(OARLOCK_BUILD_CLI)
   add_subdirectory(cli)
+  add_subdirectory(examples/decoder)
 endif()
 if(OARLOCK_BUILD_BENCH)
   add_subdirectory(bench)

@@ -13,8 +13,8 @@
 #include "backends.hpp"
 #include "display.hpp"
 #include "limits.hpp"
-#include "models.hpp"
 #include "oarlock/oarlock.hpp"
+#include "pack_plan.hpp"
 
 namespace oarlock::cli {
 namespace {
@@ -30,7 +30,16 @@ struct Layer {
   std::int64_t count = 1;
 };
 
-bool has_groups(Storage storage) { return storage == Storage::int8 || storage == Storage::int4; }
+/// How far rounding the activations can move a sum, relative to the sum of its terms' magnitudes.
+double rounding_error_of(Arithmetic arithmetic) {
+  switch (arithmetic) {
+    case Arithmetic::full: return 0;
+    case Arithmetic::bf16:
+    case Arithmetic::int16: return 0x1p-8;
+    case Arithmetic::int8: return 0x1p-4;
+  }
+  return 0;
+}
 
 Layer layer_of_shape(const std::string& shape) {
   std::array<std::int64_t, 3> sizes{};
@@ -55,7 +64,7 @@ std::vector<Layer> layers_of(const Model& model, const BenchArguments& arguments
   for (const ModelEntry& entry : model.entries()) {
     if (!is_weight(entry)) continue;
     const std::tuple kind(entry.shape[0], entry.shape[1],
-                          entry.layout ? storage_text(*entry.layout) : entry.type_name);
+                          entry.type_name + (entry.layout ? storage_text(*entry.layout) : ""));
     ++distinct.try_emplace(kind, Layer{&entry, entry.shape[0], entry.shape[1], arguments.rows, 0})
           .first->second.count;
   }
@@ -176,12 +185,13 @@ class Bench {
     const double bandwidth =
         best_of_three([&] { return measure_read_bandwidth(context().isa(), context().threads(), bytes); });
     const double peak = report_.peak_flops * 4 / static_cast<double>(size_of(weight.dtype()));
+    const LinearOptions options{.arithmetic = arguments_.arithmetic};
     for (const std::int64_t rows : layer.rows) {
       const Tensor x = random_matrix(weight.dtype(), {rows, layer.inputs}, 2);
       Tensor y(weight.dtype(), {rows, layer.outputs});
-      const double seconds = seconds_per_call([&] { linear(x, weight, y, {}, context()); });
+      const double seconds = seconds_per_call([&] { linear(x, weight, y, options, context()); });
       const double flops = 2 * static_cast<double>(rows) * static_cast<double>(values.size());
-      const double error = checked_error(x, values, y, "oarlock");
+      const double error = checked_error(x, values, y, "oarlock", rounding_error_of(arguments_.arithmetic));
       report_.results.push_back({layer.entry != nullptr ? layer.entry->name : "", layer.count,
                                  weight.layout(), rows, seconds, error, flops / peak,
                                  static_cast<double>(bytes) / bandwidth});
@@ -214,11 +224,11 @@ class Bench {
   }
 
   static double checked_error(const Tensor& x, const Tensor& weight, const Tensor& y,
-                              const std::string& library) {
+                              const std::string& library, double allowance = 0) {
     const double error = largest_error(x, weight, y);
     // The bound for summing in any order, for both the product and the reference.
     const double epsilon = y.dtype() == DType::f64 ? 0x1p-52 : 0x1p-23;
-    if (error > epsilon * static_cast<double>(x.shape(1) + 1)) {
+    if (error > allowance + epsilon * static_cast<double>(x.shape(1) + 1)) {
       throw Error(ErrorCode::numerical,
                   fmt::format("{} is wrong at {}x{}x{}: its error against f64 is {:.2g}", library, y.shape(0),
                               y.shape(1), x.shape(1), error));
@@ -240,7 +250,7 @@ class Bench {
 
 BenchReport run_bench(const BenchArguments& arguments) {
   if (arguments.group_size != 0 && std::ranges::none_of(arguments.storages, has_groups))
-    throw Error(ErrorCode::invalid_argument, "--group-size needs --storage int8 or int4");
+    throw Error(ErrorCode::invalid_argument, "--group-size needs --storage int8, int6 or int4");
   return Bench(arguments).run();
 }
 

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "oarlock/packed.hpp"
+#include "oarlock/linear.hpp"
 
 namespace oarlock::cli {
 
@@ -15,6 +15,7 @@ struct BenchArguments {
   std::vector<std::string> shapes;  // "MxNxK"
   std::vector<Storage> storages{Storage::as_given};
   std::int64_t group_size = 0;
+  Arithmetic arithmetic = Arithmetic::full;
   std::vector<std::string> vendors;  // Empty for all that are found, or "none".
   int threads = 0;
   bool json = false;

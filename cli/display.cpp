@@ -13,13 +13,27 @@ constexpr const char* erase_line = "\r\033[K";
 
 std::string shape_text(const ModelEntry& entry) { return fmt::format("[{}]", fmt::join(entry.shape, ", ")); }
 
+std::string type_text(const ModelEntry& entry) {
+  if (is_packed_in_file(entry)) return "packed " + storage_text(*entry.layout);
+  return entry.scheme.empty() ? entry.type_name : fmt::format("{} of {}", entry.type_name, entry.scheme);
+}
+
 }  // namespace
 
 std::string printable(std::string_view text) {
   std::string result;
-  for (const char letter : text) {
-    const auto code = static_cast<unsigned char>(letter);
-    result += code < ' ' || code == 0x7F ? fmt::format("\\x{:02x}", code) : std::string(1, letter);
+  for (std::size_t at = 0; at < text.size(); ++at) {
+    const auto code = [&](std::size_t place) {
+      return place < text.size() ? static_cast<unsigned char>(text[place]) : 0;
+    };
+    // U+0080 to U+009F are controls too.
+    const bool is_wide_control = code(at) == 0xC2 && code(at + 1) >= 0x80 && code(at + 1) < 0xA0;
+    if (is_wide_control) ++at;
+    if (is_wide_control || code(at) < ' ' || code(at) == 0x7F) {
+      result += fmt::format("\\x{:02x}", code(at));
+    } else {
+      result += text[at];
+    }
   }
   return result;
 }
@@ -35,7 +49,9 @@ std::string size_text(std::size_t bytes) {
 std::string storage_text(const PackedLayout& layout) {
   return fmt::format("{}{}{}", name_of(layout.storage),
                      layout.group_size == 0 ? "" : fmt::format("/{}", layout.group_size),
-                     layout.has_zero_points ? "+z" : "");
+                     layout.has_zero_points ? "+z"
+                     : layout.has_offsets   ? "+o"
+                                            : "");
 }
 
 EntryTable::EntryTable(const Model& model) {
@@ -53,8 +69,7 @@ std::string EntryTable::heading() const {
 
 std::string EntryTable::row(const ModelEntry& entry) const {
   return fmt::format("{:<{}}  {:<{}}  {:<16}{:>9}", printable(entry.name), name_width_, shape_text(entry),
-                     shape_width_, entry.layout ? "packed " + storage_text(*entry.layout) : entry.type_name,
-                     size_text(entry.bytes.size()));
+                     shape_width_, type_text(entry), size_text(entry.bytes.size()));
 }
 
 ProgressLine::ProgressLine() : is_terminal_(isatty(STDERR_FILENO) == 1) {}

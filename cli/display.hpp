@@ -14,6 +14,9 @@ std::string printable(std::string_view text);
 std::string size_text(std::size_t bytes);              // "2.36 MB"
 std::string storage_text(const PackedLayout& layout);  // "int4/32"
 
+/// By Oarlock, and not as it is loaded.
+inline bool is_packed_in_file(const ModelEntry& entry) { return entry.layout && entry.type_name == "U8"; }
+
 /// A table with a row for each entry of a model, wide enough for them all.
 class EntryTable {
  public:

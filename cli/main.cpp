@@ -3,6 +3,7 @@
 #include <CLI/CLI.hpp>
 #include <cstdio>
 #include <memory>
+#include <new>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -17,9 +18,11 @@
 namespace oarlock::cli {
 namespace {
 
-constexpr const char* model_help = "A safetensors file, a sharded index or a model folder";
-constexpr const char* storage_help = "f64, f32, bf16, f16, int8, int4 or exact; default: as given";
-constexpr const char* group_help = "The inputs that share a scale; default: all for int8, 32 for int4";
+constexpr const char* model_help = "A safetensors or GGUF file, a sharded index or a model folder";
+constexpr const char* storage_help =
+    "f64, f32, bf16, f16, int16, int8, int6, int4 or exact; default: as given";
+constexpr const char* group_help =
+    "The inputs that share a scale, or -1 for all; default: all for int8, else 32";
 
 void print_devices() {
   try {
@@ -64,6 +67,9 @@ void add_bench(CLI::App& app) {
           ->type_name("MxNxK"),
       add_list(bench, "--storage", given->storage_names, storage_help)->delimiter(','),
       bench->add_option("--group-size", given->group_size, group_help),
+      bench->add_option_function<std::string>(
+          "--arithmetic", [given](const std::string& name) { given->arithmetic = arithmetic_named(name); },
+          "full, bf16, int8 or int16; default: full"),
       add_list(bench, "--vendors", given->vendors, "Libraries to compare with, or none; default: all found")
           ->delimiter(','),
       bench->add_option("--threads", given->threads, "Default: every usable CPU"),
@@ -85,10 +91,19 @@ void add_pack(CLI::App& app) {
   CLI::App* pack = app.add_subcommand("pack", "Write a model with its 2-D weights packed");
   pack->add_option("MODEL", given->model, model_help)->required();
   pack->add_option("-o,--output", given->output, "The file to write")->required();
-  pack->add_option_function<std::string>(
-      "--storage", [given](const std::string& name) { given->options.storage = storage_named(name); },
-      storage_help);
+  pack->add_option(
+          "--preset", given->preset,
+          "Recommended: int4 with searched f16 scales, and 8 bits for embeddings and the output layer")
+      ->check(CLI::IsMember({"int4"}));
+  add_list(pack, "--storage", given->storages, storage_help)->type_name("[PATTERN=]NAME");
   pack->add_option("--group-size", given->options.group_size, group_help);
+  pack->add_option("--scale-type", given->scale_type, "Default: f32")->check(CLI::IsMember({"f32", "f16"}));
+  pack->add_flag("--search-scales", given->options.search_scales, "Try several scales for each group");
+  pack->add_flag("--zero-points", given->options.zero_points, "Give each group a zero point");
+  pack->add_option("--calibration", given->calibration,
+                   "A safetensors file with XᵀX under each weight's name")
+      ->type_name("FILE")
+      ->check(CLI::ExistingPath.description(""));
   add_list(pack, "--keep", given->keep, "Leave tensors with such names as they are")->type_name("PATTERN");
   add_list(pack, "--transpose", given->transpose, "Weights with such names are stored as [inputs, outputs]")
       ->type_name("PATTERN");
@@ -147,6 +162,9 @@ int run_command_line(int count, char** arguments) {
 
 int main(int count, char** arguments) try {
   return oarlock::cli::run_command_line(count, arguments);
+} catch (const std::bad_alloc&) {
+  std::fputs("oarlock: out of memory\n", stderr);
+  return 1;
 } catch (const std::exception& error) {
   fmt::print(stderr, "oarlock: {}\n", error.what());
   return 1;

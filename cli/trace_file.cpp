@@ -38,6 +38,7 @@ TracedCall call_from(const json& record, std::int64_t line) {
 void drop_details(json& record) {
   record.erase("ns");
   record.erase("backend");
+  record.erase("plan");
   const bool is_factor = record.at("op") == "axpy" || record.at("op") == "scale";
   for (const char* key : {"alpha", "beta", is_factor ? "parameter" : ""}) {
     // JSON has no infinity or NaN, so those were written as null.

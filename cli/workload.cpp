@@ -8,7 +8,7 @@
 namespace oarlock::cli {
 namespace {
 
-constexpr std::int64_t largest_operand = std::int64_t{4} << 30;
+constexpr std::int64_t largest_replayed_operand = std::int64_t{4} << 30;
 
 /// A traced call's operands, each in memory of its own.
 class Operands {
@@ -37,7 +37,7 @@ class Operands {
       below += std::max<std::int64_t>(-reach, 0);
       span += std::abs(reach);
     }
-    if (span > largest_operand / element)
+    if (span > largest_replayed_operand / element)
       throw Error(ErrorCode::unsupported, "an operand spans more than the limit of 4 GB");
 
     Tensor& memory = memory_.emplace_back(dtype, Dims(span));

@@ -8,6 +8,7 @@ add_library(oarlock_objects OBJECT)
 target_link_libraries(oarlock_objects PUBLIC oarlock_internal PRIVATE oarlock_json oarlock_xxhash)
 target_compile_definitions(oarlock_objects PRIVATE OARLOCK_VERSION="${PROJECT_VERSION}")
 target_compile_options(oarlock_objects PRIVATE -O2 -fno-semantic-interposition)
+set_target_properties(oarlock_objects PROPERTIES UNITY_BUILD_MODE GROUP)
 set(oarlock_object_files $<TARGET_OBJECTS:oarlock_objects>)
 
 # Kernels are compiled once for each instruction set, with no -m flags: see src/kernels/simd.hpp.
@@ -17,20 +18,24 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64|amd64")
 elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
   list(APPEND oarlock_isas neon)
 endif()
+if(OARLOCK_ONLY_ISA)
+  set(oarlock_isas ${OARLOCK_ONLY_ISA})
+  target_compile_definitions(oarlock_internal INTERFACE OARLOCK_ONLY_ISA=${OARLOCK_ONLY_ISA})
+endif()
 set(oarlock_highway_portable HWY_COMPILE_ONLY_SCALAR)
 set(oarlock_highway_avx2 HWY_COMPILE_ONLY_STATIC HWY_BASELINE_TARGETS=HWY_AVX2 HWY_DISABLE_PCLMUL_AES)
 set(oarlock_highway_avx512 HWY_COMPILE_ONLY_STATIC HWY_BASELINE_TARGETS=HWY_AVX3 HWY_DISABLE_PCLMUL_AES)
 # The last stops Highway from asking for AES by a pragma, which g++ does not apply to implicit constructors.
 set(oarlock_highway_neon HWY_COMPILE_ONLY_STATIC HWY_BASELINE_TARGETS=HWY_NEON TOOLCHAIN_MISS_SYS_AUXV_H)
 # Skylake decodes a loop slowly if its branch touches a 32-byte boundary. g++ and clang spell the cure differently.
-if("avx2" IN_LIST oarlock_isas)
+if(oarlock_isas MATCHES avx)
   set(oarlock_align_branches $<$<CXX_COMPILER_ID:GNU>:-Wa,-mbranches-within-32B-boundaries>
                              $<$<CXX_COMPILER_ID:Clang>:-mbranches-within-32B-boundaries>)
   target_compile_options(oarlock_objects PRIVATE ${oarlock_align_branches})
 endif()
 foreach(isa IN LISTS oarlock_isas)
   add_library(oarlock_kernels_${isa} OBJECT src/kernels/simd.hpp)
-  set_target_properties(oarlock_kernels_${isa} PROPERTIES LINKER_LANGUAGE CXX)
+  set_target_properties(oarlock_kernels_${isa} PROPERTIES LINKER_LANGUAGE CXX UNITY_BUILD_MODE GROUP)
   target_link_libraries(oarlock_kernels_${isa} PRIVATE oarlock_internal oarlock_highway)
   target_compile_definitions(oarlock_kernels_${isa} PRIVATE OARLOCK_ISA=${isa} ${oarlock_highway_${isa}})
   target_compile_options(oarlock_kernels_${isa} PRIVATE -O2 -fno-exceptions -fno-math-errno ${oarlock_align_branches}
@@ -38,11 +43,21 @@ foreach(isa IN LISTS oarlock_isas)
   list(APPEND oarlock_object_files $<TARGET_OBJECTS:oarlock_kernels_${isa}>)
 endforeach()
 
+# Most of a short source's time goes to the headers, so those of one call are compiled as one. Their private names
+# must therefore differ.
+function(oarlock_compile_together)
+  file(RELATIVE_PATH group ${PROJECT_SOURCE_DIR}/src ${CMAKE_CURRENT_SOURCE_DIR}/${ARGV0})
+  string(MAKE_C_IDENTIFIER ${group} group)
+  set_source_files_properties(${ARGN} DIRECTORY ${PROJECT_SOURCE_DIR} PROPERTIES UNITY_GROUP ${group})
+endfunction()
+
 function(oarlock_sources)
   target_sources(oarlock_objects PRIVATE ${ARGN})
+  oarlock_compile_together(${ARGN})
 endfunction()
 
 function(oarlock_kernel_sources)
+  oarlock_compile_together(${ARGN})
   foreach(isa IN LISTS oarlock_isas)
     target_sources(oarlock_kernels_${isa} PRIVATE ${ARGN})
   endforeach()
@@ -54,9 +69,8 @@ target_include_directories(oarlock PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR
                                           $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
 target_compile_features(oarlock PUBLIC cxx_std_20)
 target_link_libraries(oarlock PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
-# C++ promises source compatibility only, so each minor version has its own soname.
-set_target_properties(oarlock PROPERTIES VERSION ${PROJECT_VERSION}
-                                         SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
+# The soname never changes, so that a compiled C program keeps starting. C++ promises source compatibility only.
+set_target_properties(oarlock PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0.1)
 if(BUILD_SHARED_LIBS AND NOT APPLE)
   # Workers sleep in the library's code, so dlclose must leave it mapped.
   target_link_options(oarlock PRIVATE LINKER:-z,nodelete LINKER:-Bsymbolic-functions

@@ -9,6 +9,8 @@
 #include <cstring>
 #include <memory>
 
+#include "host_limit.hpp"
+
 // Not defined here: a preloaded definition would hide the program's own, such as NumPy's.
 extern "C" [[gnu::weak, gnu::visibility("default")]] void xerbla_(const char* name, const int* position,
                                                                   std::size_t name_length);
@@ -41,6 +43,11 @@ int threads_from_environment() {
   return contexts[threads].compare_exchange_strong(first, made.get()) ? *made.release() : *first;
 }
 
+const Context& context_with(int threads) {
+  const Context* known = contexts[threads].load(std::memory_order_acquire);
+  return known != nullptr ? *known : make_context(threads);
+}
+
 const void* element_at(const ConstView& view, Index position) {
   Index offset = 0;
   for (int axis = view.rank() - 1; axis >= 0; --axis) {
@@ -53,9 +60,9 @@ const void* element_at(const ConstView& view, Index position) {
 }  // namespace
 
 const Context& context() {
-  const int threads = chosen_threads.load(std::memory_order_relaxed);
-  const Context* known = contexts[threads].load(std::memory_order_acquire);
-  return known != nullptr ? *known : make_context(threads);
+  const Context& chosen = context_with(chosen_threads.load(std::memory_order_relaxed));
+  const int limit = host_limit();
+  return limit > 0 && limit < chosen.threads() ? context_with(limit) : chosen;
 }
 
 void set_threads(int threads) {
@@ -84,19 +91,17 @@ void report_failure(const std::exception& error, const View& output) noexcept {
   }
 }
 
-void HonestFlags::clear_unfounded(int flags) const noexcept {
-  if (output_.dtype() != DType::f32 && output_.dtype() != DType::f64) return;
-  guarded([&] {
-    // The element that `iamax` picks is NaN if any is, or else infinite if any is.
-    const Index position = iamax(output_, context());
-    if (position < 0) return;
-    const void* element = element_at(output_, position);
-    const double worst = output_.dtype() == DType::f32 ? *static_cast<const float*>(element)
-                                                       : *static_cast<const double*>(element);
-    std::feclearexcept(flags & (std::isnan(worst)   ? 0
-                                : std::isinf(worst) ? FE_INVALID
-                                                    : FE_INVALID | FE_OVERFLOW));
-  });
+void clear_unfounded(int flags, const ConstView& output) {
+  if (output.dtype() != DType::f32 && output.dtype() != DType::f64) return;
+  // The element that `iamax` picks is NaN if any is, or else infinite if any is.
+  const Index position = iamax(output, context());
+  if (position < 0) return;
+  const void* element = element_at(output, position);
+  const double worst = output.dtype() == DType::f32 ? *static_cast<const float*>(element)
+                                                    : *static_cast<const double*>(element);
+  std::feclearexcept(flags & (std::isnan(worst)   ? 0
+                              : std::isinf(worst) ? FE_INVALID
+                                                  : FE_INVALID | FE_OVERFLOW));
 }
 
 }  // namespace oarlock::dropin

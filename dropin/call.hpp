@@ -57,13 +57,18 @@ void with_inputs_apart(const ConstView& a, const ConstView& b, const Body& body)
   }
 }
 
+void clear_unfounded(int flags, const ConstView& output);
+
 /// NumPy warns of the floating-point flags that a product raises. Lanes of padding can raise them too, as in
 /// 0·∞, so a new flag is kept only if the output bears it out.
+template <class MakeOutput>
 class HonestFlags {
  public:
-  explicit HonestFlags(const ConstView& output) : output_(output), before_(raised()) {}
+  /// Only a flag makes it worth calling `output`.
+  explicit HonestFlags(MakeOutput output) : output_(output), before_(raised()) {}
   ~HonestFlags() {
-    if (const int fresh = raised() & ~before_; fresh != 0) clear_unfounded(fresh);
+    if (const int fresh = raised() & ~before_; fresh != 0)
+      guarded([&] { clear_unfounded(fresh, output_()); });
   }
   HonestFlags(const HonestFlags&) = delete;
   HonestFlags& operator=(const HonestFlags&) = delete;
@@ -77,9 +82,8 @@ class HonestFlags {
     return std::fetestexcept(FE_INVALID | FE_OVERFLOW);
 #endif
   }
-  void clear_unfounded(int flags) const noexcept;
 
-  const ConstView& output_;
+  MakeOutput output_;
   int before_;
 };
 

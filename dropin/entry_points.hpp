@@ -19,6 +19,10 @@
                                     const T* a, Int lda, const T* x, Int incx, T beta, T* y, Int incy) {    \
     dropin::gemv(dtype_of<T>, layout, m, n, {a, lda, trans}, {x, incx}, {y, incy}, {alpha, beta});          \
   }                                                                                                         \
+  OARLOCK_EXPORT void NAME(t##syrk)(CBLAS_LAYOUT layout, CBLAS_UPLO uplo, CBLAS_TRANSPOSE trans, Int n,     \
+                                    Int k, T alpha, const T* a, Int lda, T beta, T* c, Int ldc) {           \
+    dropin::syrk(dtype_of<T>, layout, uplo, n, k, {a, lda, trans}, {c, ldc}, {alpha, beta});                \
+  }                                                                                                         \
   OARLOCK_EXPORT void NAME(t##axpy)(Int n, T alpha, const T* x, Int incx, T* y, Int incy) {                 \
     dropin::axpy(n, alpha, x, incx, y, incy);                                                               \
   }                                                                                                         \
@@ -50,6 +54,12 @@
                                     T* y, const Int* incy) {                                                \
     dropin::gemv(dtype_of<T>, CblasColMajor, *m, *n, {a, *lda, dropin::trans_of(trans)}, {x, *incx},        \
                  {y, *incy}, {*alpha, *beta});                                                              \
+  }                                                                                                         \
+  OARLOCK_EXPORT void NAME(t##syrk)(const char* uplo, const char* trans, const Int* n, const Int* k,        \
+                                    const T* alpha, const T* a, const Int* lda, const T* beta, T* c,        \
+                                    const Int* ldc) {                                                       \
+    dropin::syrk(dtype_of<T>, CblasColMajor, dropin::triangle_of(uplo), *n, *k,                             \
+                 {a, *lda, dropin::trans_of(trans)}, {c, *ldc}, {*alpha, *beta});                           \
   }                                                                                                         \
   OARLOCK_EXPORT void NAME(t##axpy)(const Int* n, const T* alpha, const T* x, const Int* incx, T* y,        \
                                     const Int* incy) {                                                      \

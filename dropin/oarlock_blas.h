@@ -16,6 +16,7 @@ extern "C" {
 typedef OARLOCK_BLAS_ENUM(CBLAS_LAYOUT){CblasRowMajor = 101, CblasColMajor = 102} CBLAS_LAYOUT;
 typedef OARLOCK_BLAS_ENUM(CBLAS_TRANSPOSE){CblasNoTrans = 111, CblasTrans = 112,
                                            CblasConjTrans = 113} CBLAS_TRANSPOSE;
+typedef OARLOCK_BLAS_ENUM(CBLAS_UPLO){CblasUpper = 121, CblasLower = 122} CBLAS_UPLO;
 typedef OARLOCK_BLAS_ENUM(CBLAS_STORAGE){CblasPacked = 151} CBLAS_STORAGE;
 typedef OARLOCK_BLAS_ENUM(CBLAS_IDENTIFIER){CblasAMatrix = 161, CblasBMatrix = 162} CBLAS_IDENTIFIER;
 typedef CBLAS_LAYOUT CBLAS_ORDER;
@@ -40,6 +41,10 @@ void cblas_sgemv(CBLAS_LAYOUT layout, CBLAS_TRANSPOSE trans, int m, int n, float
                  int lda, const float* x, int incx, float beta, float* y, int incy);
 void cblas_dgemv(CBLAS_LAYOUT layout, CBLAS_TRANSPOSE trans, int m, int n, double alpha, const double* a,
                  int lda, const double* x, int incx, double beta, double* y, int incy);
+void cblas_ssyrk(CBLAS_LAYOUT layout, CBLAS_UPLO uplo, CBLAS_TRANSPOSE trans, int n, int k, float alpha,
+                 const float* a, int lda, float beta, float* c, int ldc);
+void cblas_dsyrk(CBLAS_LAYOUT layout, CBLAS_UPLO uplo, CBLAS_TRANSPOSE trans, int n, int k, double alpha,
+                 const double* a, int lda, double beta, double* c, int ldc);
 void cblas_saxpy(int n, float alpha, const float* x, int incx, float* y, int incy);
 void cblas_daxpy(int n, double alpha, const double* x, int incx, double* y, int incy);
 void cblas_scopy(int n, const float* x, int incx, float* y, int incy);

@@ -41,7 +41,7 @@ struct PackedOperand {
 };
 
 void compute(const Gemm& call, const View& c) {
-  const HonestFlags flags(c);
+  const HonestFlags flags([&] { return c; });
   const auto layer = [&](const ConstView& x, const PackedOperand& packed, const View& y, double alpha) {
     linear(x, packed.weight, y, {.alpha = alpha * packed.alpha, .beta = call.options.beta.real()}, context());
   };

@@ -4,7 +4,7 @@
 #include <optional>
 #include <vector>
 
-#include "small.hpp"
+#include "recent.hpp"
 
 namespace oarlock::dropin {
 namespace {
@@ -16,7 +16,7 @@ bool is_conjugated(DType dtype, const Operand& operand) {
 }
 
 void multiply(const Gemm& call, const ConstView& a, const ConstView& b, const View& c) {
-  const HonestFlags flags(c);
+  const HonestFlags flags([&] { return c; });
   with_inputs_apart(a, b, [&](const ConstView& left, const ConstView& right) {
     (c.rank() == 2 ? oarlock::gemm : matmul)(left, right, c, call.options, context());
   });
@@ -130,7 +130,7 @@ Tensor conjugate_of(const ConstView& matrix) {
 }
 
 void gemm(const Gemm& call) {
-  if (call.is_valid("GEMM") && !call.changes_nothing() && !gemm_if_small(call)) run(call);
+  if (call.is_valid("GEMM") && !call.changes_nothing() && !run_if_small(call)) run(call);
 }
 
 void gemv(DType dtype, int layout, Index m, Index n, const Operand& a, const Operand& x, const Operand& y,
@@ -156,10 +156,13 @@ void gemv(DType dtype, int layout, Index m, Index n, const Operand& a, const Ope
   };
   const Index rows = a.trans == CblasNoTrans ? m : n;
   const Index depth = equals(options.alpha, 0) ? 0 : a.trans == CblasNoTrans ? n : m;
-  if (gemv_if_small(dtype, layout, rows, depth, a, x, y, options)) return;
+  // As a product with one column, whose leading dimensions are the increments.
+  const Operand row_major{a.data, a.ld, a.has_adjacent_columns(layout) ? CblasNoTrans : CblasTrans};
+  if (x.ld > 0 && y.ld > 0 && run_if_small({dtype, CblasRowMajor, rows, 1, depth, row_major, x, y, options}))
+    return;
   guarded([&] { return vector(y, rows); },
           [&](const View& out) {
-            const HonestFlags flags(out);
+            const HonestFlags flags([&] { return out; });
             const auto multiply_by = [&](const ConstView& matrix, const ConstView& in) {
               oarlock::gemv(matrix, in, out, options, context());
             };

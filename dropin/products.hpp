@@ -38,6 +38,12 @@ inline int trans_of(const char* letter) {
   return upper == 'N' ? CblasNoTrans : upper == 'T' ? CblasTrans : upper == 'C' ? CblasConjTrans : 0;
 }
 
+/// 'U' or 'L', in either case.
+inline int triangle_of(const char* letter) {
+  const int upper = *letter & ~0x20;
+  return upper == 'U' ? CblasUpper : upper == 'L' ? CblasLower : 0;
+}
+
 struct Gemm {
   DType dtype;
   int layout;
@@ -61,6 +67,10 @@ void gemm(const Gemm& call);
 
 /// `x.ld` and `y.ld` are the increments.
 void gemv(DType dtype, int layout, Index m, Index n, const Operand& a, const Operand& x, const Operand& y,
+          const ProductOptions& options);
+
+/// One triangle of c [n, n] = alpha·a·aᵀ + beta·c, where a is [n, k] after its `trans`. For real types.
+void syrk(DType dtype, int layout, int triangle, Index n, Index k, const Operand& a, const Operand& c,
           const ProductOptions& options);
 
 /// `count` products like `call`, on these matrices. `call` is valid.

@@ -1,22 +1,30 @@
-find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module NumPy)
+find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module ${SKBUILD_SABI_COMPONENT} NumPy)
 execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir OUTPUT_VARIABLE nanobind_ROOT
                 OUTPUT_STRIP_TRAILING_WHITESPACE)
 find_package(nanobind CONFIG REQUIRED)
 
-nanobind_add_module(_core NOMINSIZE NB_SUPPRESS_WARNINGS extension/array.cpp extension/call.cpp
-                    extension/devices.cpp extension/dlpack.cpp extension/linalg.cpp extension/models.cpp
-                    extension/module.cpp extension/products.cpp extension/settings.cpp extension/sparse.cpp
-                    extension/vectors.cpp extension/weights.cpp)
+# A wheel keeps to Python's stable ABI, and takes nanobind's runtime from a package. Other builds link it in.
+if(SKBUILD_SABI_COMPONENT)
+  set(runtime BACKEND_MODULE nanobind_backend)
+endif()
+nanobind_add_module(_core NOMINSIZE NB_SUPPRESS_WARNINGS extension/array.cpp extension/attention.cpp extension/call.cpp
+                    extension/devices.cpp extension/dlpack.cpp extension/layers.cpp extension/linalg.cpp
+                    extension/models.cpp extension/module.cpp extension/products.cpp extension/rows.cpp
+                    extension/settings.cpp extension/sparse.cpp extension/streams.cpp extension/torch.cpp
+                    extension/vectors.cpp extension/weights.cpp ${runtime})
 target_include_directories(_core SYSTEM PRIVATE ${Python_NumPy_INCLUDE_DIRS})
-target_link_libraries(_core PRIVATE oarlock::oarlock)
+target_link_libraries(_core PRIVATE oarlock::oarlock ${CMAKE_DL_LIBS})
 target_compile_options(_core PRIVATE -O2)
-target_compile_options(nanobind-static PRIVATE -O2 -w)
+if(TARGET nanobind-static)
+  target_compile_options(nanobind-static PRIVATE -O2 -w)
+  set_target_properties(nanobind-static PROPERTIES UNITY_BUILD OFF)
+endif()
 
 # With this folder's parent on PYTHONPATH, the package runs from the build.
 set(package ${CMAKE_CURRENT_BINARY_DIR}/oarlock)
 set_target_properties(_core PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${package} INSTALL_RPATH $ORIGIN/lib)
 file(MAKE_DIRECTORY ${package})
-file(GLOB modules CONFIGURE_DEPENDS oarlock/*.*)
+file(GLOB modules CONFIGURE_DEPENDS oarlock/*.* oarlock/torch)
 foreach(module IN LISTS modules)
   cmake_path(GET module FILENAME name)
   file(CREATE_LINK ${module} ${package}/${name} SYMBOLIC)

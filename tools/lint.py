@@ -18,11 +18,11 @@ LAYERS = (
     "threads",
     "trace",
     "kernels",
-    "vendor",
-    "cuda",
-    "vector",
-    "sparse",
-    "gemm",
+    "weights",
+    "product",
+    "attention",
+    "backends",
+    "ops",
     "linalg",
     "io",
     "c_api",
@@ -43,18 +43,33 @@ def project_files() -> list[Path]:
     return [ROOT / name for name in listing.splitlines() if (ROOT / name).exists()]
 
 
+def sources_in(unit: Path) -> list[Path]:
+    """CMake compiles several sources through one file that includes them."""
+    if unit.parent.name != "Unity":
+        return [unit]
+    return [Path(name).resolve() for name in re.findall(r'#include "(.*)"', unit.read_text())]
+
+
 def clang_tidy_passes(files: list[Path], build: Path) -> bool:
-    # A kernel source is compiled for each instruction set. Checking the last and widest is enough.
     commands = {
         Path(entry["file"]): entry for entry in json.loads((build / "compile_commands.json").read_text())
     }
-    sources = [file for file in files if file in commands and file.suffix != ".cu"]
+    # A kernel source is compiled for each instruction set. Checking the last and widest is enough.
+    unit_of = {source: unit for unit in commands for source in sources_in(unit)}
+    units = {unit_of[file] for file in files if file in unit_of and file.suffix != ".cu"}
+    longest_first = sorted(
+        units, key=lambda unit: -sum(source.stat().st_size for source in sources_in(unit) if source.exists())
+    )
     with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(os.cpu_count()) as pool:
         # clang rejects g++'s options for scheduling instructions.
         database = re.sub(r" -fsched[\w-]+", "", json.dumps(list(commands.values())))
         Path(folder, "compile_commands.json").write_text(database)
         tidy = ("clang-tidy", "--quiet", "-p", folder, "--extra-arg=-Wno-unknown-warning-option")
-        results = list(pool.map(lambda source: passes(*tidy, source), sources))
+        results = []
+        for result in pool.map(lambda unit: passes(*tidy, unit), longest_first):
+            results.append(result)
+            if len(results) % 10 == 0:
+                print(f"lint: clang-tidy has read {len(results)} of {len(units)}", flush=True)
     return all(results)
 
 

@@ -1,9 +1,9 @@
 # Runs the C and C++ tests on other CPUs, compilers and sanitizers. Sourced by ./dev.
 
-# A short run builds only these programs, which between them enter every kernel, and leaves out the last machines.
-short_tests=(bits load narrow vector)
-short_machines=(haswell nehalem aarch64 thread)
-all_machines=("${short_machines[@]}" address highway)
+# A short run builds only these programs, which hold the kernels to their stored bits, and leaves out the last machines.
+short_tests=(attention bits narrow quantized)
+short_machines=(haswell aarch64)
+all_machines=("${short_machines[@]}" nehalem thread address highway)
 
 # Unpacks Debian's arm64 builds of what the tests link and load, leaving the system's packages alone.
 need_aarch64_libraries() {
@@ -38,6 +38,8 @@ prepare_machine() {
     haswell | nehalem)
       export OARLOCK_TEST_EMULATOR="qemu-x86_64 -cpu ${machine^},check=off"
       unset OPENBLAS_CORETYPE
+      # Nehalem runs the portable kernels, which are slow to emulate.
+      [[ $machine == nehalem ]] || export GTEST_FILTER='-*portable'
       configure_tests
       return
       ;;

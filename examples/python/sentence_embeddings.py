@@ -15,7 +15,7 @@ from typing import Any, Literal
 import numpy as np
 import oarlock
 from tokenizers import Tokenizer
-from transformer_parts import Array, in_own_process, layer_norm, model_folder, softmax
+from transformer_parts import Array, in_own_process, model_folder, numpy_layer_norm, numpy_softmax
 
 SENTENCES = [
     "A woman rows a boat across the lake.",
@@ -50,31 +50,27 @@ class Encoder:
 
     def attend(self, queries: Array, keys: Array, values: Array, offsets: Array) -> Array:
         """Each operand is [tokens, heads, width]."""
-        _, heads, width = queries.shape
-        scores = oarlock.ragged_scores(queries, offsets, keys, offsets, alpha=width**-0.5)
-        start = 0
-        for first, last in itertools.pairwise(offsets.tolist()):
-            end = start + heads * (last - first) ** 2
-            softmax(scores[start:end].reshape(-1, last - first))
-            start = end
-        return oarlock.ragged_combine(scores, offsets, values, offsets)
+        return oarlock.ragged_attention(queries, offsets, keys, values)
 
-    def norm(self, x: Array, name: str) -> Array:
+    def normalise(self, x: Array, weight: Array, bias: Array, residual: Array) -> Array:
+        return oarlock.layer_norm(x, weight, bias, self.config["layer_norm_eps"], residual=residual)
+
+    def norm(self, x: Array, residual: Array, name: str) -> Array:
         weight, bias = self.tensors[name + ".LayerNorm.weight"], self.tensors[name + ".LayerNorm.bias"]
-        return layer_norm(x, weight, bias, self.config["layer_norm_eps"])
+        return self.normalise(x, weight, bias, residual)
 
     def __call__(self, sentences: Tokens) -> Array:
         offsets = np.cumsum([0, *map(len, sentences)])
         positions = np.concatenate([np.arange(len(sentence)) for sentence in sentences])
         x = oarlock.gather_rows(self.tensors["embeddings.word_embeddings.weight"], np.concatenate(sentences))
         x += self.tensors["embeddings.position_embeddings.weight"][positions]
-        x = self.norm(x + self.tensors["embeddings.token_type_embeddings.weight"][0], "embeddings")
+        x = self.norm(x, self.tensors["embeddings.token_type_embeddings.weight"][0], "embeddings")
         for layer in self.layers:
             qkv = self.dense(x, layer + "qkv").reshape(len(x), 3, self.config["num_attention_heads"], -1)
             mixed = self.attend(qkv[:, 0], qkv[:, 1], qkv[:, 2], offsets).reshape(x.shape)
-            x = self.norm(x + self.dense(mixed, layer + "attention.output.dense"), layer + "attention.output")
+            x = self.norm(x, self.dense(mixed, layer + "attention.output.dense"), layer + "attention.output")
             hidden = self.dense(x, layer + "intermediate.dense", "gelu")
-            x = self.norm(x + self.dense(hidden, layer + "output.dense"), layer + "output")
+            x = self.norm(x, self.dense(hidden, layer + "output.dense"), layer + "output")
         return unit_rows(np.add.reduceat(x, offsets[:-1]))
 
 
@@ -97,8 +93,11 @@ class NumpyEncoder(Encoder):
         mixed = np.empty(queries.shape, np.float32)
         for first, last in itertools.pairwise(offsets.tolist()):
             q, k, v, out = (part[first:last].swapaxes(0, 1) for part in (queries, keys, values, mixed))
-            np.matmul(softmax(q @ k.mT * q.shape[-1] ** -0.5), v, out=out)
+            np.matmul(numpy_softmax(q @ k.mT * q.shape[-1] ** -0.5), v, out=out)
         return mixed
+
+    def normalise(self, x: Array, weight: Array, bias: Array, residual: Array) -> Array:
+        return numpy_layer_norm(x + residual, weight, bias, self.config["layer_norm_eps"])
 
 
 class OnnxEncoder:
@@ -148,8 +147,9 @@ def compare(folder: Path, sentences: Tokens) -> None:
 
 
 def tokenize(folder: Path, sentences: list[str]) -> Tokens:
-    tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json")).compile()
-    return [encoding.ids for encoding in tokenizer.encode_batch(sentences, padding=None)]
+    tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
+    tokenizer.no_padding()
+    return [encoding.ids for encoding in tokenizer.encode_batch(sentences)]
 
 
 def main() -> None:

@@ -17,7 +17,7 @@ from typing import Any, Literal
 import numpy as np
 import oarlock
 from tokenizers import Tokenizer
-from transformer_parts import Array, in_own_process, layer_norm, model_folder, softmax
+from transformer_parts import Array, in_own_process, model_folder, numpy_layer_norm, numpy_softmax
 
 STORAGES = ("f32", "bf16", "f16", "int8", "int4")
 EMBEDDING = "wte.weight"
@@ -60,7 +60,8 @@ class Gpt2:
         self.config = json.loads((folder / "config.json").read_text())
         self.tensors = load_tensors(weights)
         layers, heads, self.context = (self.config[key] for key in ("n_layer", "n_head", "n_positions"))
-        self.cache = np.empty((layers, 2, heads, self.context, self.config["n_embd"] // heads), np.float32)
+        self.cache_shape = layers, heads, self.config["n_embd"] // heads
+        self.caches = [oarlock.KeyValueCache(*self.cache_shape[1:], self.context) for _ in range(layers)]
 
     def embed(self, tokens: list[int]) -> Array:
         return oarlock.div(oarlock.gather_rows(self.tensors[EMBEDDING], tokens), self.tensors["wte.scales"])
@@ -71,26 +72,29 @@ class Gpt2:
     def dense(self, x: Array, name: str, activation: Literal["gelu_tanh"] | None = None) -> Array:
         return oarlock.linear(x, self.tensors[name + ".weight"], self.tensors[name + ".bias"], activation)
 
-    def multiply(self, a: Array, b: Array) -> Array:
-        return oarlock.matmul(a, b)
+    def attend(self, layer: int, qkv: Array, start: int) -> Array:
+        """`qkv` is [3, heads, tokens, head_size]."""
+        cache = self.caches[layer]
+        cache.truncate(start)
+        cache.append(qkv[1], qkv[2])
+        return oarlock.attention(qkv[0], cache, causal=True)
+
+    def normalise(self, x: Array, weight: Array, bias: Array, epsilon: float) -> Array:
+        return oarlock.layer_norm(x, weight, bias, epsilon)
 
     def norm(self, x: Array, name: str) -> Array:
         weight, bias = self.tensors[name + ".weight"], self.tensors[name + ".bias"]
-        return layer_norm(x, weight, bias, self.config["layer_norm_epsilon"])
+        return self.normalise(x, weight, bias, self.config["layer_norm_epsilon"])
 
     def forward(self, tokens: list[int], start: int) -> Array:
         """The last layer for tokens that follow the first `start` of the cache."""
         count, end = len(tokens), start + len(tokens)
-        future = np.triu(np.full((count, end), -np.inf, np.float32), start + 1)
         x = self.embed(tokens) + self.tensors["wpe.weight"][start:end]
-        for number, cache in enumerate(self.cache):
+        for number in range(len(self.caches)):
             layer = f"h.{number}."
             qkv = self.dense(self.norm(x, layer + "ln_1"), layer + "attn.c_attn")
             qkv = qkv.reshape(count, 3, self.config["n_head"], -1).transpose(1, 2, 0, 3)
-            cache[:, :, start:end] = qkv[1:]
-            scores = self.multiply(qkv[0] * qkv.shape[-1] ** -0.5, cache[0, :, :end].mT)
-            scores += future
-            mixed = self.multiply(softmax(scores), cache[1, :, :end]).swapaxes(0, 1).reshape(x.shape)
+            mixed = self.attend(number, qkv, start).swapaxes(0, 1).reshape(x.shape)
             x += self.dense(mixed, layer + "attn.c_proj")
             hidden = self.dense(self.norm(x, layer + "ln_2"), layer + "mlp.c_fc", "gelu_tanh")
             x += self.dense(hidden, layer + "mlp.c_proj")
@@ -111,7 +115,7 @@ class Gpt2:
         for first in range(0, len(tokens) - 1, step):
             targets = tokens[first + 1 : first + 1 + step]
             logits = self.logits(self.forward(tokens[first : first + len(targets)], first % self.context))
-            losses.append(-np.log(softmax(logits)[range(len(targets)), targets]))
+            losses.append(-oarlock.log_softmax(logits)[range(len(targets)), targets])
         return float(np.exp(np.concatenate(losses).mean(dtype=float)))
 
 
@@ -120,6 +124,8 @@ class NumpyGpt2(Gpt2):
 
     def __init__(self, folder: Path, weights: Path) -> None:
         super().__init__(folder, weights)
+        layers, heads, head_size = self.cache_shape
+        self.past = np.empty((layers, 2, heads, self.context, head_size), np.float32)
         # Copies get huge pages, and this order is the faster for one row.
         for name, tensor in self.tensors.items():
             self.tensors[name] = tensor.copy("F" if name.startswith("h.") else "C")
@@ -129,15 +135,23 @@ class NumpyGpt2(Gpt2):
         return rows
 
     def logits(self, x: Array) -> Array:
-        return self.multiply(x, self.tensors[EMBEDDING].T)
+        logits: Array = x @ self.tensors[EMBEDDING].T
+        return logits
 
     def dense(self, x: Array, name: str, activation: Literal["gelu_tanh"] | None = None) -> Array:
         y: Array = x @ self.tensors[name + ".weight"] + self.tensors[name + ".bias"]
         return y / 2 * (1 + np.tanh((2 / np.pi) ** 0.5 * (y + 0.044715 * y * y * y))) if activation else y
 
-    def multiply(self, a: Array, b: Array) -> Array:
-        product: Array = a @ b
-        return product
+    def attend(self, layer: int, qkv: Array, start: int) -> Array:
+        count, past = qkv.shape[2], self.past[layer, :, :, : start + qkv.shape[2]]
+        past[:, :, start:] = qkv[1:]
+        scores = qkv[0] * qkv.shape[-1] ** -0.5 @ past[0].mT
+        scores += np.triu(np.full((count, start + count), -np.inf, np.float32), start + 1)
+        mixed: Array = numpy_softmax(scores) @ past[1]
+        return mixed
+
+    def normalise(self, x: Array, weight: Array, bias: Array, epsilon: float) -> Array:
+        return numpy_layer_norm(x, weight, bias, epsilon)
 
 
 def open_model(folder: Path, weights: Path) -> Gpt2:
@@ -196,7 +210,7 @@ def main() -> None:
     arguments = parser.parse_args()
 
     folder = model_folder(arguments.model)
-    tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json")).compile()
+    tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
     prompt = tokenizer.encode(arguments.prompt or "<|endoftext|>").ids
     with tempfile.TemporaryDirectory() as scratch:
         model = Gpt2(folder, pack(folder, arguments.storage, Path(scratch, "gpt2.safetensors")))

@@ -1,4 +1,4 @@
-"""What the two transformer examples share."""
+"""What the transformer examples share."""
 
 import multiprocessing
 from collections.abc import Callable
@@ -21,7 +21,7 @@ def model_folder(
     return Path(name if Path(name).is_dir() else snapshot_download(name, allow_patterns=list(files)))
 
 
-def layer_norm(x: Array, weight: Array, bias: Array, epsilon: float) -> Array:
+def numpy_layer_norm(x: Array, weight: Array, bias: Array, epsilon: float) -> Array:
     width = x.shape[-1]
     y: Array = x - np.add.reduce(x, -1, keepdims=True) / width
     y *= ((np.vecdot(y, y) / width + epsilon) ** -0.5)[..., None]
@@ -30,7 +30,7 @@ def layer_norm(x: Array, weight: Array, bias: Array, epsilon: float) -> Array:
     return y
 
 
-def softmax(scores: Array) -> Array:
+def numpy_softmax(scores: Array) -> Array:
     """Along the last axis, in place."""
     scores -= np.maximum.reduce(scores, -1, keepdims=True)
     np.exp(scores, out=scores)

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <string>
 #include <vector>
 
@@ -38,6 +39,18 @@ OARLOCK_API void synchronize(const Context& context = {});
 
 /// Makes later work on the stream of `waiter` wait for what is queued on that of `producer`. Returns at once.
 OARLOCK_API void wait_for(const Context& producer, const Context& waiter);
+
+/// What was queued on a context's stream up to now. Unlike the context, it may outlive the stream.
+class OARLOCK_API Event {
+ public:
+  explicit Event(const Context& context);
+
+  /// Makes later work on the stream of `waiter` wait for it. Returns at once.
+  void precede(const Context& waiter) const;
+
+ private:
+  std::shared_ptr<void> handle_;
+};
 
 }  // namespace cuda
 }  // namespace oarlock

@@ -7,7 +7,7 @@ namespace oarlock {
 /// Lends the library threads. Implement it to run on a host's pool instead of Oarlock's own.
 class OARLOCK_API Executor {
  public:
-  /// Never throws, and never waits for another task.
+  /// Never throws, and never waits for a task that has not begun.
   using Task = void (*)(void* argument, int index);
 
   virtual ~Executor() = default;

@@ -24,12 +24,12 @@ enum class Triangle : std::uint8_t { lower, upper };
 struct Options {
   /// i32, in the shape of the batch, for each matrix's `Status`. Without it the first failure is thrown as
   /// `ErrorCode::numerical`. Either way a failed matrix's results are NaN and the others are computed.
-  View status = {};
+  Held<View> status = {};
 };
 
 struct TriangleOptions {
   Triangle triangle = Triangle::lower;  ///< The one that holds the data. The other is ignored.
-  View status = {};
+  Held<View> status = {};
 };
 
 // LU with partial pivoting. NaN passes through these, and only the solves and inverses refuse a singular a.
@@ -91,10 +91,13 @@ OARLOCK_API Tensor cholesky_solve(const ConstView& factor, const ConstView& b,
 OARLOCK_API void cholesky_solve(const ConstView& factor, const ConstView& b, const View& x,
                                 const TriangleOptions& options = {}, const Context& context = {});
 
+enum class Trans : std::uint8_t { none, transpose, conjugate_transpose };
+
 struct TriangularSolveOptions {
   Triangle triangle = Triangle::lower;
   bool unit_diagonal = false;  ///< Takes the diagonal to be 1, whatever it holds.
-  View status = {};
+  Held<View> status = {};
+  Trans trans = Trans::none;  ///< Solves with aᵀ or aᴴ. `triangle` still describes a.
 };
 
 OARLOCK_API Tensor solve_triangular(const ConstView& a, const ConstView& b,
@@ -106,7 +109,7 @@ OARLOCK_API void solve_triangular(const ConstView& a, const ConstView& b, const 
 
 struct BasisOptions {
   bool full = false;  ///< Completes the orthonormal factors to square matrices.
-  View status = {};
+  Held<View> status = {};
 };
 
 struct Qr {
@@ -134,9 +137,17 @@ OARLOCK_API Tensor eigvalsh(const ConstView& a, const TriangleOptions& options =
 OARLOCK_API void eigvalsh(const ConstView& a, const View& values, const TriangleOptions& options = {},
                           const Context& context = {});
 
+/// a·v = λ·b·v for a positive definite b, from the same triangle of both. The vectors have vᴴ·b·v = 1.
+OARLOCK_API Eigh generalized_eigh(const ConstView& a, const ConstView& b, const TriangleOptions& options = {},
+                                  const Context& context = {});
+/// `vectors` may be left out, as `View()`.
+OARLOCK_API void generalized_eigh(const ConstView& a, const ConstView& b, const View& values,
+                                  const View& vectors, const TriangleOptions& options = {},
+                                  const Context& context = {});
+
 struct EigOptions {
   bool left = false;  ///< Computes the left vectors too.
-  View status = {};
+  Held<View> status = {};
 };
 
 /// Complex even for real input, whose conjugate pairs are adjacent. Vectors are columns of norm 1.
@@ -175,7 +186,7 @@ OARLOCK_API void svdvals(const ConstView& a, const View& s, const Options& optio
 struct PinvOptions {
   /// Singular values up to rcond times the largest count as 0. Default: max(m, n)·epsilon.
   std::optional<double> rcond = {};
-  View status = {};
+  Held<View> status = {};
 };
 
 /// The pseudo-inverse, [n, m].
@@ -193,7 +204,7 @@ enum class LstsqDriver : std::uint8_t {
 struct LstsqOptions {
   std::optional<double> rcond = {};  ///< As for `pinv`.
   LstsqDriver driver = LstsqDriver::gelsd;
-  View status = {};
+  Held<View> status = {};
 };
 
 /// A result that is lacking has the batch's axes and then one of length 0.
@@ -210,5 +221,10 @@ OARLOCK_API Lstsq lstsq(const ConstView& a, const ConstView& b, const LstsqOptio
 OARLOCK_API void lstsq(const ConstView& a, const ConstView& b, const View& solution, const View& residuals,
                        const View& rank, const View& singular_values, const LstsqOptions& options = {},
                        const Context& context = {});
+
+/// The matrix exponential. NaN or infinity in a matrix is `Status::not_finite`.
+OARLOCK_API Tensor expm(const ConstView& a, const Options& options = {}, const Context& context = {});
+OARLOCK_API void expm(const ConstView& a, const View& exponential, const Options& options = {},
+                      const Context& context = {});
 
 }  // namespace oarlock::linalg

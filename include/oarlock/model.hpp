@@ -19,8 +19,8 @@
 #include "oarlock/tensor.hpp"
 #include "oarlock/view.hpp"
 
-// Model files are safetensors files, which may hold packed weights beside plain tensors. A file that cannot
-// be opened or written throws `ErrorCode::io`, and one that makes no sense `ErrorCode::bad_file`.
+// Model files are safetensors files, which may hold packed weights beside plain tensors, or GGUF files. One
+// that cannot be opened or written throws `ErrorCode::io`, and one that makes no sense `ErrorCode::bad_file`.
 
 namespace oarlock {
 
@@ -29,7 +29,7 @@ using Metadata = std::map<std::string, std::string>;
 /// One plain tensor or packed weight of a model.
 struct ModelEntry {
   std::string name;
-  /// The element type as safetensors spells it, such as "F32". A packed weight's is "U8".
+  /// The type as the file spells it, such as "F32" or "Q4_K". That of a weight that Oarlock packed is "U8".
   std::string type_name;
   /// Empty for a packed weight, and for a type that Oarlock lacks, such as "F8_E4M3".
   std::optional<DType> dtype;
@@ -39,6 +39,8 @@ struct ModelEntry {
   std::optional<PackedLayout> layout;
   /// As they lie in the file, at any alignment.
   std::span<const std::byte> bytes;
+  /// Such as "GPTQ", for one of several tensors that make up a quantized weight. See `import_quantized`.
+  std::string_view scheme = {};
 };
 
 namespace detail {
@@ -58,12 +60,14 @@ class OARLOCK_API Model {
   bool contains(std::string_view name) const noexcept;
   const Metadata& metadata() const noexcept;
 
-  /// A packed weight, in place. It keeps the file's memory alive.
+  /// A packed weight, in place. It keeps the file's memory alive. One in GGUF's form is rearranged on first
+  /// use.
   PackedWeight weight(std::string_view name) const;
   /// A plain tensor, in place, valid while this model or a copy of it lives. One that its file does not align
   /// is copied on first use.
   ConstView tensor(std::string_view name) const;
-  /// A copy of a plain tensor, or a packed weight's values. The file's pages do not stay in the process.
+  /// A copy of a plain tensor, or a packed weight's values; fp8 is widened to bf16. The file's pages do not
+  /// stay in the process.
   Tensor read(std::string_view name) const;
 
  private:
@@ -77,9 +81,13 @@ struct LoadOptions {
   bool map = true;
   /// Checks all data against the file's checksums. Only files that Oarlock wrote have them.
   bool verify = false;
+  /// Gives each layer in fp8 with scales, GPTQ or AWQ as one packed weight, and refuses other schemes by
+  /// name.
+  bool import_quantized = false;
 };
 
-/// `path` is a safetensors file, the index of a sharded one, or a folder that holds either.
+/// `path` is a safetensors file, the index of a sharded one, a GGUF file or a part of one, or a folder that
+/// holds any of those.
 OARLOCK_API Model load(const std::string& path, const LoadOptions& options = {});
 
 /// A packed weight or a plain tensor, under a name. It refers to them, and copies neither.

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "oarlock/activation.hpp"
+#include "oarlock/attention.hpp"
 #include "oarlock/backend.hpp"
 #include "oarlock/context.hpp"
 #include "oarlock/cuda.hpp"
@@ -13,6 +14,7 @@
 #include "oarlock/packed.hpp"
 #include "oarlock/products.hpp"
 #include "oarlock/ragged.hpp"
+#include "oarlock/rows.hpp"
 #include "oarlock/sparse.hpp"
 #include "oarlock/tensor.hpp"
 #include "oarlock/vector.hpp"

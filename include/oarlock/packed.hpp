@@ -10,47 +10,11 @@
 #include "oarlock/context.hpp"
 #include "oarlock/dtype.hpp"
 #include "oarlock/export.hpp"
+#include "oarlock/storage.hpp"
+#include "oarlock/tensor.hpp"
 #include "oarlock/view.hpp"
 
 namespace oarlock {
-
-/// How a packed weight holds its values. The numbers are stable.
-enum class Storage : std::uint8_t {
-  as_given,  ///< Only to ask: the weight's own element type.
-  exact,     ///< Only to ask: the narrowest of bf16, f16 and f32 that loses nothing. f64 stays f64.
-  f64,
-  f32,
-  bf16,
-  f16,
-  int8,
-  int4,
-};
-
-OARLOCK_API std::string_view name_of(Storage storage) noexcept;
-/// The inverse of `name_of`. Throws on any other text.
-OARLOCK_API Storage storage_named(std::string_view name);
-
-/// The layout that this release writes. It is the same on every CPU.
-inline constexpr int packed_layout_version = 1;
-/// Marks a weight in a vendor's format, whose bytes mean nothing outside this process.
-inline constexpr int vendor_layout_version = -1;
-
-/// All that is needed to read a packed weight's bytes.
-struct PackedLayout {
-  Storage storage = Storage::f32;
-  std::int64_t outputs = 0;
-  std::int64_t inputs = 0;
-  /// int8 and int4: the inputs that share a scale; 0 if all do.
-  std::int64_t group_size = 0;
-  /// int8 and int4: whether each group has a zero point too.
-  bool has_zero_points = false;
-  int version = packed_layout_version;
-
-  friend bool operator==(const PackedLayout&, const PackedLayout&) = default;
-};
-
-/// The bytes that a weight of this layout takes. Throws if the layout is not valid.
-OARLOCK_API std::size_t packed_size(const PackedLayout& layout);
 
 namespace detail {
 struct PackedAccess;
@@ -101,11 +65,21 @@ class OARLOCK_API PackedWeight {
 
 struct PackOptions {
   Storage storage = Storage::as_given;
-  /// int8 and int4: the inputs that share a scale, a multiple of 8. Default: all for int8, and 32 for int4.
+  /// The inputs that share a scale: a multiple of 8, or of 16 for int6; -1 or their number for all. Default:
+  /// all for int8, and 32 for int4 and int6. int16 always has 512.
   std::int64_t group_size = 0;
   /// Uses MKL's own format, and MKL must be the back end. The weight then serves only `linear` and `repack`,
   /// and a row's bits may depend on the batch.
   bool vendor_format = false;
+  /// For int8, int6 and int4. Only `pack_quantized` takes `two_level`.
+  ScaleType scale_type = ScaleType::f32;
+  /// The rest choose how `pack` rounds to those three. This tries several scales for each group.
+  bool search_scales = false;
+  /// Gives each group a zero point, which centres its range.
+  bool zero_points = false;
+  /// XᵀX [inputs, inputs] for sample activations X. Scales are then searched, and rounding errors passed on,
+  /// so as to keep the layer's outputs on such activations.
+  Held<ConstView> calibration = {};
 };
 
 /// Packs `weight` [outputs, inputs], as checkpoints store it; pass `weight.t()` for [inputs, outputs].
@@ -126,17 +100,33 @@ OARLOCK_API PackedWeight pack_into(const ConstView& weight, std::span<std::byte>
 OARLOCK_API void repack(const ConstView& weight, PackedWeight& packed, const Context& context = {});
 
 /// A weight that is already quantized: element [o, i] is (values[o, i] - zero_points[o, g])·scales[o, g],
-/// where g is i / group_size.
+/// where g is i / group_size. With offsets it is values[o, i]·scales[o, g] + offsets[o, g].
 struct QuantizedWeight {
   ConstView values;            ///< [outputs, inputs], i8 or u8, one value in each byte
   ConstView scales;            ///< [outputs, groups], f32, f16 or bf16
   ConstView zero_points = {};  ///< [outputs, groups], of the values' type; 0 if not given
+  ConstView offsets = {};      ///< Of the scales' shape and type. Needs u8 values and no zero points.
+  /// For `ScaleType::two_level`, where scales and offsets are i8: f16 [outputs, ceil(inputs / 256)].
+  ConstView scale_factors = {};
+  ConstView offset_factors = {};
 };
 
-/// Packs with no loss into `Storage::int8` or `Storage::int4`. For int4, i8 values lie in
-/// [-8, 7], and u8 ones in [0, 15].
+/// Packs with no loss into int8, int6 or int4. For int4, i8 values lie in [-8, 7], and u8 ones in [0, 15].
 OARLOCK_API PackedWeight pack_quantized(const QuantizedWeight& weight, const PackOptions& options,
                                         const Context& context = {});
+
+/// Where `unpack_quantized` writes. Element [o, i] of the weight is
+/// (values[o, i] - zero_points[o, g])·scales[o, g] + offsets[o, g]. Any may be left out.
+struct QuantizedParts {
+  View values = {};       ///< [outputs, inputs], i8; i16 for int16 storage
+  View scales = {};       ///< [outputs, groups], f32
+  View zero_points = {};  ///< [outputs, groups], i8
+  View offsets = {};      ///< [outputs, groups], f32
+};
+
+/// Gives back what a weight in integer storage holds, with no loss.
+OARLOCK_API void unpack_quantized(const PackedWeight& weight, const QuantizedParts& parts,
+                                  const Context& context = {});
 
 /// Writes the values that `linear` multiplies by into `out` [outputs, inputs], of the weight's `dtype`.
 OARLOCK_API void unpack(const PackedWeight& weight, const View& out, const Context& context = {});

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <memory>
 #include <span>
 
 #include "oarlock/context.hpp"
@@ -36,6 +37,23 @@ OARLOCK_API void matmul(const ConstView& a, const ConstView& b, const View& c,
 
 /// The shape of `matmul`'s result. Throws if the operands do not fit together.
 OARLOCK_API Dims matmul_shape(const Dims& a, const Dims& b);
+
+/// A `matmul` on the CPU that is checked and planned once, and then run on new memory. It is cheap to copy,
+/// and any number of threads may run it at once.
+class OARLOCK_API PreparedProduct {
+ public:
+  /// Takes the shapes, strides and types of the views, and does not touch their elements.
+  PreparedProduct(const ConstView& a, const ConstView& b, const View& c, const ProductOptions& options = {},
+                  const Context& context = {});
+
+  /// Gives the bits of `matmul`. Each pointer is the first element of an operand laid out as the one that was
+  /// prepared. Nothing is checked: c must not overlap a or b.
+  void run(const void* a, const void* b, void* c) const { run_(state_.get(), a, b, c); }
+
+ private:
+  std::shared_ptr<const void> state_;
+  void (*run_)(const void* state, const void* a, const void* b, void* c);
+};
 
 /// The arguments of one `gemm`.
 struct GemmArguments {

@@ -1,7 +1,9 @@
 #pragma once
 
+#include <concepts>
 #include <cstdint>
 #include <memory>
+#include <type_traits>
 #include <utility>
 
 #include "oarlock/dtype.hpp"
@@ -9,6 +11,9 @@
 #include "oarlock/view.hpp"
 
 namespace oarlock {
+
+template <class Base>
+class Held;
 
 /// Owns row-major elements aligned to 64 bytes, and converts to a view. It moves, and copies only by `clone`.
 class OARLOCK_API Tensor {
@@ -54,8 +59,41 @@ class OARLOCK_API Tensor {
   std::int64_t size() const noexcept { return view_.size(); }
 
  private:
+  template <class Base>
+  friend class Held;
+
   std::shared_ptr<void> memory_;
   View view_;
+};
+
+/// A `View` or `ConstView` in an options struct. Made from a temporary `Tensor`, it keeps the elements alive.
+template <class Base>
+class Held : public Base {
+ public:
+  using Base::Base;
+  constexpr Held() noexcept = default;
+  template <std::convertible_to<const Base&> Source>
+  requires(!std::same_as<std::remove_cvref_t<Source>, Held>) constexpr Held(Source&& source)
+      : Base(as_base(source)) {
+    if constexpr (std::same_as<std::remove_const_t<Source>, Tensor>) share_ = new Share(source.memory_);
+  }
+  constexpr Held(const Held& other)
+      : Base(as_base(other)), share_(other.share_ ? new Share(*other.share_) : nullptr) {}
+  constexpr Held(Held&& other) noexcept
+      : Base(as_base(other)), share_(std::exchange(other.share_, nullptr)) {}
+  constexpr Held& operator=(Held other) noexcept {
+    Base::operator=(other);
+    std::swap(share_, other.share_);
+    return *this;
+  }
+  constexpr ~Held() { delete share_; }
+
+ private:
+  using Share = std::shared_ptr<void>;
+
+  static constexpr Base as_base(const Base& view) noexcept { return view; }
+
+  Share* share_ = nullptr;  // Behind a plain pointer, so that options can still be constexpr.
 };
 
 }  // namespace oarlock

@@ -37,6 +37,9 @@ OARLOCK_API void reciprocal(const ConstView& x, const View& y, const Context& co
 OARLOCK_API void pow(const ConstView& x, double exponent, const View& y, const Context& context = {});
 OARLOCK_API void exp(const ConstView& x, const View& y, const Context& context = {});
 OARLOCK_API void erf(const ConstView& x, const View& y, const Context& context = {});
+/// These two are for the CPU.
+OARLOCK_API void log(const ConstView& x, const View& y, const Context& context = {});
+OARLOCK_API void sqrt(const ConstView& x, const View& y, const Context& context = {});
 
 /// An activation on its own, with the same bits as in `linear`.
 OARLOCK_API void activate(Activation activation, const ConstView& x, const View& y,

@@ -46,6 +46,14 @@ nb::object checked(PyObject* made) {
 
 std::string text_of(nb::handle object) { return nb::str(object).c_str(); }
 
+void refuse_masked_elements(nb::handle array) {
+  if (PyArray_CheckExact(array.ptr()) || !nb::hasattr(array, "mask")) return;
+  if (nb::bool_(nb::module_::import_("numpy.ma").attr("is_masked")(array))) {
+    throw Error(ErrorCode::type_mismatch,
+                "the array has masked elements, whose memory does not hold values; pass its filled()");
+  }
+}
+
 void describe(const ConstView& view, Layout& layout) {
   layout.data = const_cast<void*>(view.data());
   layout.dtype = view.dtype();
@@ -57,13 +65,6 @@ void describe(const ConstView& view, Layout& layout) {
 
 }  // namespace
 
-void DeviceArray::hand_to(void* consumer) const {
-  if (consumer == stream) return;
-  const int device = view.place().device;
-  cuda::wait_for(Context({.device = device, .stream = stream}),
-                 Context({.device = device, .stream = consumer}));
-}
-
 View Layout::view() const {
   return {data, dtype, Dims(sizes()), Dims(Shape(strides.data(), sizes().size())), place};
 }
@@ -73,7 +74,7 @@ bool Array::refer_to(nb::handle source) {
   PyArrayObject* array = as_numpy(source);
   if (array == nullptr) {
     const auto& device_array = nb::cast<const DeviceArray&>(source);
-    device_array.hand_to(current_stream());
+    device_array.writes->precede(current_stream());
     describe(device_array.view, *this);
     return true;
   }
@@ -140,7 +141,8 @@ nb::object new_array(DType dtype, Shape shape, Place place) {
 
 nb::object array_over(const Layout& layout, nb::handle owner, bool is_writeable) {
   if (!layout.place.is_cpu())
-    return nb::cast(DeviceArray{layout.view(), nb::borrow(owner), current_stream(), is_writeable});
+    return nb::cast(
+        DeviceArray{layout.view(), nb::borrow(owner), Writes::current(layout.place.device), is_writeable});
   std::array<std::int64_t, numpy_max_rank> strides{};
   for (int axis = 0; axis < layout.rank; ++axis) {
     if (__builtin_mul_overflow(layout.strides[axis], size_of(layout.dtype), &strides[axis])) {
@@ -166,6 +168,7 @@ bool is_array(nb::handle object) {
 }
 
 nb::object as_array(nb::handle source) {
+  if (as_numpy(source) != nullptr) refuse_masked_elements(source);
   if (is_array(source)) return nb::borrow(source);
   return speaks_dlpack(source) ? from_dlpack(source) : checked(PyArray_FROM_O(source.ptr()));
 }
@@ -175,6 +178,7 @@ void check_out(const char* operation, nb::handle out, DType dtype, Shape shape, 
     throw Error(code, std::string(operation) + ": the output " + reason);
   };
   PyArrayObject* array = as_numpy(out);
+  if (array != nullptr) refuse_masked_elements(out);
   const DeviceArray* device = array == nullptr ? &nb::cast<const DeviceArray&>(out) : nullptr;
   if ((array != nullptr ? Place::cpu() : device->view.place()) != place)
     refuse(ErrorCode::place_mismatch, "is not on the device of the inputs");

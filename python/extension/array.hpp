@@ -8,6 +8,7 @@
 
 #include "oarlock/context.hpp"
 #include "oarlock/tensor.hpp"
+#include "streams.hpp"
 
 namespace oarlock::python {
 
@@ -19,12 +20,9 @@ inline constexpr int numpy_max_rank = 64;
 
 /// Elements on a CUDA device, as Python holds them.
 struct DeviceArray {
-  /// Makes later work on `consumer`, a stream, wait until the elements are written.
-  void hand_to(void* consumer) const;
-
   View view;
   nb::object owner;
-  void* stream;  // The one that last wrote them.
+  std::shared_ptr<Writes> writes;  // The last of them.
   bool is_writeable;
 };
 

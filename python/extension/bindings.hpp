@@ -57,12 +57,16 @@ void define(nb::module_& module, const char* name, Result (*function)(Arguments.
   module.def(name, function, described<Arguments>()...);
 }
 
+void bind_attention(nb::module_& module);
 void bind_devices(nb::module_& module);
+void bind_layers(nb::module_& module);
 void bind_linalg(nb::module_& module);
 void bind_models(nb::module_& module);
 void bind_products(nb::module_& module);
+void bind_rows(nb::module_& module);
 void bind_settings(nb::module_& module);
 void bind_sparse(nb::module_& module);
+void bind_torch(nb::module_& module);
 void bind_vectors(nb::module_& module);
 void bind_weights(nb::module_& module);
 

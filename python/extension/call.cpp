@@ -12,7 +12,7 @@
 namespace oarlock::python {
 namespace {
 
-/// For each thread: about a tenth of a second.
+/// About a tenth of a second on one thread.
 constexpr double work_per_piece = 1e10;
 
 struct Extent {
@@ -56,11 +56,14 @@ double product_of(Shape sizes) {
 class Call::Splitter {
  public:
   Splitter(const Call& call, const Cost& cost, ErasedKernel kernel) : call_(call), kernel_(kernel) {
-    const double threads = current_context().threads();
-    // Whole groups of SIMD lanes for each thread, if there is time for them.
     const double share = std::max(work_per_piece / cost.work, 1.0);
-    const double each = share < 16 ? std::floor(share) : 16 * std::floor(share / 16);
-    items_per_piece_ = std::max(threads * each, static_cast<double>(cost.least_items));
+    if (cost.least_items) {
+      items_per_piece_ = std::max(std::floor(share), static_cast<double>(*cost.least_items));
+    } else {
+      // Whole groups of SIMD lanes for each thread, if there is time for them.
+      items_per_piece_ =
+          current_context().threads() * (share < 16 ? std::floor(share) : 16 * std::floor(share / 16));
+    }
   }
 
   void run() {
@@ -82,13 +85,15 @@ class Call::Splitter {
     const double inner_items = product_of(batch.subspan(1));
     const bool descends = !fits || inner_items > items_per_piece_;
     const auto step = descends ? 1 : static_cast<std::int64_t>(std::ceil(items_per_piece_ / inner_items));
-    for (std::int64_t begin = 0; begin < batch[0]; begin += step) {
+    for (std::int64_t begin = 0, length = 0; begin < batch[0]; begin += length) {
+      // A short remainder joins the last piece: alone, a few rows would take another kernel.
+      length = batch[0] - begin < step + step / 2 ? batch[0] - begin : step;
       std::vector<Layout> piece = whole;
       for (int position = 0; position < call_.count_; ++position) {
         Layout& layout = piece[position];
         if (!is_given(position) || layout.rank - call_.operands_[position].core_rank < std::ssize(batch))
           continue;
-        if (layout.shape[0] > 1) narrow(layout, begin, std::min(step, batch[0] - begin));
+        if (layout.shape[0] > 1) narrow(layout, begin, length);
         if (descends) drop_first_axis(layout);
       }
       descends ? walk(piece, batch.subspan(1)) : run_piece(piece);
@@ -195,7 +200,7 @@ void Call::add_output(nb::handle out, const nb::object& target, DType dtype, con
              !(is_elementwise && are_the_same(other.array, operand.array));
     };
     const bool is_usable = operand.array.refer_to(target) && operand.array.dtype == dtype;
-    if (!place_.is_cpu()) nb::cast<DeviceArray&>(target).stream = current_stream();
+    if (!place_.is_cpu()) nb::cast<DeviceArray&>(target).writes = Writes::current(place_.device);
     if (is_usable && std::ranges::none_of(earlier, is_in_the_way)) return;
     operand.destination = target;
   }

@@ -31,10 +31,12 @@ class Call {
  public:
   using Views = std::span<const View>;
 
-  /// About how many floating-point operations one item of the batch is worth, and how few run well together.
   struct Cost {
+    /// About how many floating-point operations one item of the batch is worth.
     double work;
-    std::int64_t least_items = 1;
+    /// For a product, how few items run well together. Its bits can depend on how the batch is cut, so its
+    /// pieces are the same for any number of threads.
+    std::optional<std::int64_t> least_items = {};
   };
 
   /// The outputs are in the place of the first input, or in `place` if there is none.

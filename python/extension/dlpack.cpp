@@ -1,7 +1,5 @@
 #include "dlpack.hpp"
 
-#include <nanobind/ndarray.h>
-
 #include <algorithm>
 #include <string>
 
@@ -13,6 +11,7 @@ namespace {
 using namespace nb::literals;
 
 constexpr std::uintptr_t legacy_default_stream = 1;
+constexpr std::uintptr_t per_thread_default_stream = 2;
 constexpr int no_synchronisation = -1;
 
 nb::dlpack::dtype dlpack_type(DType dtype) {
@@ -23,14 +22,12 @@ nb::dlpack::dtype dlpack_type(DType dtype) {
           static_cast<std::uint8_t>(8 * size_of(dtype)), 1};
 }
 
-DType dtype_for(nb::dlpack::dtype type) {
-  for (int number = 0; number <= static_cast<int>(DType::boolean); ++number) {
-    if (dlpack_type(static_cast<DType>(number)) == type) return static_cast<DType>(number);
-  }
-  throw Error(ErrorCode::type_mismatch,
-              nb::str("DLPack elements with code {}, {} bits and {} lanes are not supported")
-                  .format(type.code, type.bits, type.lanes)
-                  .c_str());
+/// ml_dtypes' name for one of DLPack's 8-bit floats, whose codes run from 7; otherwise null.
+const char* float8_name(nb::dlpack::dtype type) {
+  constexpr std::array names{"float8_e3m4",     "float8_e4m3", "float8_e4m3b11fnuz", "float8_e4m3fn",
+                             "float8_e4m3fnuz", "float8_e5m2", "float8_e5m2fnuz",    "float8_e8m0fnu"};
+  const std::size_t position = type.code - std::size_t{7};
+  return type.bits == 8 && type.lanes == 1 && position < names.size() ? names[position] : nullptr;
 }
 
 Place place_for(int device_type, int device) {
@@ -45,12 +42,45 @@ Place place_for(int device_type, int device) {
   }
 }
 
-nb::object capsule_from(nb::handle producer) {
-  if (PyCapsule_CheckExact(producer.ptr())) return nb::borrow(producer);
+/// PyTorch can negate or conjugate a tensor by a flag alone, which DLPack cannot carry.
+void refuse_pending_signs(nb::handle producer) {
+  for (const auto& [flag, remedy] : {std::pair("is_neg", "resolve_neg"), {"is_conj", "resolve_conj"}}) {
+    if (nb::hasattr(producer, flag) && nb::bool_(producer.attr(flag)())) {
+      throw nb::buffer_error(
+          nb::str("the tensor's {}() is true, so its memory does not hold its values; pass its {}()")
+              .format(flag, remedy)
+              .c_str());
+    }
+  }
+}
+
+/// PyTorch refuses the thread's default stream. That waits for the legacy one unasked, which so serves as
+/// well.
+std::uintptr_t stream_for_producers() {
+  const auto number = reinterpret_cast<std::uintptr_t>(current_stream());
+  return number > per_thread_default_stream ? number : legacy_default_stream;
+}
+
+/// PyTorch exports no tensor that requires a gradient, even where gradients are off.
+nb::object detached(nb::handle producer) {
+  if (!nb::hasattr(producer, "grad_fn") || !nb::bool_(producer.attr("requires_grad")))
+    return nb::borrow(producer);
+  if (nb::bool_(nb::module_::import_("torch").attr("is_grad_enabled")())) {
+    throw nb::buffer_error(
+        "the tensor requires a gradient, which would be lost; call this under torch.no_grad(), or pass its "
+        "detach()");
+  }
+  return producer.attr("detach")();
+}
+
+nb::object capsule_from(nb::handle source) {
+  if (PyCapsule_CheckExact(source.ptr())) return nb::borrow(source);
+  const nb::object producer = detached(source);
+  refuse_pending_signs(producer);
   const nb::object device = producer.attr("__dlpack_device__")();
   nb::dict arguments;
   if (!place_for(nb::cast<int>(device[0]), nb::cast<int>(device[1])).is_cpu())
-    arguments["stream"] = std::max(reinterpret_cast<std::uintptr_t>(current_stream()), legacy_default_stream);
+    arguments["stream"] = stream_for_producers();
   try {
     const nb::tuple version = nb::make_tuple(nb::dlpack::major_version, nb::dlpack::minor_version);
     return producer.attr("__dlpack__")("max_version"_a = version, **arguments);
@@ -82,6 +112,16 @@ nb::object export_elements(nb::handle self, const View& view, nb::handle max_ver
 
 }  // namespace
 
+DType dtype_for(nb::dlpack::dtype type) {
+  for (int number = 0; number <= static_cast<int>(DType::boolean); ++number) {
+    if (dlpack_type(static_cast<DType>(number)) == type) return static_cast<DType>(number);
+  }
+  throw Error(ErrorCode::type_mismatch,
+              nb::str("DLPack elements with code {}, {} bits and {} lanes are not supported")
+                  .format(type.code, type.bits, type.lanes)
+                  .c_str());
+}
+
 bool speaks_dlpack(nb::handle object) {
   return PyCapsule_CheckExact(object.ptr()) || nb::hasattr(object, "__dlpack__");
 }
@@ -103,12 +143,15 @@ nb::object from_dlpack(nb::handle producer) {
 
   Layout layout;
   layout.data = const_cast<void*>(tensor.data());
-  layout.dtype = dtype_for(tensor.dtype());
   layout.place = place_for(tensor.device_type(), tensor.device_id());
+  const char* float8 = layout.place.is_cpu() ? float8_name(tensor.dtype()) : nullptr;
+  layout.dtype = float8 != nullptr ? DType::u8 : dtype_for(tensor.dtype());
   layout.rank = static_cast<int>(tensor.ndim());
   std::copy_n(tensor.shape_ptr(), layout.rank, layout.shape.begin());
   std::copy_n(tensor.stride_ptr(), layout.rank, layout.strides.begin());
-  return array_over(layout, owner_of(new nb::ndarray<nb::ro>(std::move(tensor))), is_writeable);
+  const nb::object array =
+      array_over(layout, owner_of(new nb::ndarray<nb::ro>(std::move(tensor))), is_writeable);
+  return float8 != nullptr ? array.attr("view")(nb::module_::import_("ml_dtypes").attr(float8)) : array;
 }
 
 nb::object to_dlpack(nb::handle self, nb::handle stream, nb::handle max_version, nb::handle dl_device,
@@ -123,7 +166,7 @@ nb::object to_dlpack(nb::handle self, nb::handle stream, nb::handle max_version,
   if (number == 0 || number < no_synchronisation)
     throw nb::value_error(
         "stream must be -1, 1 (the legacy default), 2 (the thread's default) or a stream's address");
-  if (number != no_synchronisation) array.hand_to(stream_numbered(number));
+  if (number != no_synchronisation) array.writes->precede(stream_numbered(number));
   return array.is_writeable ? export_elements<>(self, array.view, max_version)
                             : export_elements<nb::ro>(self, array.view, max_version);
 }

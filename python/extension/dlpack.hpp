@@ -1,8 +1,13 @@
 #pragma once
 
+#include <nanobind/ndarray.h>
+
 #include "array.hpp"
 
 namespace oarlock::python {
+
+/// Throws for a type that Oarlock lacks.
+DType dtype_for(nb::dlpack::dtype type);
 
 /// Whether this is a DLPack producer or a capsule.
 bool speaks_dlpack(nb::handle object);

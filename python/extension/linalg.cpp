@@ -14,6 +14,12 @@ using Views = Call::Views;
   throw nb::python_error();
 }
 
+double count_of_matrices(const Array& stack) {
+  double count = 1;
+  for (int axis = 0; axis + 2 < stack.rank; ++axis) count *= static_cast<double>(stack.shape[axis]);
+  return count;
+}
+
 /// A `Call` on a stack of matrices. Its operands are the inputs, the results and last the statuses.
 class Decomposition {
  public:
@@ -24,6 +30,8 @@ class Decomposition {
     m = matrix.length_from_end(2);
     n = matrix.length_from_end(1);
     k = std::min(m, n);
+    matrices_ = count_of_matrices(matrix);
+    place_ = matrix.place;
     dtype = matrix.dtype;
     real = dtype == DType::c64 ? DType::f32 : dtype == DType::c128 ? DType::f64 : dtype;
     complex = real == DType::f32 ? DType::c64 : DType::c128;
@@ -31,17 +39,20 @@ class Decomposition {
 
   void take_pivots(nb::handle pivots) { call_.input(pivots, 1); }
 
+  void take_second_matrix(nb::handle b) { call_.input(b, 2); }
+
   /// Also declares the solution, as the first result.
-  void take_right_hand_side(nb::handle b) {
+  void take_right_hand_side(nb::handle b, bool factors_once = true) {
     const Array& sides = call_.input(b, 2);
     columns = sides.rank > 1 ? sides.length_from_end(1) : 1;
+    if (factors_once) share_of_matrix_ = matrices_ / std::max({matrices_, count_of_matrices(sides), 1.0});
     result(dtype, sides.rank > 1 ? Dims{n, columns} : Dims{n});
   }
 
   void result(DType type, const Dims& shape) {
     nb::handle out = Py_None;
     if (results_ < outs_given())
-      out = PyTuple_Check(out_.ptr()) ? PyTuple_GET_ITEM(out_.ptr(), results_) : out_.ptr();
+      out = PyTuple_Check(out_.ptr()) ? PyTuple_GetItem(out_.ptr(), results_) : out_.ptr();
     call_.output(out, type, shape);
     ++results_;
   }
@@ -53,8 +64,12 @@ class Decomposition {
       throw nb::value_error(
           nb::str("{}: out holds {} but there are {} results").format(name_, outs_given(), results_).c_str());
     const int status = call_.operand_count();
-    call_.output(nb::none(), DType::i32, {});
-    const double elements = static_cast<double>(m) * static_cast<double>(n + columns);
+    const nb::object statuses =
+        place_.is_cpu() ? nb::none()
+                        : array_over(lend_statuses(place_, Dims(call_.batch())), nb::none(), true);
+    call_.output(statuses, DType::i32, {});
+    const double elements =
+        static_cast<double>(m) * (share_of_matrix_ * static_cast<double>(n) + static_cast<double>(columns));
     const auto attempt = [&](bool with_statuses) {
       call_.run({effort * (elements * static_cast<double>(k + 16) + 200)}, [&](Views views) {
         kernel(views, with_statuses ? views[status] : View(), current_context());
@@ -81,7 +96,7 @@ class Decomposition {
  private:
   static constexpr auto error_modes = std::to_array<std::string_view>({"raise", "nan"});
 
-  Py_ssize_t outs_given() const { return PyTuple_Check(out_.ptr()) ? PyTuple_GET_SIZE(out_.ptr()) : 1; }
+  Py_ssize_t outs_given() const { return PyTuple_Check(out_.ptr()) ? PyTuple_Size(out_.ptr()) : 1; }
 
   /// The library's own message would give an index within one piece of the batch.
   void raise_first_failure(const Array& statuses) const {
@@ -110,6 +125,10 @@ class Decomposition {
   nb::handle out_;
   bool raises_;
   int results_ = 0;
+  Place place_;
+  double matrices_;
+  /// Systems that share a matrix share the work of factoring it.
+  double share_of_matrix_ = 1;
 };
 
 constexpr double direct = 8;
@@ -195,12 +214,13 @@ nb::list run_cholesky_solve(nb::handle factor, nb::handle b, bool upper, nb::han
   });
 }
 
-nb::list run_solve_triangular(nb::handle a, nb::handle b, bool upper, bool unit_diagonal, nb::handle out,
-                              std::string_view errors) {
+nb::list run_solve_triangular(nb::handle a, nb::handle b, bool upper, bool unit_diagonal,
+                              std::string_view trans_name, nb::handle out, std::string_view errors) {
+  const auto trans = choice<Trans>("trans", trans_name, std::to_array<std::string_view>({"N", "T", "C"}));
   Decomposition call("solve_triangular", a, out, errors);
   call.take_right_hand_side(b);
   return call.run(direct, [&](Views v, const View& status, const Context& context) {
-    solve_triangular(v[0], v[1], v[2], {triangle(upper), unit_diagonal, status}, context);
+    solve_triangular(v[0], v[1], v[2], {triangle(upper), unit_diagonal, status, trans}, context);
   });
 }
 
@@ -221,6 +241,17 @@ nb::list run_eigh(nb::handle a, bool upper, bool with_vectors, nb::handle out, s
   return call.run(iterative, [&](Views v, const View& status, const Context& context) {
     const TriangleOptions options{triangle(upper), status};
     with_vectors ? eigh(v[0], v[1], v[2], options, context) : eigvalsh(v[0], v[1], options, context);
+  });
+}
+
+nb::list run_generalized_eigh(nb::handle a, nb::handle b, bool upper, bool with_vectors, nb::handle out,
+                              std::string_view errors) {
+  Decomposition call(with_vectors ? "eigh" : "eigvalsh", a, out, errors);
+  call.take_second_matrix(b);
+  call.result(call.real, {call.m});
+  if (with_vectors) call.result(call.dtype, {call.m, call.n});
+  return call.run(iterative, [&](Views v, const View& status, const Context& context) {
+    generalized_eigh(v[0], v[1], v[2], with_vectors ? v[3] : View(), {triangle(upper), status}, context);
   });
 }
 
@@ -265,12 +296,20 @@ nb::list run_lstsq(nb::handle a, nb::handle b, std::optional<double> rcond, std:
   constexpr auto drivers = std::to_array<std::string_view>({"gelsd", "gelss", "gelsy", "gels"});
   const auto driver = choice<LstsqDriver>("driver", driver_name, drivers);
   Decomposition call("lstsq", a, out, errors);
-  call.take_right_hand_side(b);
+  call.take_right_hand_side(b, /*factors_once=*/false);
   call.result(call.real, {call.m > call.n && driver != gelsy ? call.columns : 0});
   call.result(DType::i32, driver == gels ? Dims{0} : Dims{});
   call.result(call.real, {driver == gelsd || driver == gelss ? call.k : 0});
   return call.run(2 * iterative, [&](Views v, const View& status, const Context& context) {
     lstsq(v[0], v[1], v[2], v[3], v[4], v[5], {rcond, driver, status}, context);
+  });
+}
+
+nb::list run_expm(nb::handle a, nb::handle out, std::string_view errors) {
+  Decomposition call("expm", a, out, errors);
+  call.result(call.dtype, {call.m, call.n});
+  return call.run(8 * direct, [](Views v, const View& status, const Context& context) {
+    expm(v[0], v[1], {status}, context);
   });
 }
 
@@ -289,11 +328,13 @@ void bind_linalg(nb::module_& module) {
   define(module, "solve_triangular", &run_solve_triangular);
   define(module, "qr", &run_qr);
   define(module, "eigh", &run_eigh);
+  define(module, "generalized_eigh", &run_generalized_eigh);
   define(module, "eig", &run_eig);
   define(module, "svd", &run_svd);
   define(module, "svdvals", &run_svdvals);
   define(module, "pinv", &run_pinv);
   define(module, "lstsq", &run_lstsq);
+  define(module, "expm", &run_expm);
 }
 
 }  // namespace oarlock::python

@@ -1,10 +1,10 @@
 #include <nanobind/stl/map.h>
-#include <nanobind/stl/tuple.h>
 
 #include <deque>
 
 #include "bindings.hpp"
 #include "oarlock/model.hpp"
+#include "pack_options.hpp"
 
 namespace oarlock::python {
 namespace {
@@ -15,10 +15,10 @@ std::string path_of(const nb::bytes& encoded) {
   return path;
 }
 
-Model load_model(const nb::bytes& path, bool map, bool verify) {
+Model load_model(const nb::bytes& path, bool map, bool verify, bool import_quantized) {
   const std::string file = path_of(path);
   const Unlocked unlocked;
-  return load(file, {map, verify});
+  return load(file, {map, verify, import_quantized});
 }
 
 std::vector<std::string_view> names_in(const Model& model) {
@@ -29,8 +29,23 @@ std::vector<std::string_view> names_in(const Model& model) {
 
 nb::object item_of(nb::handle self, std::string_view name) {
   const auto& model = nb::cast<const Model&>(self);
-  return model.entry(name).layout ? nb::cast(model.weight(name))
-                                  : array_over(model.tensor(name), self, false);
+  const ModelEntry& entry = model.entry(name);
+  if (entry.layout) {
+    PackedWeight weight = [&] {
+      const Unlocked unlocked;
+      return model.weight(name);
+    }();
+    return nb::cast(std::move(weight));
+  }
+  const std::map<std::string_view, const char*> float8_names{{"F8_E4M3", "float8_e4m3fn"},
+                                                             {"F8_E4M3FNUZ", "float8_e4m3fnuz"},
+                                                             {"F8_E5M2", "float8_e5m2"},
+                                                             {"F8_E5M2FNUZ", "float8_e5m2fnuz"},
+                                                             {"F8_E8M0", "float8_e8m0fnu"}};
+  const auto float8 = float8_names.find(entry.type_name);
+  if (float8 == float8_names.end()) return array_over(model.tensor(name), self, false);
+  const ConstView codes(entry.bytes.data(), DType::u8, Dims(entry.shape));
+  return array_over(codes, self, false).attr("view")(nb::module_::import_("ml_dtypes").attr(float8->second));
 }
 
 void save_model(const nb::bytes& path, const nb::dict& items, const Metadata& metadata) {
@@ -48,16 +63,15 @@ void save_model(const nb::bytes& path, const nb::dict& items, const Metadata& me
   save(file, saved, metadata);
 }
 
-/// Each matrix's storage, group size and whether it is transposed.
-using Plan = std::map<std::string, std::tuple<std::string, std::int64_t, bool>>;
-
-std::map<std::string, double> pack_matrices(const Model& source, const nb::bytes& path, const Plan& plan) {
+/// The plan has each matrix's `Packing`, and whether it is transposed.
+std::map<std::string, double> pack_matrices(const Model& source, const nb::bytes& path,
+                                            const nb::dict& plan) {
   const std::string file = path_of(path);
+  std::deque<Packing> packings;
   std::map<std::string, PackRequest> requests;
-  for (const auto& [name, choices] : plan) {
-    const auto& [storage, group_size, transpose] = choices;
-    requests[name] = {{storage_named(storage), group_size}, transpose};
-  }
+  for (const auto [name, choices] : plan)
+    requests[nb::cast<std::string>(name)] = {packings.emplace_back(choices[0]).options,
+                                             nb::cast<bool>(choices[1])};
   std::map<std::string, double> errors;
   const auto note = [&](const PackProgress& done) {
     if (done.layout) errors[std::string(done.name)] = done.relative_error;

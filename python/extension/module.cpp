@@ -41,6 +41,10 @@ NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param): nano
   bind_settings(module);
   bind_weights(module);
   bind_products(module);
+  bind_layers(module);
+  bind_rows(module);
+  bind_attention(module);
+  bind_torch(module);
   bind_vectors(module);
   bind_sparse(module);
   bind_linalg(module);

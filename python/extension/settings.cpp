@@ -35,7 +35,11 @@ nb::list list_backends() {
 void bind_settings(nb::module_& module) {
   const nb::class_<Context> context(module, "Context");
   define(module, "derive_context", &derive_context);
-  module.def("swap_context", [](const Context& next) { return std::exchange(current_context(), next); });
+  module.def("swap_context", [](const Context& next) {
+    Context previous = std::exchange(current_context(), next);
+    if (previous.options().stream != next.options().stream) Writes::end_current();
+    return previous;
+  });
   module.def("backends", &list_backends);
   module.def("offer_backend", [](std::string_view name, const nb::bytes& path) {
     offer_backend(name, {path.c_str(), path.size()});

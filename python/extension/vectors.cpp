@@ -79,6 +79,8 @@ void bind_vectors(nb::module_& module) {
   define_unary(module, "reciprocal", &reciprocal);
   define_unary(module, "exp", &exp);
   define_unary(module, "erf", &erf);
+  define_unary(module, "log", &log);
+  define_unary(module, "sqrt", &sqrt);
   define(module, "axpy", &run_axpy);
   define(module, "scale", &run_scale);
   define(module, "pow", &run_pow);

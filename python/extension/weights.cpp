@@ -1,22 +1,23 @@
 #include "bindings.hpp"
 #include "oarlock/packed.hpp"
+#include "pack_options.hpp"
 
 namespace oarlock::python {
 namespace {
 
-PackedWeight pack_weight(nb::handle weight, std::string_view storage, std::int64_t group_size,
-                         bool vendor_format) {
+PackedWeight pack_weight(nb::handle weight, nb::handle choices) {
   const Input matrix(weight);
+  const Packing packing(choices);
   const Unlocked unlocked;
-  return pack(matrix, {storage_named(storage), group_size, vendor_format}, current_context());
+  return pack(matrix, packing.options, current_context());
 }
 
-PackedWeight pack_integers(nb::handle values, nb::handle scales, nb::handle zero_points,
-                           std::string_view storage, std::int64_t group_size) {
-  const std::array parts{Input(values), Input(scales), Input(zero_points)};
+PackedWeight pack_integers(nb::handle values, nb::handle scales, nb::handle zero_points, nb::handle offsets,
+                           nb::handle choices) {
+  const std::array parts{Input(values), Input(scales), Input(zero_points), Input(offsets)};
+  const Packing packing(choices);
   const Unlocked unlocked;
-  return pack_quantized({parts[0], parts[1], parts[2]}, {storage_named(storage), group_size},
-                        current_context());
+  return pack_quantized({parts[0], parts[1], parts[2], parts[3]}, packing.options, current_context());
 }
 
 void repack_weight(nb::handle weight, PackedWeight& packed) {
@@ -48,18 +49,22 @@ nb::tuple weight_state(nb::handle self) {
     throw nb::type_error("cannot pickle a weight that is on a device or in a vendor's format");
   const ConstView bytes(weight.bytes().data(), DType::u8, {weight.bytes().size()});
   return nb::make_tuple(array_over(bytes, self, false), name_of(layout.storage), layout.outputs,
-                        layout.inputs, layout.group_size, layout.has_zero_points, layout.version);
+                        layout.inputs, layout.group_size, layout.has_zero_points, layout.version,
+                        name_of(layout.scale_type), layout.has_offsets);
 }
 
 PackedWeight restore_weight(nb::handle bytes, std::string_view storage, std::int64_t outputs,
-                            std::int64_t inputs, std::int64_t group_size, bool has_zero_points, int version) {
+                            std::int64_t inputs, std::int64_t group_size, bool has_zero_points, int version,
+                            std::string_view scale_type, bool has_offsets) {
   const Input given(bytes);
   const Unlocked unlocked;
   // A pickle's buffer may lie at any address.
   const bool is_aligned = reinterpret_cast<std::uintptr_t>(given.data()) % 8 == 0 && given.is_contiguous();
   const Tensor moved = is_aligned ? Tensor() : Tensor::copy_of(given);
   const std::span memory((is_aligned ? given : moved.view()).data<std::uint8_t>(), given.size());
-  const PackedLayout layout{storage_named(storage), outputs, inputs, group_size, has_zero_points, version};
+  const PackedLayout layout{
+      storage_named(storage),       outputs,    inputs, group_size, has_zero_points, version,
+      scale_type_named(scale_type), has_offsets};
   return PackedWeight::borrow(std::as_bytes(memory), layout).clone();
 }
 

@@ -10,11 +10,13 @@ Operands are NumPy arrays, DLPack producers or lists, with any strides. Results 
 
 from oarlock import _core, linalg
 from oarlock._arrays import transfer
+from oarlock._attention import KeyValueCache, attention, ragged_attention
 from oarlock._core import DeviceArray
-from oarlock._layers import linear, linear_transposed
+from oarlock._layers import gated_linear, linear, linear_transposed, multi_linear
 from oarlock._models import Model, load, pack_model, save
 from oarlock._products import gemm, grouped_gemm, matmul
 from oarlock._ragged import ragged_combine, ragged_linear, ragged_matmul, ragged_scores
+from oarlock._rows import argmax, layer_norm, log_softmax, max, rms_norm, rope, softmax, sum
 from oarlock._settings import Backend, backends, library_dir, num_threads, set_num_threads, use
 from oarlock._sparse import SelectedRows, gather_rows
 from oarlock._vectors import (
@@ -29,26 +31,32 @@ from oarlock._vectors import (
     exp,
     fill,
     iamax,
+    log,
     mul,
     pow,
     reciprocal,
     scale,
+    sqrt,
     square,
     sub,
 )
-from oarlock._weights import PackedWeight, pack, pack_quantized
+from oarlock._weights import PackedWeight, Quantized, pack, pack_quantized
 
 __version__ = _core.version()
 
 __all__ = [
     "Backend",
     "DeviceArray",
+    "KeyValueCache",
     "Model",
     "PackedWeight",
+    "Quantized",
     "SelectedRows",
     "activate",
     "add",
+    "argmax",
     "asum",
+    "attention",
     "axpy",
     "backends",
     "copy",
@@ -57,36 +65,48 @@ __all__ = [
     "erf",
     "exp",
     "fill",
+    "gated_linear",
     "gather_rows",
     "gemm",
     "grouped_gemm",
     "iamax",
+    "layer_norm",
     "library_dir",
     "linalg",
     "linear",
     "linear_transposed",
     "load",
+    "log",
+    "log_softmax",
     "matmul",
+    "max",
     "mul",
+    "multi_linear",
     "num_threads",
     "pack",
     "pack_model",
     "pack_quantized",
     "pow",
+    "ragged_attention",
     "ragged_combine",
     "ragged_linear",
     "ragged_matmul",
     "ragged_scores",
     "reciprocal",
+    "rms_norm",
+    "rope",
     "save",
     "scale",
     "set_num_threads",
+    "softmax",
+    "sqrt",
     "square",
     "sub",
+    "sum",
     "transfer",
     "use",
 ]
 
 # Pickles and messages then use the public names.
-for _public in (Backend, DeviceArray, Model, PackedWeight, SelectedRows, pack):
+for _public in (Backend, DeviceArray, KeyValueCache, Model, PackedWeight, SelectedRows, pack):
     _public.__module__ = __name__

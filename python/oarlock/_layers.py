@@ -1,21 +1,31 @@
 """Dense layers on packed weights."""
 
+from collections.abc import Sequence
 from typing import Literal, TypeAlias
 
+import numpy as np
+from numpy.typing import DTypeLike
+
 from oarlock import _core
-from oarlock._arrays import I8, U8, Array, Operand, Out, widened
+from oarlock._arrays import BF16, F16, I8, U8, Array, Operand, Out, widened
 from oarlock._core import as_array
 from oarlock._weights import PackedWeight, not_packed
 
 Activation: TypeAlias = Literal["relu", "gelu", "gelu_tanh", "silu", "tanh", "sigmoid"]
-Arithmetic: TypeAlias = Literal["full", "bf16", "int8"]
+Arithmetic: TypeAlias = Literal["full", "bf16", "int8", "int16"]
 
 
 def layer_input(x: Operand, weight: PackedWeight) -> Array:
     array = as_array(x)
     if array.dtype is weight._dtype or (array.dtype in (I8, U8) and weight.storage == "int8"):
         return array
+    if array.dtype in (BF16, F16) and _core.takes_halves(weight._packed):
+        return array
     return widened(x if isinstance(x, list | tuple) else array, weight._dtype)
+
+
+def _bias(bias: Operand | None, weight: PackedWeight) -> Array | None:
+    return None if bias is None else widened(bias, weight._dtype)
 
 
 def linear(
@@ -27,20 +37,81 @@ def linear(
     alpha: float = 1.0,
     beta: float = 0.0,
     arithmetic: Arithmetic = "full",
+    dtype: DTypeLike | None = None,
     out: Out = None,
 ) -> Array:
     """activation(alpha * x @ weight.T + beta * out + bias), for x [..., inputs].
 
-    A row gets the same bits whatever the other rows, the thread count and the CPU. `arithmetic` "bf16" or
-    "int8" rounds x to the weight's storage, which is faster. On int8 storage, an int8 or uint8 x gives the
-    exact int32 sums of the stored integers.
+    A row gets the same bits whatever the other rows, the thread count and the CPU. `arithmetic` "bf16",
+    "int16" or "int8" rounds x to suit the weight's storage, which is faster. The result has the weight's
+    `dtype`, unless `dtype` asks for bfloat16 or float16. On int8 storage, an int8 or uint8 x gives the exact
+    int32 sums of the stored integers.
     """
     if not isinstance(weight, PackedWeight):
         raise not_packed("linear", weight)
     if bias is not None:
         bias = widened(bias, weight._dtype)
+    result = None if dtype is None else np.dtype(dtype)
+    x = layer_input(x, weight)
     return _core.linear(
-        layer_input(x, weight), weight._packed, bias, str(activation or "none"), alpha, beta, arithmetic, out
+        x, weight._packed, bias, str(activation or "none"), alpha, beta, arithmetic, result, out
+    )
+
+
+def multi_linear(
+    x: Operand,
+    weights: Sequence[PackedWeight],
+    biases: Sequence[Operand | None] | None = None,
+    *,
+    arithmetic: Arithmetic = "full",
+    dtype: DTypeLike | None = None,
+) -> list[Array]:
+    """`linear` of one x by each of several weights, such as q, k and v. It prepares x once."""
+    for weight in weights:
+        if not isinstance(weight, PackedWeight):
+            raise not_packed("multi_linear", weight)
+    if biases is None:
+        biases = [None] * len(weights)
+    if len(biases) != len(weights):
+        raise ValueError(f"multi_linear: there are {len(weights)} weights but {len(biases)} biases")
+    if not weights:
+        return []
+    first = weights[0]
+    return _core.multi_linear(
+        layer_input(x, first),
+        [weight._packed for weight in weights],
+        [_bias(bias, first) for bias in biases],
+        arithmetic,
+        first._dtype if dtype is None else np.dtype(dtype),
+    )
+
+
+def gated_linear(
+    x: Operand,
+    gate: PackedWeight,
+    up: PackedWeight,
+    activation: Activation | None = "silu",
+    *,
+    gate_bias: Operand | None = None,
+    up_bias: Operand | None = None,
+    arithmetic: Arithmetic = "full",
+    dtype: DTypeLike | None = None,
+    out: Out = None,
+) -> Array:
+    """activation(x @ gate.T + gate_bias) * (x @ up.T + up_bias), with the bits of two `linear` calls."""
+    for weight in (gate, up):
+        if not isinstance(weight, PackedWeight):
+            raise not_packed("gated_linear", weight)
+    return _core.gated_linear(
+        layer_input(x, gate),
+        gate._packed,
+        up._packed,
+        str(activation or "none"),
+        _bias(gate_bias, gate),
+        _bias(up_bias, up),
+        arithmetic,
+        gate._dtype if dtype is None else np.dtype(dtype),
+        out,
     )
 
 

@@ -1,4 +1,4 @@
-"""Safetensors files, which may hold packed weights beside plain tensors."""
+"""Model files: safetensors, which may hold packed weights beside plain tensors, and GGUF."""
 
 import os
 from collections.abc import Collection, Iterator, Mapping
@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 from oarlock import _core
 from oarlock._arrays import Operand
 from oarlock._core import as_array
-from oarlock._weights import PackedWeight, Storage
+from oarlock._weights import PackedWeight, Packing, ScaleType, Storage, rounding
 
 FilePath: TypeAlias = str | os.PathLike[str]
 
@@ -22,7 +22,7 @@ class Model(Mapping[str, Any]):
 
     @property
     def metadata(self) -> dict[str, str]:
-        """The text that was saved with it."""
+        """The text that was saved with it. A GGUF file's numbers, flags and arrays are in JSON."""
         return self._loaded.metadata()
 
     def __getitem__(self, name: str) -> Any:
@@ -49,14 +49,15 @@ def _destination(path: FilePath) -> bytes:
     return os.fsencode(path)
 
 
-def load(path: FilePath, *, map: bool = True, verify: bool = False) -> Model:
-    """Opens a safetensors file, the index of a sharded one, or a folder that holds either.
+def load(path: FilePath, *, map: bool = True, verify: bool = False, import_quantized: bool = False) -> Model:
+    """Opens a safetensors file, the index of a sharded one, a GGUF file, or a folder that holds any of those.
 
     It is mapped, so that nothing is copied and processes share it, unless `map` is false. `verify` checks
-    all the data of a file that Oarlock wrote against its checksums.
+    all the data of a file that Oarlock wrote against its checksums. GGUF's matrices are packed weights.
+    With `import_quantized`, so are layers in fp8 with scales, GPTQ or AWQ, and other schemes are refused.
     """
     Path(path).stat()  # Raises the usual FileNotFoundError.
-    return Model(_core.load(os.fsencode(path), bool(map), bool(verify)))
+    return Model(_core.load(os.fsencode(path), bool(map), bool(verify), bool(import_quantized)))
 
 
 def save(
@@ -82,10 +83,15 @@ def pack_model(
     *,
     transposed: Collection[str] = (),
     group_size: int | None = None,
+    scale_type: ScaleType = "f32",
+    search_scales: bool = False,
+    zero_points: bool = False,
+    calibration: Mapping[str, Operand] | None = None,
 ) -> dict[str, float]:
     """Saves `source` with the matrices named in `storages` packed, holding one tensor in memory at a time.
 
-    Those in `transposed` are stored as [inputs, outputs]. `group_size` applies to int8 and int4. Returns each
+    Those in `transposed` are stored as [inputs, outputs]. The other options are those of `pack`, and apply
+    to int8, int6 and int4; `calibration` has a matrix under the names of any of those weights. Returns each
     packed matrix's relative error, in the Frobenius norm.
     """
     model = source if isinstance(source, Model) else load(source)
@@ -94,8 +100,14 @@ def pack_model(
             raise KeyError(name)
     if strays := set(transposed) - set(storages):
         raise ValueError(f"pack_model: {min(strays)!r} is in transposed but not in storages")
-    plan = {
-        name: (str(storage), group_size or 0 if storage in ("int8", "int4") else 0, name in transposed)
-        for name, storage in storages.items()
-    }
+    moments = calibration or {}
+    if moments and not any(name in moments for name in storages):
+        raise ValueError("pack_model: calibration has none of the names in storages")
+
+    def packing(name: str, storage: Storage) -> Packing:
+        if storage not in ("int8", "int6", "int4"):
+            return Packing(str(storage))
+        return rounding(storage, group_size, scale_type, search_scales, zero_points, moments.get(name))
+
+    plan = {name: (packing(name, storage), name in transposed) for name, storage in storages.items()}
     return _core.pack_model(model._loaded, _destination(path), plan)

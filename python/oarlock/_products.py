@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 from numpy import matmul as numpy_matmul
+from numpy import ndarray
 from numpy.typing import DTypeLike
 
 from oarlock import _core
@@ -29,6 +30,8 @@ from oarlock._arrays import (
 from oarlock._core import as_array
 
 SUMMED_IN_F32 = (F32, BF16, F16)
+# What NumPy gives for two operands of one of these types.
+OTHER_RESULTS: dict[np.dtype[Any], np.dtype[Any]] = {F16: F16, BF16: F32, C64: C64, C128: C128}
 
 
 @lru_cache
@@ -61,6 +64,13 @@ def matmul(
     Oarlock multiplies floats and complex numbers, and int8 or uint8 by int8 with `dtype=int32`.
     Other types, and calls with NumPy's other keywords, go to NumPy.
     """
+    if type(x1) is ndarray and type(x2) is ndarray and out is None and dtype is None and not options:
+        # Working out the types would take longer than a small product.
+        same = x1.dtype
+        if same is x2.dtype and (same is F32 or same is F64):
+            return _core.matmul(x1, x2, same, 1.0, 0.0, None)
+        if same is x2.dtype and same in OTHER_RESULTS:
+            return _core.matmul(x1, x2, OTHER_RESULTS[same], 1.0, 0.0, None)
     a, b = as_array(x1), as_array(x2)
     result = _numpy_result_type(a.dtype, b.dtype, None if dtype is None else np.dtype(dtype))
     types = _operand_types(a.dtype, b.dtype, result)
@@ -71,7 +81,7 @@ def matmul(
         by_numpy: Array = numpy_matmul(a, b, **options)
         return by_numpy
     product = _core.matmul(cast(a, types[0]), cast(b, types[1]), result, 1, 0, out)
-    return like(b if type(a) is np.ndarray else a, product) if out is None else product
+    return like(b if type(a) is ndarray else a, product) if out is None else product
 
 
 def product_operands(a: Operand, b: Operand, out: Out) -> tuple[Array, Array, DType]:

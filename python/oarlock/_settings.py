@@ -1,6 +1,7 @@
 """Threads and back ends."""
 
 import os
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib.util import find_spec
@@ -82,8 +83,17 @@ class _Controller(threadpoolctl.LibController):  # type: ignore[misc]
 
 def _offer_openblas() -> None:
     # Importing it would load the library at once, and show its symbols to the whole process.
-    if (package := find_spec("scipy_openblas32")) and package.origin:
-        _core.offer_backend("openblas", os.fsencode(Path(package.origin).parent / "lib/libscipy_openblas.so"))
+    if not (package := find_spec("scipy_openblas32")) or not package.origin:
+        return
+    library = Path(package.origin).parent / "lib/libscipy_openblas.so"
+    if library.exists():
+        _core.offer_backend("openblas", os.fsencode(library))
+    else:
+        warnings.warn(
+            f"This release of scipy-openblas32 has no {library}, so Oarlock will look for the system's "
+            "LAPACK. Install scipy-openblas32 0.3.34, or set OARLOCK_LAPACK to a library's path.",
+            stacklevel=2,
+        )
 
 
 threadpoolctl.register(_Controller)

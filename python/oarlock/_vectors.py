@@ -93,6 +93,16 @@ def erf(x: Operand, out: Out = None) -> Array:
     return _core.erf(*floats(x), out)
 
 
+def log(x: Operand, out: Out = None) -> Array:
+    """The natural logarithm, to 1 unit in the last place."""
+    return _core.log(*floats(x), out)
+
+
+def sqrt(x: Operand, out: Out = None) -> Array:
+    """The square root, correctly rounded."""
+    return _core.sqrt(*floats(x), out)
+
+
 def pow(x: Operand, exponent: float, out: Out = None) -> Array:
     """x ** exponent, for one exponent."""
     array, dtype = floats(x)

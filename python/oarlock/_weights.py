@@ -2,13 +2,53 @@
 
 from collections.abc import Callable
 from operator import index
-from typing import Any, Literal, NoReturn, TypeAlias
+from typing import Any, Literal, NamedTuple, NoReturn, TypeAlias
 
 from oarlock import _core
-from oarlock._arrays import F32, F64, I8, Array, DType, Operand, Out, cast, widened
+from oarlock._arrays import BF16, F32, F64, I8, Array, DType, Operand, Out, cast, widened
 from oarlock._core import as_array
 
-Storage: TypeAlias = Literal["f64", "f32", "bf16", "f16", "int8", "int4", "exact"]
+Storage: TypeAlias = Literal["f64", "f32", "bf16", "f16", "int16", "int8", "int6", "int4", "exact"]
+ScaleType: TypeAlias = Literal["f32", "f16"]
+
+
+class Packing(NamedTuple):
+    """The library's `PackOptions`."""
+
+    storage: str
+    group_size: int = 0
+    scale_type: str = "f32"
+    search_scales: bool = False
+    zero_points: bool = False
+    calibration: Array | None = None
+    vendor_format: bool = False
+
+
+def rounding(
+    storage: object,
+    group_size: int | None,
+    scale_type: ScaleType,
+    search_scales: bool = False,
+    zero_points: bool = False,
+    calibration: Operand | None = None,
+) -> Packing:
+    return Packing(
+        str(storage),
+        index(group_size or 0),
+        str(scale_type),
+        bool(search_scales),
+        bool(zero_points),
+        None if calibration is None else _packable(calibration),
+    )
+
+
+class Quantized(NamedTuple):
+    """Element [o, i] is (values[o, i] - zero_points[o, g]) * scales[o, g] + offsets[o, g], in group g."""
+
+    values: Array
+    scales: Array
+    zero_points: Array
+    offsets: Array | None
 
 
 class PackedWeight:
@@ -38,12 +78,12 @@ class PackedWeight:
 
     @property
     def storage(self) -> str:
-        """How it holds its values: "f64", "f32", "bf16", "f16", "int8" or "int4"."""
+        """How it holds its values: "f64", "f32", "bf16", "f16", "int16", "int8", "int6" or "int4"."""
         return self._packed.storage
 
     @property
     def group_size(self) -> int | None:
-        """The inputs that share a scale in int8 and int4, or None if all do."""
+        """The inputs that share a scale in integer storage, or None if all do."""
         return self._packed.group_size or None
 
     @property
@@ -64,6 +104,10 @@ class PackedWeight:
     def to_dense(self, out: Out = None) -> Array:
         """The values that `linear` multiplies by, [outputs, inputs]."""
         return _core.unpack(self._packed, out)
+
+    def to_quantized(self) -> "Quantized":
+        """The integers, scales and zero points of a weight in integer storage, with no loss."""
+        return Quantized(*_core.unpack_quantized(self._packed))
 
     def repack(self, weight: Operand) -> None:
         """Packs new values of the same shape in place, in the same storage."""
@@ -87,11 +131,15 @@ class PackedWeight:
 
 
 def _restore(*state: Any) -> PackedWeight:
+    if len(state) == 7:  # Release 0.1 had no other scales, and no offsets.
+        state += ("f32", False)
     return PackedWeight(_core.restore_weight(*state))
 
 
 def _packable(weight: Operand) -> Array:
     array = as_array(weight)
+    if array.dtype.name.startswith("float8"):
+        return cast(array, BF16)  # It holds every value of each kind.
     return cast(array, F64) if array.dtype.kind in "biu" and array.dtype != I8 else array
 
 
@@ -105,15 +153,24 @@ def pack(
     *,
     group_size: int | None = None,
     vendor_format: bool = False,
+    scale_type: ScaleType = "f32",
+    search_scales: bool = False,
+    zero_points: bool = False,
+    calibration: Operand | None = None,
 ) -> PackedWeight:
     """Packs `weight` [outputs, inputs], as checkpoints store it. Pass `weight.T` for [inputs, outputs].
 
-    `storage` defaults to the weight's own type; "exact" is the narrowest that loses nothing. In int8 and
-    int4, `group_size` inputs share a scale: a multiple of 8, by default all in int8 and 32 in int4.
+    `storage` defaults to the weight's own type, or bf16 for fp8; "exact" is the narrowest that loses nothing.
     `vendor_format` asks for MKL's own, under `use(backend="mkl")`.
+
+    The rest are for int8, int6 and int4. `group_size` inputs share a scale of `scale_type`: a multiple of 8,
+    or of 16 in int6, or -1 for all; by default all in int8, and otherwise 32. `search_scales` tries several
+    scales for each group, and `zero_points` centres its range. `calibration` is `x.T @ x` for sample
+    activations x: the weight is then rounded so as to keep the layer's outputs on such activations.
     """
-    name = "as_given" if storage is None else str(storage)
-    packed = _core.pack(_packable(weight), name, index(group_size or 0), bool(vendor_format))
+    name = "as_given" if storage is None else storage
+    packing = rounding(name, group_size, scale_type, search_scales, zero_points, calibration)
+    packed = _core.pack(_packable(weight), packing._replace(vendor_format=bool(vendor_format)))
     return PackedWeight(packed, storage == "exact")
 
 
@@ -122,13 +179,16 @@ def pack_quantized(
     scales: Operand,
     zero_points: Operand | None = None,
     *,
-    storage: Literal["int8", "int4"],
+    storage: Literal["int8", "int6", "int4"],
     group_size: int | None = None,
+    scale_type: ScaleType = "f32",
+    offsets: Operand | None = None,
 ) -> PackedWeight:
     """Packs with no loss the weight (values[o, i] - zero_points[o, g]) * scales[o, g], g = i // group_size.
 
-    The values and zero points are int8 or uint8, one in each byte.
+    The values and zero points are int8 or uint8, one in each byte. A `group_size` of -1 means all the inputs.
+    With `offsets` in place of zero points, the weight is values[o, i] * scales[o, g] + offsets[o, g].
     """
-    return PackedWeight(
-        _core.pack_quantized(values, widened(scales, F32), zero_points, str(storage), index(group_size or 0))
-    )
+    shifts = None if offsets is None else widened(offsets, F32)
+    packing = rounding(storage, group_size, scale_type)
+    return PackedWeight(_core.pack_quantized(values, widened(scales, F32), zero_points, shifts, packing))

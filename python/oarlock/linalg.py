@@ -56,6 +56,7 @@ __all__ = [
     "eigh",
     "eigvals",
     "eigvalsh",
+    "expm",
     "inv",
     "lstsq",
     "lu_factor",
@@ -88,6 +89,7 @@ Errors: TypeAlias = Literal["raise", "nan"]
 Outs: TypeAlias = tuple[Out, ...] | None
 
 _NOT_GIVEN: Any = object()
+_TRANS_NAMES: dict[int | str, str] = {0: "N", 1: "T", 2: "C"}
 
 
 class EigResult(NamedTuple):
@@ -206,14 +208,24 @@ def cholesky_solve(
 def solve_triangular(
     a: Operand,
     b: Operand,
-    *,
-    upper: bool,
+    trans: Literal[0, 1, 2, "N", "T", "C"] = 0,
+    lower: bool | None = None,
     unit_diagonal: bool = False,
+    *,
+    upper: bool | None = None,
     out: Out = None,
     errors: Errors = "raise",
 ) -> Array:
-    """`solve` for a triangular a. The other triangle is never read, nor a unit diagonal."""
-    return like(b, *_core.solve_triangular(*_system(a, b), bool(upper), bool(unit_diagonal), out, errors))
+    """`solve` for a triangular a, or with `trans` for its transpose (1, "T") or its adjoint (2, "C").
+
+    Either `lower` or `upper` names the triangle of a, by default the upper. The other triangle is never
+    read, nor a unit diagonal.
+    """
+    if lower is not None and upper is not None:
+        raise ValueError("solve_triangular: give `lower` or `upper`, not both")
+    is_upper = not lower if upper is None else bool(upper)
+    name = _TRANS_NAMES.get(trans, str(trans))
+    return like(b, *_core.solve_triangular(*_system(a, b), is_upper, bool(unit_diagonal), name, out, errors))
 
 
 @overload
@@ -239,15 +251,78 @@ def qr(a: Any, mode: Any = "reduced", *, out: Out | Outs = None, errors: Errors 
     return factors[0] if mode == "r" else QRResult(*factors)
 
 
-def eigh(a: Operand, UPLO: str = "L", *, out: Outs = None, errors: Errors = "raise") -> EighResult:
-    """Ascending eigenvalues and columns of eigenvectors, from one triangle of a symmetric or Hermitian a."""
-    values, vectors = _core.eigh(_matrices(a), _is_upper(UPLO), True, out, errors)
-    return EighResult(values, like(a, vectors))
+def _eigh(
+    a: Operand,
+    b: Operand | str | None,
+    uplo: str | None,
+    lower: bool | None,
+    with_vectors: bool,
+    out: Out | Outs,
+    errors: Errors,
+) -> list[Array]:
+    # NumPy's second argument is UPLO, and SciPy's is b.
+    if isinstance(b, str) + (uplo is not None) + (lower is not None) > 1:
+        raise ValueError("the triangle is named twice: give one of `UPLO` and `lower`")
+    if isinstance(b, str):
+        b, uplo = None, b
+    upper = _is_upper(uplo) if uplo is not None else lower is not None and not lower
+    if b is None:
+        return _core.eigh(_matrices(a), upper, with_vectors, out, errors)
+    return _core.generalized_eigh(*_system(a, b), upper, with_vectors, out, errors)
 
 
-def eigvalsh(a: Operand, UPLO: str = "L", *, out: Out = None, errors: Errors = "raise") -> Array:
+@overload
+def eigh(
+    a: Operand,
+    b: Operand | str | None = ...,
+    *,
+    UPLO: str | None = ...,
+    lower: bool | None = ...,
+    eigvals_only: Literal[False] = ...,
+    out: Outs = ...,
+    errors: Errors = ...,
+) -> EighResult: ...
+@overload
+def eigh(
+    a: Operand,
+    b: Operand | str | None = ...,
+    *,
+    UPLO: str | None = ...,
+    lower: bool | None = ...,
+    eigvals_only: Literal[True],
+    out: Out = ...,
+    errors: Errors = ...,
+) -> Array: ...
+def eigh(
+    a: Operand,
+    b: Operand | str | None = None,
+    *,
+    UPLO: str | None = None,
+    lower: bool | None = None,
+    eigvals_only: bool = False,
+    out: Out | Outs = None,
+    errors: Errors = "raise",
+) -> EighResult | Array:
+    """Ascending eigenvalues and columns of eigenvectors, from one triangle of a symmetric or Hermitian a.
+
+    With a positive definite b they solve a @ v = w * b @ v, and vᴴ @ b @ v = 1. The triangle is the lower,
+    unless NumPy's `UPLO`, which may stand in b's place, or SciPy's `lower` says otherwise.
+    """
+    results = _eigh(a, b, UPLO, lower, not eigvals_only, out, errors)
+    return results[0] if eigvals_only else EighResult(results[0], like(a, results[1]))
+
+
+def eigvalsh(
+    a: Operand,
+    b: Operand | str | None = None,
+    *,
+    UPLO: str | None = None,
+    lower: bool | None = None,
+    out: Out = None,
+    errors: Errors = "raise",
+) -> Array:
     """The eigenvalues of `eigh` alone."""
-    return _core.eigh(_matrices(a), _is_upper(UPLO), False, out, errors)[0]
+    return _eigh(a, b, UPLO, lower, False, out, errors)[0]
 
 
 def _eig(a: Operand, with_vectors: bool, out: Out | Outs, errors: Errors) -> list[Array]:
@@ -366,3 +441,11 @@ def lstsq(
     if out is None and isinstance(rank, np.integer) and 0 <= rank < matrices.shape[1]:
         residuals = residuals[:0]
     return like(b, x), like(b, residuals), rank, s
+
+
+def expm(A: Operand, *, out: Out = None, errors: Errors = "raise") -> Array:
+    """The matrix exponential. As in SciPy, a single number counts as a matrix of order 1."""
+    matrices = _matrices(A)
+    if matrices.ndim < 2 and matrices.size == 1:
+        matrices = matrices.reshape(1, 1)
+    return like(A, *_core.expm(matrices, out, errors))

@@ -21,6 +21,17 @@ void check_threads(const char* operation, int threads) {
   }
 }
 
+Machine this_machine(std::optional<Isa> cap) {
+  const Environment& settings = environment();
+  const Isa isa = best_isa(std::min(settings.isa, cap.value_or(settings.isa)));
+  return {.isa = isa,
+          .l2_cache_bytes = settings.l2_cache_bytes,
+          .has_byte_dot_product = has_byte_dot_product(isa),
+          .has_bf16_dot_product = has_bf16_dot_product(isa),
+          .follows_long_strides = follows_long_strides(),
+          .prefers_near_prefetch = prefers_near_prefetch()};
+}
+
 }  // namespace
 
 int num_threads() {
@@ -33,13 +44,12 @@ void set_num_threads(int threads) {
   chosen_threads.store(threads, std::memory_order_relaxed);
 }
 
-ContextState::ContextState(ContextOptions given) : options(std::move(given)) {
+ContextState::ContextState(ContextOptions given)
+    : Machine(this_machine(given.isa)), options(std::move(given)) {
   check_threads("Context", options.threads);
   const Environment& settings = environment();
   if (options.backend.empty()) options.backend = settings.backend;
   if (options.lapack.empty()) options.lapack = settings.lapack;
-  isa = best_isa(std::min(settings.isa, options.isa.value_or(settings.isa)));
-  l2_cache_bytes = settings.l2_cache_bytes;
   is_native = options.backend == "native";
   is_traced = !settings.trace.empty() && settings.trace != "0";
   is_direct = is_native && !is_traced;

@@ -4,6 +4,7 @@
 
 #include "core/arithmetic.hpp"
 #include "core/lazy.hpp"
+#include "core/machine.hpp"
 #include "oarlock/context.hpp"
 
 namespace oarlock {
@@ -13,15 +14,13 @@ class Library;
 }
 
 /// A context's options, resolved against the environment and the CPU.
-struct detail::ContextState {
+struct detail::ContextState : Machine {
   explicit ContextState(ContextOptions given);
 
   int threads() const { return options.threads > 0 ? options.threads : default_threads(); }
   int default_threads() const;
 
   ContextOptions options;
-  Isa isa;
-  Index l2_cache_bytes;
   bool is_native;
   bool is_traced;
   bool is_direct;  // Native and not traced: a short call may go straight to its kernel.

@@ -2,61 +2,55 @@
 
 #include <array>
 
+#include "core/affinity.hpp"
 #include "core/system.hpp"
+#include "core/text.hpp"
+#include "core/x86_features.hpp"
 
 namespace oarlock {
 namespace {
 
+#ifdef OARLOCK_ONLY_ISA
+constexpr std::array best_first{Isa::OARLOCK_ONLY_ISA};
+#else
 constexpr std::array best_first{Isa::avx512, Isa::avx2, Isa::neon, Isa::portable};
+#endif
 
 }  // namespace
 
 bool cpu_supports(Isa isa) {
-#if defined(__x86_64__)
-  __builtin_cpu_init();
-  // Every CPU with AVX2 and FMA has F16C too, for which older compilers have no test.
-  const bool has_avx2 =
-      __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") && __builtin_cpu_supports("bmi2");
-  if (isa == Isa::avx2) return has_avx2;
-  if (isa == Isa::avx512) {
-    return has_avx2 && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512vl") &&
-           __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512bw");
-  }
-#elif defined(__aarch64__)
+  if (isa == Isa::avx2) return x86_features().avx2;
+  if (isa == Isa::avx512) return x86_features().avx512;
+#if defined(__aarch64__)
   if (isa == Isa::neon) return true;
 #endif
   return isa == Isa::portable;
 }
 
 bool has_byte_dot_product(Isa isa) {
-#if defined(__x86_64__)
-  return isa == Isa::avx512 && __builtin_cpu_supports("avx512vnni");
-#else
-  return isa == Isa::neon && has_arm_dot_product();
-#endif
+  if (isa == Isa::avx2) return x86_features().avx_vnni;
+  return isa == Isa::neon ? has_arm_dot_product() : isa == Isa::avx512 && x86_features().avx512_vnni;
 }
 
-bool has_bf16_dot_product([[maybe_unused]] Isa isa) {
-#if defined(__x86_64__)
-  return isa == Isa::avx512 && __builtin_cpu_supports("avx512bf16");
-#else
-  return false;
-#endif
-}
+bool has_bf16_dot_product(Isa isa) { return isa == Isa::avx512 && x86_features().avx512_bf16; }
 
-bool follows_long_strides() {
-#if defined(__x86_64__)
-  return __builtin_cpu_is("amd");
-#else
-  return false;
-#endif
+bool follows_long_strides() { return x86_features().has_amd_cores; }
+
+bool prefers_near_prefetch() { return x86_features().is_zen_4; }
+
+Isa isa_named(std::string_view setting, std::string_view name) {
+  for (const Isa isa : best_first) {
+    if (name == name_of(isa)) return isa;
+  }
+  fail(ErrorCode::invalid_argument, "{} is '{}' but must be avx512, avx2, neon or portable", setting, name);
 }
 
 Isa best_isa(Isa cap) {
   for (const Isa isa : best_first) {
     if (isa <= cap && cpu_supports(isa)) return isa;
   }
-  return Isa::portable;
+  fail(ErrorCode::unavailable, "this build has only the {} kernels, which the CPU or the cap of {} rules out",
+       name_of(best_first[0]), name_of(cap));
 }
 
 std::string_view name_of(Isa isa) noexcept {

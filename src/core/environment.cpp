@@ -4,6 +4,7 @@
 #include <charconv>
 #include <cstdlib>
 
+#include "core/affinity.hpp"
 #include "core/cpu.hpp"
 #include "core/lazy.hpp"
 #include "core/system.hpp"
@@ -31,10 +32,7 @@ int read_threads() {
 
 Isa read_isa() {
   const std::string value = variable("OARLOCK_ISA", "avx512");
-  for (const Isa isa : {Isa::avx512, Isa::avx2, Isa::neon, Isa::portable}) {
-    if (value == name_of(isa)) return best_isa(isa);
-  }
-  fail(ErrorCode::invalid_argument, "OARLOCK_ISA is '{}' but must be avx512, avx2, neon or portable", value);
+  return best_isa(isa_named("OARLOCK_ISA", value));
 }
 
 constinit Lazy<Environment> settings;

@@ -1,8 +1,6 @@
 #include "core/system.hpp"
 
 #include <dlfcn.h>
-#include <pthread.h>
-#include <sched.h>
 #include <sys/mman.h>
 #include <sys/utsname.h>
 #include <unistd.h>
@@ -10,60 +8,9 @@
 #include <sys/auxv.h>
 #endif
 
-#include <algorithm>
-#include <array>
 #include <fstream>
 
 namespace oarlock {
-namespace {
-
-/// Caps `cpus` by one cgroup's own quota, in either version's files. "max" and -1 both mean none.
-int cap_by_folder(int cpus, const std::string& folder) {
-  Index quota = 0;
-  Index period = 0;
-  if (!(std::ifstream(folder + "/cpu.max") >> quota >> period)) {
-    std::ifstream(folder + "/cpu.cfs_quota_us") >> quota;
-    std::ifstream(folder + "/cpu.cfs_period_us") >> period;
-  }
-  if (quota <= 0 || period <= 0) return cpus;
-  return static_cast<int>(std::min<Index>(cpus, ceil_div(quota, period)));
-}
-
-#ifdef __linux__
-/// Room for 8,192 CPUs.
-struct Affinity {
-  std::array<cpu_set_t, 8> sets{};
-  bool read_from_process() { return sched_getaffinity(getpid(), sizeof sets, sets.data()) == 0; }
-};
-#endif
-
-}  // namespace
-
-int cap_by_cgroup_quota(int cpus, const std::string& membership, const std::string& mount) {
-  std::ifstream lines(membership);
-  std::string hierarchy;
-  std::string controllers;
-  std::string path;
-  while (std::getline(lines, hierarchy, ':') && std::getline(lines, controllers, ':') &&
-         std::getline(lines, path)) {
-    const bool is_version_2 = controllers.empty();
-    if (!is_version_2 && ("," + controllers + ",").find(",cpu,") == std::string::npos) continue;
-    const std::string root = is_version_2 ? mount : mount + "/cpu";
-    cpus = cap_by_folder(cpus, root);
-    for (; path.starts_with('/'); path.erase(path.rfind('/'))) cpus = cap_by_folder(cpus, root + path);
-  }
-  return cpus;
-}
-
-int usable_cpus() {
-  int cpus = static_cast<int>(sysconf(_SC_NPROCESSORS_ONLN));
-#ifdef __linux__
-  if (Affinity affinity; affinity.read_from_process())
-    cpus = CPU_COUNT_S(sizeof affinity.sets, affinity.sets.data());
-  cpus = cap_by_cgroup_quota(cpus, "/proc/self/cgroup", "/sys/fs/cgroup");
-#endif
-  return std::max(cpus, 1);
-}
 
 std::string cpu_name() {
 #ifdef __linux__
@@ -106,14 +53,6 @@ int self_binding_flag() {
   if (libc != nullptr && dlsym(libc, "malloc") == dlsym(RTLD_DEFAULT, "malloc")) return RTLD_DEEPBIND;
 #endif
   return 0;
-}
-
-void prepare_worker_thread() {
-#ifdef __linux__
-  pthread_setname_np(pthread_self(), "oarlock");
-  if (Affinity affinity; affinity.read_from_process())
-    sched_setaffinity(0, sizeof affinity.sets, affinity.sets.data());
-#endif
 }
 
 }  // namespace oarlock

@@ -12,6 +12,7 @@
 
 #include "core/memory.hpp"
 #include "core/text.hpp"
+#include "io/mappings.hpp"
 
 namespace oarlock::io {
 namespace {
@@ -61,8 +62,7 @@ FileBytes map_file(const std::string& path) {
   if (size == 0) return {path, {}, {}};
   void* data = mmap(nullptr, size, PROT_READ, MAP_SHARED, file.descriptor(), 0);
   if (data == MAP_FAILED) fail_to("map", path);
-  return {path, Bytes(static_cast<const std::byte*>(data), size),
-          std::shared_ptr<void>(data, [size](void* mapping) { munmap(mapping, size); }), true};
+  return {path, Bytes(static_cast<const std::byte*>(data), size), own_mapping(data, size), true};
 }
 
 FileBytes read_file(const std::string& path) {

@@ -6,25 +6,28 @@
 #include <utility>
 
 #include "core/text.hpp"
+#include "io/gguf/header.hpp"
 #include "io/model_state.hpp"
+#include "io/safetensors/header.hpp"
+#include "io/safetensors/schemes.hpp"
 
 namespace oarlock {
 namespace {
 
 namespace fs = std::filesystem;
 
-/// Puts the file's path before whatever `parse` objects to.
-template <class Result>
-Result parsed(const io::FileBytes& file, Result (*parse)(io::Bytes)) {
-  try {
-    return parse(file.bytes);
-  } catch (const Error& error) {
-    fail(error.code(), "{}: {}", file.path, error.what());
-  }
-}
+using io::parsed;
 
 io::FileBytes open_file(const std::string& path, const LoadOptions& options) {
   return options.map ? io::map_file(path) : io::read_file(path);
+}
+
+/// How the name of one part of a split GGUF file ends, counting from 0.
+std::string part_ending(Index number, Index count) { return text("-{:05}-of-{:05}.gguf", number + 1, count); }
+
+bool is_later_part(std::string_view name) {
+  const std::size_t of = name.rfind("-of-");
+  return of != std::string_view::npos && of + 14 == name.size() && !name.substr(0, of).ends_with("-00001");
 }
 
 std::string model_in_folder(const std::string& folder) {
@@ -58,6 +61,12 @@ std::string model_in_folder(const std::string& folder) {
       fail(ErrorCode::bad_file, "{}: holds the shard {}, but not its index", folder, io::shown(found[0]));
     return fs::path(folder) / found[0];
   }
+  if (std::vector<std::string> found = ending_in(".gguf"); !found.empty()) {
+    found.erase(std::remove_if(found.begin() + 1, found.end(), is_later_part), found.end());
+    if (found.size() == 1) return fs::path(folder) / found[0];
+    fail(ErrorCode::bad_file, "{}: holds {} and {}; name the file that you mean", folder, io::shown(found[0]),
+         io::shown(found[1]));
+  }
   for (const char* ending : {".bin", ".pt", ".pth", ".ckpt"}) {
     if (const std::vector<std::string> found = ending_in(ending); !found.empty()) {
       fail(ErrorCode::bad_file,
@@ -65,7 +74,7 @@ std::string model_in_folder(const std::string& folder) {
            folder, io::shown(found[0]));
     }
   }
-  fail(ErrorCode::bad_file, "{}: holds no safetensors file", folder);
+  fail(ErrorCode::bad_file, "{}: holds no safetensors file, and no GGUF file", folder);
 }
 
 /// An index comes with a download, so it must not be able to name a file elsewhere on the machine.
@@ -96,8 +105,7 @@ Model load_shards(const std::string& index_path, const LoadOptions& options) {
         sources.push_back({std::move(record), files.size() - 1});
     }
   }
-  Model model = detail::ModelAccess::wrap(
-      std::make_shared<ModelState>(index_path, std::move(files), std::move(sources), std::move(metadata)));
+  Model model = io::make_model(index_path, std::move(files), std::move(sources), std::move(metadata));
   for (const auto& [name, shard] : shard_of) {
     if (!model.contains(name)) {
       fail(ErrorCode::bad_file, "{}: lists tensor {} in {}, which lacks it", index_path, io::shown(name),
@@ -107,16 +115,57 @@ Model load_shards(const std::string& index_path, const LoadOptions& options) {
   return model;
 }
 
+void add_sources(io::Header& header, std::size_t file, std::vector<ModelState::Source>& sources) {
+  for (io::Record& record : header.records) sources.push_back({std::move(record), file});
+}
+
+/// `given` may be any of the parts.
+Model load_gguf(const io::FileBytes& given, const LoadOptions& options) {
+  io::gguf::Part named = parsed(given, io::gguf::parse_part);
+  const Index count = named.count, own_number = named.number;
+  const std::string ending = part_ending(own_number, count);
+  if (own_number >= count || (count > 1 && !given.path.ends_with(ending))) {
+    fail(ErrorCode::bad_file, "{}: is part {} of {} of a split model, but {}", given.path, own_number + 1,
+         count, own_number >= count ? "there can be no such part" : "its name does not end in " + ending);
+  }
+  std::vector<io::FileBytes> files;
+  std::vector<ModelState::Source> sources;
+  Metadata metadata;
+  Index tensors = 0;
+  const auto add = [&](const io::FileBytes& file, io::gguf::Part& part) {
+    add_sources(part.header, files.size(), sources);
+    files.push_back(file);
+    metadata.merge(part.header.metadata);
+    tensors += part.own_tensors;
+  };
+  for (Index number = 0; number < count; ++number) {
+    if (number == own_number) {
+      add(given, named);
+      continue;
+    }
+    const io::FileBytes file = open_file(
+        given.path.substr(0, given.path.size() - ending.size()) + part_ending(number, count), options);
+    io::gguf::Part part = parsed(file, io::gguf::parse_part);
+    if (part.number != number || part.count != count)
+      fail(ErrorCode::bad_file, "{}: is inconsistent: it says that it is part {} of {}", file.path,
+           part.number + 1, part.count);
+    add(file, part);
+  }
+  if (named.all_tensors.value_or(tensors) != tensors) {
+    fail(ErrorCode::bad_file, "{}: is inconsistent: split.tensors.count is {}, but the parts hold {}",
+         given.path, named.all_tensors.value_or(0), tensors);
+  }
+  return io::make_model(given.path, std::move(files), std::move(sources), std::move(metadata));
+}
+
 }  // namespace
 
-Model io::model_of(FileBytes file) {
+Model io::model_of(const FileBytes& file, const LoadOptions& options) {
+  if (gguf::is_gguf(file.bytes)) return load_gguf(file, options);
   Header header = parsed(file, parse_header);
   std::vector<ModelState::Source> sources;
-  sources.reserve(header.records.size());
-  for (Record& record : header.records) sources.push_back({std::move(record), 0});
-  std::string path = file.path;
-  return detail::ModelAccess::wrap(std::make_shared<ModelState>(
-      std::move(path), std::vector{std::move(file)}, std::move(sources), std::move(header.metadata)));
+  add_sources(header, 0, sources);
+  return make_model(file.path, {file}, std::move(sources), std::move(header.metadata));
 }
 
 Model load(const std::string& path, const LoadOptions& options) {
@@ -124,9 +173,10 @@ Model load(const std::string& path, const LoadOptions& options) {
     fail(ErrorCode::invalid_argument, "load: the path is empty or has a null character");
   std::error_code reported_on_opening;
   const std::string file = fs::is_directory(path, reported_on_opening) ? model_in_folder(path) : path;
-  Model model = file.ends_with(".json") ? load_shards(file, options) : io::model_of(open_file(file, options));
+  const Model model =
+      file.ends_with(".json") ? load_shards(file, options) : io::model_of(open_file(file, options), options);
   if (options.verify) detail::ModelAccess::state(model)->verify();
-  return model;
+  return options.import_quantized ? io::import_quantized(model) : model;
 }
 
 }  // namespace oarlock

@@ -11,7 +11,9 @@ io::Record record_for(const SaveItem& item) {
   if (const Place place = item.weight != nullptr ? item.weight->place() : item.tensor.place();
       !place.is_cpu())
     fail(ErrorCode::place_mismatch, "save: {} is on {} but must be on cpu", io::shown(item.name), place);
-  if (item.weight == nullptr) return io::plain_record(item.name, item.tensor);
+  if (item.weight == nullptr)
+    return io::plain_record(item.name, item.tensor.dtype(),
+                            {item.tensor.shape().begin(), item.tensor.shape().end()});
   if (item.weight->layout().version == vendor_layout_version) {
     fail(ErrorCode::unsupported, "save: {} is in a vendor's format, which means nothing outside this process",
          io::shown(item.name));

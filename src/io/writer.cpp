@@ -1,6 +1,7 @@
 #include "io/writer.hpp"
 
 #include <algorithm>
+#include <array>
 #include <utility>
 
 #include "core/text.hpp"
@@ -28,6 +29,10 @@ void write_model(const std::string& path, Header header,
     EntryWriter writer(file, offset);
     write_entry(record.entry, writer);
     offset += record.size;
+    if (record.entry.layout) {
+      static constexpr std::array<std::byte, cache_line> zeros{};
+      writer.append(std::span(zeros).first(static_cast<std::size_t>(-writer.offset() & (cache_line - 1))));
+    }
     if (writer.offset() != offset)
       fail(ErrorCode::io, "{}: tensor {} changed its size while it was written", path,
            shown(record.entry.name));

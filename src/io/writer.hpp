@@ -25,7 +25,7 @@ class EntryWriter {
 };
 
 /// Writes a model file atomically. `write_entry` is called for each record, in the order of the file, and
-/// appends all of its bytes.
+/// appends all of its bytes but a packed weight's padding.
 void write_model(const std::string& path, Header header,
                  const std::function<void(const ModelEntry&, EntryWriter&)>& write_entry);
 

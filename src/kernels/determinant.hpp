@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <complex>
 #include <numbers>
 
 #include "core/arithmetic.hpp"
@@ -9,35 +10,52 @@
 namespace oarlock::kernels {
 
 /// A product of pivots that keeps its exponent apart, so that it cannot overflow or underflow on the way.
+/// `Number` is `double` or `std::complex<double>`.
+template <class Number>
 class PivotProduct {
  public:
-  void multiply(double pivot) {
-    const double product = fraction_ * pivot;
-    if (std::abs(product) > 0x1p-900 && std::abs(product) < 0x1p900) [[likely]] {
+  void multiply(Number pivot) {
+    const Number product = times(fraction_, pivot);
+    if (size_of(product) > 0x1p-900 && size_of(product) < 0x1p900) [[likely]] {
       fraction_ = product;
     } else {
-      fraction_ = without_exponent(fraction_) * without_exponent(pivot);
+      fraction_ = times(without_exponent(fraction_), without_exponent(pivot));
     }
   }
 
-  double value() const {
-    if (exponent_ == 0) return fraction_ + 0.0;
-    return std::ldexp(fraction_, static_cast<int>(std::clamp<Index>(exponent_, -9999, 9999))) + 0.0;
+  Number value() const {
+    if (exponent_ == 0) return fraction_ + Number{};
+    return scaled(fraction_, static_cast<int>(std::clamp<Index>(exponent_, -9999, 9999))) + Number{};
   }
-  double sign() const { return fraction_ > 0 ? 1 : fraction_ < 0 ? -1 : std::abs(fraction_); }
+  Number sign() const { return fraction_ == Number{} ? Number{} : direction_of(fraction_); }
   double log_abs() const {
     return std::log(std::abs(fraction_)) + static_cast<double>(exponent_) * std::numbers::ln2;
   }
 
  private:
-  double without_exponent(double x) {
+  using Complex = std::complex<double>;
+
+  static double times(double a, double b) { return a * b; }
+  static Complex times(Complex a, Complex b) {
+    return {a.real() * b.real() - a.imag() * b.imag(), a.real() * b.imag() + a.imag() * b.real()};
+  }
+  static double size_of(double x) { return std::abs(x); }
+  static double size_of(Complex x) { return std::max(std::abs(x.real()), std::abs(x.imag())); }
+  static double scaled(double x, int exponent) { return std::ldexp(x, exponent); }
+  static Complex scaled(Complex x, int exponent) {
+    return {std::ldexp(x.real(), exponent), std::ldexp(x.imag(), exponent)};
+  }
+  static double direction_of(double x) { return x > 0 ? 1 : x < 0 ? -1 : x; }
+  static Complex direction_of(Complex x) { return x / std::abs(x); }
+
+  Number without_exponent(Number x) {
     int exponent = 0;
-    if (std::isfinite(x)) x = std::frexp(x, &exponent);
+    if (std::isfinite(size_of(x))) std::frexp(size_of(x), &exponent);
     exponent_ += exponent;
-    return x;
+    return scaled(x, -exponent);
   }
 
-  double fraction_ = 1;
+  Number fraction_ = 1;
   Index exponent_ = 0;
 };
 

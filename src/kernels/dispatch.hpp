@@ -11,7 +11,11 @@
   extern const Table name;                        \
   }
 
-#if defined(__x86_64__)
+#if defined(OARLOCK_ONLY_ISA)
+#define OARLOCK_DECLARE_KERNELS(Table, name)             \
+  OARLOCK_DECLARE_FOR_ISA(OARLOCK_ONLY_ISA, Table, name) \
+  inline const Table& name(Isa) { return OARLOCK_ONLY_ISA::name; }
+#elif defined(__x86_64__)
 #define OARLOCK_DECLARE_KERNELS(Table, name)                                                   \
   OARLOCK_DECLARE_FOR_ISA(avx512, Table, name)                                                 \
   OARLOCK_DECLARE_FOR_ISA(avx2, Table, name)                                                   \

@@ -87,6 +87,14 @@ class Math {
     return exp_adjusted(x, [low](V r) { return r + low; });
   }
 
+  /// e^x for x ≤ 0, but 0 under e^-80, so that neither it nor its products are subnormal and slow.
+  static HWY_INLINE V decay(V x) {
+    const auto vanishes = x < constant(-80);
+    const Reduced reduced = reduce(x);
+    const V scale = hn::IfThenZeroElse(vanishes, power_of_two(reduced.n));
+    return hn::IfThenZeroElse(vanishes, fma(exp_minus_one(reduced.r), scale, scale));
+  }
+
   static HWY_INLINE V tanh(V x) {
     const V magnitude = at_most(hn::Abs(x), C::tanh_is_one);
     const Reduced reduced = reduce(magnitude + magnitude);

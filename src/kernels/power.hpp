@@ -47,6 +47,14 @@ class Power {
     return hn::IfThenElse(hn::IsNaN(x), x, result);
   }
 
+  /// ln x, with the special values of `std::log`.
+  static HWY_INLINE V logarithm(V x) {
+    const Pair parts = log(hn::Abs(x));
+    V result = hn::IfThenElse(hn::IsFinite(x), parts.high + parts.low, x);
+    result = hn::IfThenElse(x == splat<T>(0), splat(-Limits::infinity()), result);
+    return hn::IfThenElse(x < splat<T>(0), splat(Limits::quiet_NaN()), result);
+  }
+
  private:
   struct Pair {
     V high;

@@ -104,6 +104,9 @@ void map(const void* first, const void* second, void* result, Index count, doubl
   if constexpr (Operation == Map::erf)
     transform<1>(
         a, y, count, [](V x) __attribute__((always_inline)) { return Math<T>::erf(x); });
+  if constexpr (Operation == Map::log)
+    transform<1>(a, y, count, [](V x) OARLOCK_INLINE_LAMBDA { return Power<T>::logarithm(x); });
+  if constexpr (Operation == Map::sqrt) transform<1>(a, y, count, [](V x) { return hn::Sqrt(x); });
   if constexpr (Operation == Map::activate) {
     const auto activation = static_cast<Activation>(static_cast<int>(parameter));
     if (activation == Activation::none) raise(a, y, count, T{1});

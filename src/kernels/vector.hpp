@@ -26,9 +26,11 @@ enum class Map : std::uint8_t {
   pow,
   exp,
   erf,
-  activate
+  activate,
+  log,
+  sqrt
 };
-inline constexpr std::size_t map_count = static_cast<std::size_t>(Map::activate) + 1;
+inline constexpr std::size_t map_count = static_cast<std::size_t>(Map::sqrt) + 1;
 
 constexpr bool reads_two(Map map) { return map <= Map::axpy; }
 

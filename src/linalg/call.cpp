@@ -1,7 +1,6 @@
 #include "linalg/call.hpp"
 
 #include <algorithm>
-#include <limits>
 
 #include "core/shapes.hpp"
 #include "linalg/cuda/decompositions.hpp"
@@ -66,19 +65,34 @@ void Call::take_right_hand_side(const ConstView& b) {
   right_hand_sides_ = core_rank == 1 ? 1 : b.shape(-1);
 }
 
+void Call::take_second_matrix(const ConstView& b) {
+  take("b", b, 2, dtype());
+  if (b.shape(-2) != rows() || b.shape(-1) != columns()) {
+    fail(ErrorCode::shape_mismatch, "{}: b has shape {} but its last two axes must be those of a, {}",
+         problem_.name, b.shape(), Dims{rows(), columns()});
+  }
+}
+
 void Call::take_triangle(Triangle triangle) {
   if (triangle > Triangle::upper)
     fail(ErrorCode::invalid_argument, "{}: the triangle must be lower or upper", problem_.name);
   settings().upper = triangle == Triangle::upper;
 }
 
+void Call::take_trans(Trans trans) {
+  if (trans > Trans::conjugate_transpose)
+    fail(ErrorCode::invalid_argument, "{}: trans must be none, transpose or conjugate_transpose",
+         problem_.name);
+  transposes_a_ = trans != Trans::none;
+  settings().upper ^= transposes_a_;
+  settings().conjugate = trans == Trans::conjugate_transpose && is_complex(dtype());
+}
+
 void Call::take_rcond(std::optional<double> rcond) {
   if (rcond && !(*rcond >= 0))
     fail(ErrorCode::invalid_argument, "{}: rcond is {} but must be 0 or more", problem_.name, *rcond);
-  const double epsilon = real_type_of(dtype()) == DType::f32 ? std::numeric_limits<float>::epsilon()
-                                                             : std::numeric_limits<double>::epsilon();
   settings().rcond =
-      std::min(rcond.value_or(static_cast<double>(std::max(rows(), columns())) * epsilon), 1.0);
+      std::min(rcond.value_or(static_cast<double>(std::max(rows(), columns())) * epsilon_of(dtype())), 1.0);
 }
 
 void Call::declare(const char* name, DType dtype, const Dims& shape, Need need) {
@@ -122,6 +136,16 @@ void Call::check_output(const char* name, const View& view, DType dtype, const D
 }
 
 void Call::check_outputs(const std::array<View, max_outputs>& outputs) const {
+  // Overload resolution reads `inv(a, {status})` as a call with an output.
+  for (int i = 0; !status_ && i < result_count_; ++i) {
+    const View& output = outputs[i];
+    if (output && output.dtype() == DType::i32 && results_[i].dtype != DType::i32 &&
+        output.shape() == problem_.batch) {
+      fail(ErrorCode::type_mismatch,
+           "{}: {} is i32 but must be {}. If it is the status, write {{.status = status}} and not {{status}}",
+           problem_.name, results_[i].name, results_[i].dtype);
+    }
+  }
   if (status_) check_output("status", status_, DType::i32, problem_.batch);
   for (int i = 0; i < result_count_; ++i) {
     const Result& result = results_[i];
@@ -140,6 +164,7 @@ void Call::run(const std::array<View, max_outputs>& outputs, const Context& cont
   check_outputs(outputs);
   for (int i = 0; i < input_count_; ++i)
     problem_.inputs[i] = stack_of(inputs_[i].name, *inputs_[i].view, inputs_[i].core_rank);
+  if (transposes_a_) problem_.inputs[0].first = problem_.a().t();
   bool has_work = status_.size() > 0;
   for (int i = 0; i < result_count_; ++i) {
     if (outputs[i].size() == 0) continue;
@@ -149,8 +174,8 @@ void Call::run(const std::array<View, max_outputs>& outputs, const Context& cont
   if (status_) problem_.statuses = stack_of("status", status_, 0);
   if (!has_work) return;
 
-  const auto decompose = problem_.place.is_cpu() ? run_on_cpu : cuda::decompose;
-  const std::optional<Failure> failure = decompose(problem_, state_of(context));
+  const std::optional<Failure> failure =
+      problem_.place.is_cpu() ? run_on_cpu(problem_, context) : cuda::decompose(problem_, state_of(context));
   if (failure && !status_) throw_failure(*failure);
 }
 

@@ -25,7 +25,9 @@ class Call {
   void must_be_square() const;
   void take_pivots(const ConstView& pivots);
   void take_right_hand_side(const ConstView& b);
+  void take_second_matrix(const ConstView& b);
   void take_triangle(Triangle triangle);
+  void take_trans(Trans trans);
   void take_rcond(std::optional<double> rcond);
   Settings& settings() { return problem_.settings; }
 
@@ -69,6 +71,7 @@ class Call {
   int input_count_ = 0;
   int result_count_ = 0;
   Index right_hand_sides_ = 0;
+  bool transposes_a_ = false;
 };
 
 }  // namespace oarlock::linalg

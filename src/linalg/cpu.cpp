@@ -5,20 +5,17 @@
 namespace oarlock::linalg {
 namespace {
 
-Matrix shifted(Matrix matrix, Index offset) {
-  matrix.data = advance(matrix.data, offset * bytes_of(matrix.dtype));
-  return matrix;
-}
-
-void check_pivots(const Batch& batch) {
-  const Matrix& first = batch.problem().inputs[1].first;
-  for (Index position = 0; position < batch.count(); ++position) {
-    const auto* pivots = static_cast<const std::int32_t*>(first.data) + batch.walk().offsets(position)[1];
+void check_pivots(const Problem& problem) {
+  const Matrix& first = problem.inputs[1].first;
+  const LoopNest<1> walk(problem.batch, {&problem.inputs[1].batch_strides});
+  for (Index position = 0; position < walk.count(); ++position) {
+    if (walk.inner_stride()[0] == 0 && position % walk.inner_length() > 0) continue;
+    const auto* pivots = static_cast<const std::int32_t*>(first.data) + walk.offsets(position)[0];
     for (Index i = 0; i < first.rows; ++i) {
       const Index pivot = pivots[i * first.row_stride];
       if (pivot < i || pivot >= first.rows) {
         fail(ErrorCode::out_of_range, "{}: pivot {} of matrix {} is {} but must be from {} to {}",
-             batch.problem().name, i, position, pivot, i, first.rows - 1);
+             problem.name, i, position, pivot, i, first.rows - 1);
       }
     }
   }
@@ -41,57 +38,39 @@ void solve_empty(Operation operation, const Operands& operands) {
   }
 }
 
+void run_empty(Batch& batch) {
+  for (Index step = 0; step < batch.count(); ++step) {
+    solve_empty(batch.problem().operation, batch.operands(step));
+    batch.finish(step, Status::ok);
+  }
+}
+
 }  // namespace
 
-Batch::Batch(const Problem& problem) : problem_(problem) {
-  for (int axis = 0; axis < problem.batch.size(); ++axis) {
-    Walk::Offsets step;
-    for (int i = 0; i < max_inputs; ++i) step[i] = problem.inputs[i].batch_strides[axis];
-    for (int i = 0; i < max_outputs; ++i) step[max_inputs + i] = problem.outputs[i].batch_strides[axis];
-    step.back() = problem.statuses.batch_strides[axis];
-    walk_.add_inner_axis(problem.batch[axis], step);
-  }
+double work_of_a_family(const Batch& batch) {
+  const Problem& problem = batch.problem();
+  const Matrix& a = problem.a();
+  const auto padded = [](Index size) { return static_cast<double>(size) + 8; };
+  const Index sides = std::max(problem.inputs[1].first.columns, problem.inputs[2].first.columns);
+  return padded(a.rows) * padded(a.columns) * padded(a.shorter_side() + sides * batch.family_size());
 }
 
-Operands Batch::operands(Index position) const {
-  const Walk::Offsets offsets = walk_.offsets(position);
-  Operands result;
-  for (int i = 0; i < max_inputs; ++i) result.inputs[i] = shifted(problem_.inputs[i].first, offsets[i]);
-  for (int i = 0; i < max_outputs; ++i)
-    result.outputs[i] = shifted(problem_.outputs[i].first, offsets[max_inputs + i]);
-  return result;
-}
-
-void Batch::finish(Index position, Status status) {
-  if (keeps_statuses())
-    static_cast<std::int32_t*>(problem_.statuses.first.data)[walk_.offsets(position).back()] =
-        static_cast<std::int32_t>(status);
-  if (status == Status::ok) return;
-  for (const Matrix& output : operands(position).outputs) fill_with_nan(output);
-  const Index failure = position * status_codes + static_cast<Index>(status);
-  Index first = first_failure_.load();
-  while (failure < first && !first_failure_.compare_exchange_weak(first, failure)) {
-  }
-}
-
-std::optional<Failure> Batch::first_failure() const {
-  const Index first = first_failure_.load();
-  if (first == none) return {};
-  return Failure{first / status_codes, static_cast<Status>(first % status_codes)};
-}
-
-std::optional<Failure> run_on_cpu(const Problem& problem, const ContextState& context) {
-  Batch batch(problem);
-  if (problem.operation == Operation::lu_solve || problem.operation == Operation::lu_inv) check_pivots(batch);
+std::optional<Failure> run_on_cpu(const Problem& problem, const Context& context) {
+  if (problem.operation == Operation::lu_solve || problem.operation == Operation::lu_inv)
+    check_pivots(problem);
+  const ContextState& state = state_of(context);
+  const std::string& lapack = state.options.lapack;
+  const bool names_lapack = lapack.empty() ? !state.is_native : lapack != "native";
+  const bool takes_lanes = fits_lanes(problem, names_lapack);
+  Batch batch(problem, takes_lanes ? least_family_in_lanes : 2);
   if (problem.a().is_empty()) {
-    for (Index position = 0; position < batch.count(); ++position) {
-      solve_empty(problem.operation, batch.operands(position));
-      batch.finish(position, Status::ok);
-    }
-  } else if (fits_lanes(problem)) {
-    run_in_lanes(batch, context);
+    run_empty(batch);
+  } else if (takes_lanes) {
+    run_in_lanes(batch, state);
+  } else if (!names_lapack && fits_blocks(problem)) {
+    run_in_blocks(batch, context);
   } else {
-    run_on_lapack(batch, context);
+    run_on_lapack(batch, state);
   }
   return batch.first_failure();
 }

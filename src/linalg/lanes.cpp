@@ -1,4 +1,4 @@
-// Feeds small real matrices to the kernels that give each a SIMD lane.
+// Feeds small matrices to the kernels that give each a SIMD lane.
 
 #include <algorithm>
 #include <span>
@@ -20,6 +20,8 @@ struct LanePlan {
   LaneKernel LaneKernelsOfType::*kernel = nullptr;
   /// Roughly, the vector operations for each element of a and each step of the algorithm.
   double cost = 1;
+  /// Matrices of the size of a that it needs beside its operands.
+  Index temporaries = 1;
 };
 
 LanePlan plan_for(Operation operation) {
@@ -37,31 +39,71 @@ LanePlan plan_for(Operation operation) {
     case Operation::solve_triangular: return {&Kernels::solve_triangular};
     case Operation::qr: return {&Kernels::qr, 2};
     case Operation::eigh: return {&Kernels::eigh, 8};
+    case Operation::generalized_eigh: return {&Kernels::generalized_eigh, 10};
+    case Operation::eig: return {&Kernels::eig, 24, 7};
     case Operation::svd: return {&Kernels::svd, 16};
-    case Operation::pinv: return {&Kernels::pinv, 16};
-    default: return {};
+    case Operation::pinv: return {&Kernels::pinv, 16, 4};
+    case Operation::lstsq: return {&Kernels::lstsq, 16, 4};
+    case Operation::expm: break;
   }
+  return {&Kernels::expm, 10, 4};
 }
 
-/// A lone matrix costs as much as a group. Here it takes up to twice LAPACK's time, and a full group a half
-/// to a fifth. By order 64 the loss is as large as the gain.
-constexpr Index max_order = 48;
+// A lone matrix costs as much as a group. Within these limits it takes up to about twice LAPACK's time, and a
+// matrix of a full group a half to a fifth. A little past them the loss is as large as the gain.
+constexpr Index max_real_order = 48;
+constexpr Index max_complex_order = 24;
+constexpr Index max_order_for_eig = 16;
 constexpr Index max_right_hand_sides = 64;
+/// A matrix with a side this short may be as long as leaves each operand this many real numbers.
+constexpr Index max_short_side = 16;
+constexpr Index max_numbers = 4096;
+
+Index parts_of(DType dtype) { return is_complex(dtype) ? 2 : 1; }
 
 /// AVX2 gives the same bits as AVX-512, and is quicker for a batch that fits in its lanes.
 const LaneKernelsOfType& kernels_for(Isa isa, DType dtype, Index count) {
-  if (isa == Isa::avx512 && count <= 32 / bytes_of(dtype)) isa = Isa::avx2;
-  return dtype == DType::f32 ? kernels::lane_kernels(isa).f32 : kernels::lane_kernels(isa).f64;
+  const DType real = real_type_of(dtype);
+  if (isa == Isa::avx512 && count <= 32 / bytes_of(real)) isa = Isa::avx2;
+  const kernels::LaneKernels& kernels =
+      is_complex(dtype) ? kernels::complex_lane_kernels(isa) : kernels::real_lane_kernels(isa);
+  return real == DType::f32 ? kernels.single_precision : kernels.double_precision;
 }
 
-Index longest_side(const Problem& problem) {
-  Index longest = 0;
-  for (const Stack& input : problem.inputs) longest = std::max(longest, input.first.longer_side());
-  return longest;
+Index scratch_bytes(const Problem& problem) {
+  const auto padded = [](const Matrix& a) { return (a.rows + 1) * (a.columns + 1); };
+  constexpr Index most_lines = 12;
+  Index elements = plan_for(problem.operation).temporaries * padded(problem.a()) +
+                   most_lines * (problem.a().longer_side() + problem.inputs[1].first.columns);
+  for (const Stack& input : problem.inputs) elements += padded(input.first);
+  // A lone matrix's results may have a second form.
+  for (const Stack& output : problem.outputs) elements += 2 * padded(output.first);
+  return elements * parts_of(problem.a().dtype) * cache_line;
+}
+
+/// With a cutoff under rounding, the rank and the solution are made of a driver's own rounding errors.
+bool can_stand_in_for_driver(const Problem& problem) {
+  const Settings& settings = problem.settings;
+  const bool uses_svd = settings.driver == LstsqDriver::gelsd || settings.driver == LstsqDriver::gelss;
+  return uses_svd && settings.rcond >= epsilon_of(problem.a().dtype);
+}
+
+bool is_short_and_small(const Problem& problem) {
+  const Matrix& a = problem.a();
+  if (a.shorter_side() > max_short_side || a.longer_side() > max_numbers) return false;
+  const auto is_small = [&](Index rows, Index columns) {
+    return rows * columns * parts_of(a.dtype) <= max_numbers;
+  };
+  const auto has_room = [&](const Stack& operand) {
+    return is_small(operand.first.rows, operand.first.columns);
+  };
+  // Leaving out q must not change r.
+  if (problem.operation == Operation::qr && !is_small(a.rows, problem.outputs[1].first.rows)) return false;
+  return std::ranges::all_of(problem.inputs, has_room) && std::ranges::all_of(problem.outputs, has_room);
 }
 
 LaneKernel kernel_for(const Problem& problem, const LaneKernelsOfType& kernels) {
-  if (problem.a().rows <= kernels::max_tiny_order) {
+  if (problem.a().rows <= kernels::max_tiny_order && !is_complex(problem.a().dtype)) {
     const kernels::TinyKernels& tiny = kernels.tiny[problem.a().rows - 1];
     const bool has_one_side = problem.inputs[1].first.columns == 1;
     if (problem.operation == Operation::inv) return tiny.inv;
@@ -75,18 +117,19 @@ LaneKernel kernel_for(const Problem& problem, const LaneKernelsOfType& kernels) 
 /// One thread's group of lanes, which moves along the batch.
 class LaneFeeder {
  public:
-  LaneFeeder(Batch& batch, LaneKernel kernel, Index lanes)
+  LaneFeeder(Batch& batch, LaneKernel kernel, Index lanes, const ContextState& context)
       : batch_(batch),
         kernel_(kernel),
         lanes_(lanes),
-        scratch_(
-            kernels::lane_scratch_bytes(batch.problem().a().longer_side(), longest_side(batch.problem()))) {
+        context_(context),
+        scratch_(scratch_bytes(batch.problem())) {
     const Problem& problem = batch.problem();
     for (int i = 0; i < max_inputs; ++i) connect(problem.inputs[i].first, i, group_.inputs[i]);
     for (int i = 0; i < std::ssize(group_.outputs); ++i)
       connect(problem.outputs[i].first, max_inputs + i, group_.outputs[i]);
     group_.upper = problem.settings.upper;
     group_.unit_diagonal = problem.settings.unit_diagonal;
+    group_.conjugate = problem.settings.conjugate;
     group_.rcond = problem.settings.rcond;
     group_.scratch = scratch_.data();
   }
@@ -94,17 +137,22 @@ class LaneFeeder {
   /// Whole groups along the innermost axis of the batch, and between them groups gathered from its ends.
   void run(Index position, Index end) {
     const Index inner = batch_.walk().inner_length();
+    const auto& strides = batch_.walk().inner_stride();
+    const int sides = batch_.problem().sides_input();
+    const bool shares_matrix = sides > 0 && strides[0] == 0 && strides[sides - 1] == 0;
     while (position < end) {
       const Index groups = std::min(inner - position % inner, end - position) / lanes_;
       const Index count = groups > 0 ? lanes_ : std::min(lanes_, end - position);
       aim_at(position, count);
+      group_.is_lone = count == 1;
       for (Index done = 1; true; ++done) {
+        group_.repeats_matrix = shares_matrix && done > 1;
         kernel_(group_);
         if (group_.has_failure || batch_.keeps_statuses()) record_statuses(position, count);
         position += count;
         if (done >= groups) break;
         for (const Feed& feed : feeds())
-          feed.operand->base = advance(feed.operand->base, feed.operand->next_group * feed.element_bytes);
+          feed.operand->base = advance(feed.operand->base, feed.operand->next_group);
       }
     }
   }
@@ -121,7 +169,7 @@ class LaneFeeder {
 
   void connect(const Matrix& matrix, int index, LaneOperand& operand) {
     if (matrix.rows == 0) return;
-    operand.next_group = batch_.walk().inner_stride()[index] * lanes_;
+    operand.next_group = batch_.walk().inner_stride()[index] * lanes_ * bytes_of(matrix.dtype);
     operand.rows = matrix.rows;
     operand.columns = matrix.columns;
     operand.row_stride = matrix.row_stride;
@@ -137,14 +185,22 @@ class LaneFeeder {
         const Index step = batch_.walk().inner_stride()[feed.index];
         feed.operand->base = feed.first;
         for (Index lane = filled; lane < lanes_; ++lane)
-          feed.operand->offsets[lane] = offsets[feed.index] + std::min(lane - filled, length - 1) * step;
+          feed.operand->offsets[lane] =
+              (offsets[feed.index] + std::min(lane - filled, length - 1) * step) * feed.element_bytes;
       }
       filled += length;
     });
   }
 
   void record_statuses(Index begin, Index count) {
-    for (Index lane = 0; lane < count; ++lane) batch_.finish(begin + lane, group_.statuses[lane]);
+    const bool has_second_chance = batch_.problem().operation == Operation::eig;
+    for (Index lane = 0; lane < count; ++lane) {
+      if (has_second_chance && group_.statuses[lane] == Status::not_converged) {
+        run_one_on_lapack(batch_, begin + lane, context_);
+      } else {
+        batch_.finish(begin + lane, group_.statuses[lane]);
+      }
+    }
     group_.statuses = {};
     group_.has_failure = false;
   }
@@ -152,6 +208,7 @@ class LaneFeeder {
   Batch& batch_;
   LaneKernel kernel_;
   Index lanes_;
+  const ContextState& context_;
   Scratch scratch_;
   LaneGroup group_;
   std::array<Feed, max_inputs + max_outputs> feeds_;
@@ -160,20 +217,30 @@ class LaneFeeder {
 
 }  // namespace
 
-bool fits_lanes(const Problem& problem) {
-  return is_f32_or_f64(problem.a().dtype) && plan_for(problem.operation).kernel != nullptr &&
-         problem.a().longer_side() <= max_order && longest_side(problem) <= max_right_hand_sides;
+bool fits_lanes(const Problem& problem, bool names_lapack) {
+  const Matrix& a = problem.a();
+  const Operation operation = problem.operation;
+  if (std::max(problem.inputs[1].first.columns, problem.inputs[2].first.columns) > max_right_hand_sides)
+    return false;
+  if (operation == Operation::eig) {
+    const bool wants_left = !problem.outputs[2].first.is_empty();
+    return !names_lapack && !is_complex(a.dtype) && a.rows <= max_order_for_eig && !wants_left;
+  }
+  if (operation == Operation::lstsq && (names_lapack || !can_stand_in_for_driver(problem))) return false;
+  if (!is_complex(a.dtype) && a.longer_side() <= max_real_order) return true;
+  return !names_lapack && (a.longer_side() <= max_complex_order || is_short_and_small(problem));
 }
 
 void run_in_lanes(Batch& batch, const ContextState& context) {
   const Matrix& a = batch.problem().a();
   const LaneKernelsOfType& kernels = kernels_for(context.isa, a.dtype, batch.count());
   const LaneKernel kernel = kernel_for(batch.problem(), kernels);
-  const double work = plan_for(batch.problem().operation).cost *
+  const double work = plan_for(batch.problem().operation).cost * (is_complex(a.dtype) ? 4 : 1) *
                       static_cast<double>(ceil_div(batch.count(), kernels.lanes)) *
                       static_cast<double>((a.rows + 4) * (a.columns + 4) * (a.shorter_side() + 4));
-  parallel_ranges(context, threads_for(context, work, 15'000), batch.count(), kernels.lanes,
-                  [&](Index begin, Index end) { LaneFeeder(batch, kernel, kernels.lanes).run(begin, end); });
+  parallel_ranges(
+      context, threads_for(context, work, 15'000), batch.count(), kernels.lanes,
+      [&](Index begin, Index end) { LaneFeeder(batch, kernel, kernels.lanes, context).run(begin, end); });
 }
 
 }  // namespace oarlock::linalg

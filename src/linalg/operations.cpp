@@ -83,6 +83,7 @@ Call cholesky_solve_call(const ConstView& factor, const ConstView& b, const Tria
 Call solve_triangular_call(const ConstView& a, const ConstView& b, const TriangularSolveOptions& options) {
   Call call = square_call("solve_triangular", Operation::solve_triangular, "a", a, options.status);
   call.take_triangle(options.triangle);
+  call.take_trans(options.trans);
   call.settings().unit_diagonal = options.unit_diagonal;
   call.take_right_hand_side(b);
   call.declare_solution("x");
@@ -102,6 +103,15 @@ Call eigh_call(const ConstView& a, const TriangleOptions& options, Call::Need ve
   call.take_triangle(options.triangle);
   call.declare("values", real_type_of(call.dtype()), {call.rows()});
   call.declare("vectors", call.dtype(), {call.rows(), call.rows()}, vectors);
+  return call;
+}
+
+Call generalized_eigh_call(const ConstView& a, const ConstView& b, const TriangleOptions& options) {
+  Call call = square_call("generalized_eigh", Operation::generalized_eigh, "a", a, options.status);
+  call.take_second_matrix(b);
+  call.take_triangle(options.triangle);
+  call.declare("values", real_type_of(call.dtype()), {call.rows()});
+  call.declare("vectors", call.dtype(), {call.rows(), call.rows()}, optional);
   return call;
 }
 
@@ -144,6 +154,12 @@ Call lstsq_call(const ConstView& a, const ConstView& b, const LstsqOptions& opti
   call.declare("residuals", real, {has_residuals ? call.right_hand_sides() : 0}, optional);
   call.declare("rank", DType::i32, options.driver == gels ? Dims{0} : Dims{}, optional);
   call.declare("singular_values", real, {uses_svd ? call.shorter_side() : 0}, optional);
+  return call;
+}
+
+Call expm_call(const ConstView& a, const Options& options) {
+  Call call = square_call("expm", Operation::expm, "a", a, options.status);
+  call.declare("exponential", call.dtype(), {call.rows(), call.rows()});
   return call;
 }
 
@@ -259,6 +275,16 @@ void eigvalsh(const ConstView& a, const View& values, const TriangleOptions& opt
   eigh_call(a, options, unwanted).run({values}, context);
 }
 
+Eigh generalized_eigh(const ConstView& a, const ConstView& b, const TriangleOptions& options,
+                      const Context& context) {
+  auto results = generalized_eigh_call(a, b, options).run(context);
+  return {std::move(results[0]), std::move(results[1])};
+}
+void generalized_eigh(const ConstView& a, const ConstView& b, const View& values, const View& vectors,
+                      const TriangleOptions& options, const Context& context) {
+  generalized_eigh_call(a, b, options).run({values, vectors}, context);
+}
+
 Eig eig(const ConstView& a, const EigOptions& options, const Context& context) {
   auto results = eig_call(a, options.status, optional, options.left ? optional : unwanted).run(context);
   return {std::move(results[0]), std::move(results[1]), std::move(results[2])};
@@ -306,6 +332,13 @@ void lstsq(const ConstView& a, const ConstView& b, const View& solution, const V
            const View& rank, const View& singular_values, const LstsqOptions& options,
            const Context& context) {
   lstsq_call(a, b, options).run({solution, residuals, rank, singular_values}, context);
+}
+
+Tensor expm(const ConstView& a, const Options& options, const Context& context) {
+  return std::move(expm_call(a, options).run(context)[0]);
+}
+void expm(const ConstView& a, const View& exponential, const Options& options, const Context& context) {
+  expm_call(a, options).run({exponential}, context);
 }
 
 }  // namespace oarlock::linalg

@@ -25,10 +25,12 @@ enum class Operation {
   solve_triangular,
   qr,
   eigh,
+  generalized_eigh,
   eig,
   svd,
   pinv,
   lstsq,
+  expm,
 };
 
 inline constexpr int max_inputs = 3;
@@ -44,6 +46,7 @@ struct Stack {
 struct Settings {
   bool upper = false;
   bool unit_diagonal = false;
+  bool conjugate = false;  ///< Of the matrix, in `solve_triangular`.
   double rcond = 0;
   LstsqDriver driver = LstsqDriver::gelsd;
 };
@@ -60,6 +63,13 @@ struct Problem {
   Stack statuses = {};
 
   const Matrix& a() const { return inputs[0].first; }
+
+  /// Which input holds the right-hand sides of a square system, or 0.
+  int sides_input() const {
+    if (operation == Operation::lu_solve) return 2;
+    return operation == Operation::solve || operation == Operation::cholesky_solve ||
+           operation == Operation::solve_triangular;
+  }
 };
 
 struct Failure {
@@ -69,6 +79,6 @@ struct Failure {
 
 /// Computes every matrix, fills the results of those that fail with NaN, writes the statuses if they are
 /// wanted, and returns the first failure.
-std::optional<Failure> run_on_cpu(const Problem& problem, const ContextState& context);
+std::optional<Failure> run_on_cpu(const Problem& problem, const Context& context);
 
 }  // namespace oarlock::linalg

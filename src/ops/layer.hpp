@@ -2,10 +2,10 @@
 
 #include "core/checks.hpp"
 #include "core/memory.hpp"
-#include "weights/panels.hpp"
 #include "oarlock/linear.hpp"
+#include "weights/panels.hpp"
 
-// What `linear` and `ragged_linear` share.
+// What the operations on dense layers share.
 
 namespace oarlock {
 
@@ -13,11 +13,11 @@ namespace oarlock {
 void check_layer(const Checks& check, const ConstView& x, const PackedWeight& weight, const ConstView& y,
                  const LinearOptions& options);
 
-/// A bias [outputs] or [count, outputs] with contiguous rows, copied only if they were not.
+/// A bias [outputs] or [count, outputs] with contiguous rows of the sums' type, copied only if they were not.
 class ContiguousBias {
  public:
   ContiguousBias(const ConstView& bias, const Context& context)
-      : copy_(needs_copy(bias) && bias.place().is_cpu() ? bias.size() * bytes_of(bias.dtype()) : 0),
+      : copy_(needs_copy(bias) && bias.place().is_cpu() ? bias.size() * bytes_of(type_of_copy(bias)) : 0),
         data_(bias.data()),
         row_bytes_(bias.rank() == 2 && bias.shape()[0] > 1 ? bias.strides()[0] * bytes_of(bias.dtype()) : 0) {
     if (needs_copy(bias)) make_copy(bias, context);
@@ -27,7 +27,12 @@ class ContiguousBias {
   const void* row(Index index) const { return advance(data_, index * row_bytes_); }
 
  private:
-  static bool needs_copy(const ConstView& bias) { return !bias.is_contiguous() && bias.stride(-1) != 1; }
+  static bool needs_copy(const ConstView& bias) {
+    return (!bias.is_contiguous() && bias.stride(-1) != 1) || (is_half(bias.dtype()) && bias.size() > 0);
+  }
+  static DType type_of_copy(const ConstView& bias) {
+    return is_half(bias.dtype()) ? DType::f32 : bias.dtype();
+  }
   void make_copy(const ConstView& bias, const Context& context);
 
   Scratch copy_;

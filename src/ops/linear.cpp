@@ -1,14 +1,16 @@
 #include "oarlock/linear.hpp"
 
-#include "gemm/integer.hpp"
-#include "ops/layer.hpp"
-#include "backends/vendor/mkl_packing.hpp"
-#include "ops/route.hpp"
-#include "oarlock/vector.hpp"
 #include "backends/cuda/memory.hpp"
+#include "backends/vendor/mkl_packing.hpp"
+#include "oarlock/vector.hpp"
+#include "ops/layer.hpp"
+#include "ops/route.hpp"
+#include "product/integer.hpp"
 
 namespace oarlock {
 namespace {
+
+constexpr std::array<std::string_view, 4> arithmetic_names{"full", "bf16", "int8", "int16"};
 
 struct LayerNames {
   const char* x;
@@ -35,33 +37,39 @@ void check_rows(const Checks& check, const ConstView& x, Index inputs, const Pac
   check_apart(check, weight, names.y, y);
 }
 
-bool has_plain_int8(const PackedLayout& layout) {
-  return layout.storage == Storage::int8 && !layout.has_zero_points &&
-         (layout.group_size == 0 || layout.group_size >= layout.inputs);
-}
-
 void check_arithmetic(const Checks& check, const PackedWeight& weight, Arithmetic arithmetic) {
-  if (arithmetic == Arithmetic::bf16 && weight.storage() != Storage::bf16) {
-    fail(ErrorCode::invalid_argument, "{}: bf16 arithmetic needs bf16 storage, but the weight's is {}",
-         check.operation(), name_of(weight.storage()));
-  }
-  if (arithmetic == Arithmetic::int8 && !has_plain_int8(weight.layout())) {
-    fail(ErrorCode::invalid_argument,
-         "{}: int8 arithmetic needs int8 storage with one scale for each output and no zero points",
-         check.operation());
-  }
-  if (arithmetic == Arithmetic::int8 && weight.layout().inputs > most_quantized_inputs) {
-    fail(ErrorCode::invalid_argument, "{}: int8 arithmetic takes at most {} inputs, but the weight has {}",
-         check.operation(), most_quantized_inputs, weight.layout().inputs);
-  }
-  if (arithmetic > Arithmetic::int8)
+  if (arithmetic > Arithmetic::int16)
     fail(ErrorCode::invalid_argument, "{}: {} is no arithmetic", check.operation(),
          static_cast<int>(arithmetic));
+  if (arithmetic != kernels::format_of(weight.storage()).arithmetic) {
+    fail(ErrorCode::invalid_argument,
+         "{}: {} arithmetic does not run on {} storage. bf16 arithmetic needs bf16 storage, int8 arithmetic "
+         "needs int8, int6 or int4, int16 needs int16, and full runs on any",
+         check.operation(), name_of(arithmetic), name_of(weight.storage()));
+  }
+  if (has_one_plain_scale(weight.layout()) && weight.layout().inputs > most_quantized_inputs) {
+    fail(ErrorCode::invalid_argument,
+         "{}: int8 arithmetic on one scale for each output takes at most {} inputs, but the weight has {}",
+         check.operation(), most_quantized_inputs, weight.layout().inputs);
+  }
+}
+
+/// Halves are widened by our own kernels, so a device and MKL's format take only the weight's own type.
+void check_activations(const Checks& check, const char* name, const ConstView& view,
+                       const PackedWeight& weight) {
+  const bool takes_halves =
+      weight.dtype() == DType::f32 && weight.place().is_cpu() && !is_in_vendor_format(weight);
+  if (!takes_halves || !is_half(view.dtype())) check.dtype(name, view, weight.dtype());
 }
 
 void check_integer_layer(const Checks& check, const PackedWeight& weight, const ConstView& y,
                          const LinearOptions& options) {
   check.dtype("y", y, DType::i32);
+  if (!has_one_plain_scale(weight.layout())) {
+    fail(ErrorCode::invalid_argument,
+         "{}: an integer x needs int8 storage with one scale for each output and no zero points",
+         check.operation());
+  }
   check_arithmetic(check, weight, Arithmetic::int8);
   if (options.bias || options.activation != Activation::none || options.alpha != 1 ||
       (options.beta != 0 && options.beta != 1)) {
@@ -90,15 +98,27 @@ void multiply_rows(const Checks& check, const ConstView& x, const ConstView& y, 
 
 }  // namespace
 
+std::string_view name_of(Arithmetic arithmetic) noexcept {
+  const auto index = static_cast<std::size_t>(arithmetic);
+  return index < arithmetic_names.size() ? arithmetic_names[index] : "unknown";
+}
+
+Arithmetic arithmetic_named(std::string_view name) {
+  const auto* found = std::ranges::find(arithmetic_names, name);
+  if (found == arithmetic_names.end())
+    fail(ErrorCode::invalid_argument, "arithmetic is '{}' but must be full, bf16, int8 or int16", name);
+  return static_cast<Arithmetic>(found - arithmetic_names.begin());
+}
+
 void check_layer(const Checks& check, const ConstView& x, const PackedWeight& weight, const ConstView& y,
                  const LinearOptions& options) {
   check_rows(check, x, weight.layout().inputs, weight, y, weight.layout().outputs, {"x", "y"});
   if (is_byte(x.dtype()) && weight.storage() == Storage::int8)
     return check_integer_layer(check, weight, y, options);
-  check.dtype("x", x, weight.dtype());
-  check.dtype("y", y, weight.dtype());
+  check_activations(check, "x", x, weight);
+  check_activations(check, "y", y, weight);
   if (options.bias) {
-    check.dtype("the bias", options.bias, weight.dtype());
+    check_activations(check, "the bias", options.bias, weight);
     check.apart("the bias", options.bias, "y", y);
   }
   if (options.activation > Activation::sigmoid) {
@@ -110,14 +130,15 @@ void check_layer(const Checks& check, const ConstView& x, const PackedWeight& we
 
 void ContiguousBias::make_copy(const ConstView& bias, const Context& context) {
   const Index outputs = bias.shape(-1);
-  row_bytes_ = bias.rank() == 2 ? outputs * bytes_of(bias.dtype()) : 0;
+  row_bytes_ = bias.rank() == 2 ? outputs * bytes_of(type_of_copy(bias)) : 0;
   if (!bias.place().is_cpu()) {
     device_copy_ = cuda::allocate(bias.size() * bytes_of(bias.dtype()), bias.place());
     data_ = device_copy_.get();
     return copy(bias, View(device_copy_.get(), bias.dtype(), bias.shape(), bias.place()), context);
   }
   const Matrix rows = bias.rank() == 2 ? Matrix::of(bias) : Matrix::of(bias, 1, 0, outputs, bias.stride(0));
-  copy_matrix(context.isa(), rows, {copy_.data(), bias.dtype(), outputs, 1}, bias.size() / outputs, outputs);
+  copy_matrix(context.isa(), rows, {copy_.data(), type_of_copy(bias), outputs, 1}, bias.size() / outputs,
+              outputs);
   data_ = copy_.data();
 }
 

@@ -1,6 +1,5 @@
-#include "ops/route.hpp"
-#include "backends/vendor/products.hpp"
 #include "oarlock/products.hpp"
+#include "ops/route.hpp"
 
 namespace oarlock {
 namespace {
@@ -10,6 +9,12 @@ void check_depths(const Checks& check, const char* b_name, Index a_columns, Inde
     fail(ErrorCode::shape_mismatch, "{}: a has {} columns but {} has {} rows", check.operation(), a_columns,
          b_name, b_rows);
   }
+}
+
+/// Whether it is AᵀA or AAᵀ, with nothing added.
+bool is_gram(const Product& p) {
+  return p.a.data == p.b.data && p.m == p.n && p.a.dtype == p.b.dtype &&
+         p.a.row_stride == p.b.column_stride && p.a.column_stride == p.b.row_stride && p.epilogue.beta == 0;
 }
 
 /// An operand of `matmul` as batch axes and a matrix. A vector lacks one of the matrix's axes.
@@ -66,20 +71,16 @@ void check_gemm(const Checks& check, const ConstView& a, const ConstView& b, con
 
 void gemm(const ConstView& a, const ConstView& b, const View& c, const ProductOptions& options,
           const Context& context) {
-  if (const ContextState& state = state_of(context);
-      !state.is_native && gemm_by_vendor_if_plain(a, b, c, options, state))
-    return;
   constexpr Checks check("gemm");
   const ProductTrace trace(check, options, context, a, b, c);
   check_gemm(check, a, b, c, options);
-  multiply(check, product_of(a, b, c, options), {}, c.place(), context);
+  Product product = product_of(a, b, c, options);
+  product.is_symmetric = is_gram(product);
+  multiply(check, product, {}, c.place(), context);
 }
 
 void gemv(const ConstView& a, const ConstView& x, const View& y, const ProductOptions& options,
           const Context& context) {
-  if (const ContextState& state = state_of(context);
-      !state.is_native && gemv_by_vendor_if_plain(a, x, y, options, state))
-    return;
   constexpr Checks check("gemv");
   const ProductTrace trace(check, options, context, a, x, y);
   check.rank("a", a, 2);
@@ -106,13 +107,11 @@ Dims matmul_shape(const Dims& a, const Dims& b) {
   return shape;
 }
 
-void matmul(const ConstView& a, const ConstView& b, const View& c, const ProductOptions& options,
-            const Context& context) {
-  constexpr Checks check("matmul");
-  const ProductTrace trace(check, options, context, a, b, c);
+BatchedProduct checked_matmul(const Checks& check, const ConstView& a, const ConstView& b, const ConstView& c,
+                              const ProductOptions& options) {
   check.shape("c", c, matmul_shape(a.shape(), b.shape()));
   check_operands(check, a, b, c, options);
-  if (c.size() == 0) return;
+  if (c.size() == 0) return {};
 
   const Stack left(a, a.rank() > 1, true);
   const Stack right(b, true, b.rank() > 1);
@@ -126,7 +125,17 @@ void matmul(const ConstView& a, const ConstView& b, const View& c, const Product
                           right.batch_stride(b, axis, result.batch_rank), c.strides()[axis]});
   }
   if (product.k > 0) fold_batch_into_rows(product, batch);
-  multiply(check, product, batch, c.place(), context);
+  return {product, batch};
+}
+
+void matmul(const ConstView& a, const ConstView& b, const View& c, const ProductOptions& options,
+            const Context& context) {
+  constexpr Checks check("matmul");
+  const ProductTrace trace(check, options, context, a, b, c);
+  auto [product, batch] = checked_matmul(check, a, b, c, options);
+  product.is_symmetric =
+      is_gram(product) && batch.inner_stride()[0] == batch.inner_stride()[1] && batch.rank() == 1;
+  if (c.size() != 0) multiply(check, product, batch, c.place(), context);
 }
 
 }  // namespace oarlock

@@ -1,13 +1,12 @@
 #include "backends/cuda/weights.hpp"
-#include "weights/encode.hpp"
 #include "backends/vendor/mkl_packing.hpp"
 #include "oarlock/packed.hpp"
+#include "ops/rounding/quantize.hpp"
 #include "trace/trace.hpp"
+#include "weights/encode.hpp"
 
 namespace oarlock {
 namespace {
-
-constexpr Index default_int4_group = 32;
 
 Storage own_storage(const Checks& check, DType dtype) {
   switch (dtype) {
@@ -29,6 +28,16 @@ Storage exact_storage(const ConstView& weight, Storage own, const Context& conte
   return survey.exact_in_bf16 ? Storage::bf16 : survey.exact_in_f16 ? Storage::f16 : Storage::f32;
 }
 
+/// In a layout, 0 stands for a whole row.
+Index group_size_for(Storage storage, Index asked, Index inputs) {
+  if (!kernels::is_known(storage)) return asked;
+  const kernels::StorageFormat& format = kernels::format_of(storage);
+  if (asked == 0) return format.default_group;
+  const bool is_whole_row =
+      asked == -1 || (asked == inputs && asked % std::max(format.steps_per_line, 8) != 0);
+  return is_whole_row && has_groups(storage) ? 0 : asked;
+}
+
 PackedLayout choose_layout(const Checks& check, const ConstView& weight, const PackOptions& options,
                            const Context& context) {
   check.rank("the weight", weight, 2);
@@ -37,12 +46,22 @@ PackedLayout choose_layout(const Checks& check, const ConstView& weight, const P
   Storage storage = options.storage;
   if (storage == Storage::as_given) storage = own;
   if (storage == Storage::exact) storage = exact_storage(weight, own, context);
-  return layout_for(weight, storage, options.group_size);
+  if (options.scale_type == ScaleType::two_level)
+    fail(ErrorCode::unsupported, "{}: only pack_quantized takes two-level scales", check.operation());
+  PackedLayout layout = layout_for(weight, storage, options);
+  if (rounding::is_asked_for(options) && (!has_groups(storage) || own == Storage::int8)) {
+    fail(ErrorCode::invalid_argument,
+         "{}: searched scales, zero points and calibration round floats to int8, int6 or int4, not {} to {}",
+         check.operation(), weight.dtype(), name_of(storage));
+  }
+  layout.has_zero_points = options.zero_points;
+  return layout;
 }
 
 /// Refuses values that the storage would turn into something else than a near neighbour.
-void check_values(const Checks& check, const ConstView& weight, Storage storage, bool must_be_exact,
-                  const Context& context) {
+void check_values(const Checks& check, const ConstView& weight, const PackedLayout& layout,
+                  bool must_be_exact, const Context& context) {
+  const Storage storage = layout.storage;
   const Storage own = own_storage(check, weight.dtype());
   if (storage == own) return;
   if (own == Storage::int8)
@@ -64,6 +83,10 @@ void check_values(const Checks& check, const ConstView& weight, Storage storage,
     fail(ErrorCode::invalid_argument, "{}: the weight has values that are not finite, which {} cannot hold",
          check.operation(), name_of(storage));
   }
+  if (layout.scale_type == ScaleType::f16 && survey.overflows_f16) {
+    fail(ErrorCode::invalid_argument, "{}: the weight has values beyond 65504, which need f32 scales",
+         check.operation());
+  }
   if (storage == Storage::f16 && survey.overflows_f16) {
     fail(ErrorCode::invalid_argument,
          "{}: the weight has values beyond 65504, which f16 cannot hold; bf16 can", check.operation());
@@ -73,17 +96,25 @@ void check_values(const Checks& check, const ConstView& weight, Storage storage,
 PackedWeight filled(const Checks& check, const ConstView& weight, PackedWeight packed,
                     const PackOptions& options, const Context& context) {
   check_apart(check, packed, "the weight", weight);
-  if (options.storage != Storage::exact) check_values(check, weight, packed.storage(), false, context);
-  encode_weight(weight, Panels(packed), state_of(context));
+  if (options.storage != Storage::exact) check_values(check, weight, packed.layout(), false, context);
+  if (options.calibration) check_apart(check, packed, "the calibration", options.calibration);
+  if (rounding::is_asked_for(options)) {
+    rounding::quantize(check, weight, Panels(packed), options, context);
+  } else {
+    encode_weight(weight, Panels(packed), state_of(context));
+  }
   detail::PackedAccess::state(packed).must_stay_exact = options.storage == Storage::exact;
   return packed;
 }
 
 }  // namespace
 
-PackedLayout layout_for(const ConstView& weight, Storage storage, Index group_size) {
-  const PackedLayout layout{storage, weight.shape(0), weight.shape(1),
-                            storage == Storage::int4 && group_size == 0 ? default_int4_group : group_size};
+PackedLayout layout_for(const ConstView& weight, Storage storage, const PackOptions& options) {
+  const PackedLayout layout{.storage = storage,
+                            .outputs = weight.shape(0),
+                            .inputs = weight.shape(1),
+                            .group_size = group_size_for(storage, options.group_size, weight.shape(1)),
+                            .scale_type = options.scale_type};
   packed_size(layout);
   return layout;
 }
@@ -96,6 +127,7 @@ PackedLayout packed_layout(const ConstView& weight, const PackOptions& options, 
 PackedWeight pack(const ConstView& weight, const PackOptions& options, const Context& context) {
   constexpr Checks check("pack");
   const Trace trace(state_of(context), check.operation(), weight);
+  if (rounding::is_asked_for(options)) check.on_cpu(weight.place());
   if (!weight.place().is_cpu()) return cuda::pack(check, weight, options, state_of(context));
   if (options.vendor_format)
     return pack_for_mkl(check, weight, choose_layout(check, weight, options, context), context);
@@ -120,9 +152,19 @@ void repack(const ConstView& weight, PackedWeight& packed, const Context& contex
   check.shape("the weight", weight, packed.shape());
   check_apart(check, packed, "the weight", weight);
   if (!weight.place().is_cpu()) return cuda::repack(check, weight, packed, state_of(context));
-  check_values(check, weight, packed.storage(), detail::PackedAccess::state(packed).must_stay_exact, context);
+  if (packed.layout().has_offsets || packed.layout().scale_type == ScaleType::two_level)
+    fail(ErrorCode::unsupported, "repack: a weight with offsets or two-level scales can only be packed anew");
+  check_values(check, weight, packed.layout(), detail::PackedAccess::state(packed).must_stay_exact, context);
   if (is_in_vendor_format(packed)) return repack_for_mkl(weight, packed, context);
   encode_weight(weight, Panels(packed), state_of(context));
+}
+
+PackedWeight PackedWeight::clone() const {
+  if (!place().is_cpu()) return cuda::clone(*this);
+  PackedWeight copy = allocate_weight(layout());
+  std::ranges::copy(bytes(), const_cast<std::byte*>(copy.bytes().data()));
+  copy.state_.must_stay_exact = state_.must_stay_exact;
+  return copy;
 }
 
 }  // namespace oarlock

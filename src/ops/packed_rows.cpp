@@ -1,41 +1,22 @@
 // A packed weight as a matrix: reading and updating its rows.
 
 #include <algorithm>
-#include <array>
 #include <cmath>
 
+#include "backends/cuda/sparse.hpp"
 #include "backends/cuda/weights.hpp"
-#include "weights/encode.hpp"
 #include "oarlock/sparse.hpp"
 #include "oarlock/vector.hpp"
 #include "ops/sparse/checks.hpp"
-#include "backends/cuda/sparse.hpp"
 #include "threads/parallel.hpp"
 #include "trace/trace.hpp"
+#include "weights/encode.hpp"
+#include "weights/rows.hpp"
 
 namespace oarlock {
 namespace {
 
 constexpr double elements_per_thread = 32768;
-
-/// Copies rows [first, first + count), which lie in one panel, to the start of `out`.
-void read_rows(const Panels& panels, Index first, Index count, const Matrix& out, Isa isa) {
-  const Index inputs = panels.layout.inputs;
-  const Index lane = first & (panels.width() - 1);
-  const auto rows_in = [&](void* panel) {
-    return Matrix{panel, panels.dtype, 1, panels.width()}.from(lane, 0);
-  };
-  if (!is_narrow(panels.layout.storage))
-    return copy_matrix(isa, rows_in(panels.line(first, 0)), out, count, inputs);
-
-  constexpr Index stretch = 256;
-  alignas(cache_line) std::array<float, stretch * kernels::narrow_panel_columns> widened;
-  for (Index input = 0; input < inputs; input += stretch) {
-    const Index length = std::min(stretch, inputs - input);
-    panels.widen(isa, first - lane, panels.width(), input, length, widened.data());
-    copy_matrix(isa, rows_in(widened.data()), out.from(0, input), count, length);
-  }
-}
 
 void check_output(const Checks& check, const PackedWeight& weight, const View& out, Index rows) {
   check.shape("out", out, {rows, weight.layout().inputs});
@@ -76,6 +57,35 @@ void unpack(const PackedWeight& weight, const View& out, const Context& context)
     for (Index row = begin; row < end; row += panels.width()) {
       read_rows(panels, row, std::min(panels.width(), end - row), Matrix::of(out).from(row, 0), state.isa);
     }
+  });
+}
+
+void unpack_quantized(const PackedWeight& weight, const QuantizedParts& parts, const Context& context) {
+  constexpr Checks check("unpack_quantized");
+  const ContextState& state = state_of(context);
+  const Trace trace(state, check.operation());
+  if (!is_quantized(weight.storage())) {
+    fail(ErrorCode::invalid_argument, "unpack_quantized: the weight's storage is {}, which holds no integers",
+         name_of(weight.storage()));
+  }
+  const Panels panels(weight);
+  const Index outputs = weight.layout().outputs;
+  const auto check_part = [&](const char* name, const View& part, Index columns, DType dtype) {
+    if (!part) return;
+    check.shape(name, part, {outputs, columns});
+    check.dtype(name, part, dtype);
+    check.writable(name, part);
+    check_apart(check, weight, name, part);
+  };
+  check_part("values", parts.values, weight.layout().inputs,
+             weight.storage() == Storage::int16 ? DType::i16 : DType::i8);
+  check_part("scales", parts.scales, panels.groups, DType::f32);
+  check_part("zero_points", parts.zero_points, panels.groups, DType::i8);
+  check_part("offsets", parts.offsets, panels.groups, DType::f32);
+  const int threads = threads_for(state, static_cast<double>(weight.bytes().size()), elements_per_thread);
+  parallel_ranges(state, threads, outputs, panels.width(), [&](Index begin, Index end) {
+    for (Index row = begin; row < end; row += panels.width())
+      read_quantized_panel(panels, row, parts, state.isa);
   });
 }
 

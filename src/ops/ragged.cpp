@@ -4,49 +4,10 @@
 
 #include "ops/layer.hpp"
 #include "ops/route.hpp"
+#include "ops/sequences.hpp"
 
 namespace oarlock {
 namespace {
-
-/// Offsets that have been checked.
-class Sequences {
- public:
-  Sequences(const Checks& check, const char* name, Offsets offsets) : offsets_(offsets) {
-    if (offsets.empty())
-      fail(ErrorCode::invalid_argument, "{}: {} is empty but must start with 0", check.operation(), name);
-    if (offsets[0] != 0)
-      fail(ErrorCode::invalid_argument, "{}: {}[0] is {} but must be 0", check.operation(), name, offsets[0]);
-    for (Index s = 0; s < count(); ++s) {
-      if (start(s + 1) < start(s)) {
-        fail(ErrorCode::invalid_argument, "{}: {}[{}] is {}, which falls from {}", check.operation(), name,
-             s + 1, start(s + 1), start(s));
-      }
-    }
-  }
-
-  /// Offsets into the first axis of `rows`.
-  Sequences(const Checks& check, const char* name, Offsets offsets, const ConstView& rows)
-      : Sequences(check, name, offsets) {
-    if (offsets.back() != rows.shape(0)) {
-      fail(ErrorCode::invalid_argument, "{}: {}[{}] is {} but must be the row count, {}", check.operation(),
-           name, count(), offsets.back(), rows.shape(0));
-    }
-  }
-
-  Index count() const { return std::ssize(offsets_) - 1; }
-  Index start(Index sequence) const { return offsets_[static_cast<std::size_t>(sequence)]; }
-  Index length(Index sequence) const { return start(sequence + 1) - start(sequence); }
-
- private:
-  Offsets offsets_;
-};
-
-void check_count(const Checks& check, const char* what, Index count, const Sequences& sequences) {
-  if (count != sequences.count()) {
-    fail(ErrorCode::shape_mismatch, "{}: there are {} sequences but {} {}", check.operation(),
-         sequences.count(), count, what);
-  }
-}
 
 /// Where each pair of sequences has its block of scores.
 class ScoreBlocks {
@@ -97,9 +58,9 @@ Dims with_rows(Dims shape, Index rows) {
 }
 
 /// The products of attention: one for each pair of sequences, repeated over the heads.
-struct Attention {
-  Attention(const Checks& check, const char* query_name, const ConstView& query_side, Offsets query_offsets,
-            const char* key_name, const ConstView& key_side, Offsets key_offsets, const ConstView& scores)
+struct ScorePairs {
+  ScorePairs(const Checks& check, const char* query_name, const ConstView& query_side, Offsets query_offsets,
+             const char* key_name, const ConstView& key_side, Offsets key_offsets, const ConstView& scores)
       : query_rows(check, query_name, query_side),
         key_rows(check, key_name, key_side),
         queries(check, "query_offsets", query_offsets, query_side),
@@ -214,7 +175,7 @@ void ragged_scores(const ConstView& queries, Offsets query_offsets, const ConstV
                    const Context& context) {
   constexpr Checks check("ragged_scores");
   const ProductTrace trace(check, options, context, queries, keys, scores);
-  const Attention pairs(check, "queries", queries, query_offsets, "keys", keys, key_offsets, scores);
+  const ScorePairs pairs(check, "queries", queries, query_offsets, "keys", keys, key_offsets, scores);
   check_operands(check, queries, keys, scores, options, {"queries", "keys", "scores"});
   const ProductsFrom products(pairs.queries.count(), [&](Index s) {
     return BatchedProduct{
@@ -231,7 +192,7 @@ void ragged_combine(const ConstView& scores, Offsets query_offsets, const ConstV
                     const Context& context) {
   constexpr Checks check("ragged_combine");
   const ProductTrace trace(check, options, context, scores, values, out);
-  const Attention pairs(check, "out", out, query_offsets, "values", values, key_offsets, scores);
+  const ScorePairs pairs(check, "out", out, query_offsets, "values", values, key_offsets, scores);
   check_operands(check, scores, values, out, options, {"scores", "values", "out"});
   const ProductsFrom products(pairs.queries.count(), [&](Index s) {
     return BatchedProduct{

@@ -55,7 +55,9 @@ void multiply(const Checks& check, const ProductList& products, Place place, con
   if (products.size() == 0) return;
   const ContextState& state = state_of(context);
   if (!place.is_cpu()) return cuda::multiply(check, products, place, state);
-  if (goes_to_vendor(products.at(0).product, state)) return multiply_by_vendor(products, state);
+  // Only some of a list of complex products may be tiny.
+  if (const Product first = products.at(0).product; is_complex(first.c.dtype) || goes_to_vendor(first, state))
+    return multiply_by_vendor(products, state);
   multiply_native(products, state);
 }
 

@@ -1,8 +1,8 @@
 #pragma once
 
 #include "core/checks.hpp"
-#include "product/list.hpp"
 #include "oarlock/products.hpp"
+#include "product/list.hpp"
 #include "trace/trace.hpp"
 
 // Where validated products go: the one place that chooses among our kernels, a vendor and a device.
@@ -46,6 +46,10 @@ class ProductTrace : public Trace {
 /// All the checks of one product of matrices.
 void check_gemm(const Checks& check, const ConstView& a, const ConstView& b, const ConstView& c,
                 const ProductOptions& options);
+
+/// All the checks of `matmul`, and the product that it comes to.
+BatchedProduct checked_matmul(const Checks& check, const ConstView& a, const ConstView& b, const ConstView& c,
+                              const ProductOptions& options);
 
 inline Product product_of(const ConstView& a, const ConstView& b, const ConstView& c,
                           const ProductOptions& options) {

@@ -1,11 +1,11 @@
-#include "gemm/integer.hpp"
+#include "product/integer.hpp"
 
 #include <algorithm>
 #include <cstring>
 
-#include "core/cpu.hpp"
 #include "core/memory.hpp"
 #include "kernels/product/narrow_dots.hpp"
+#include "product/left_operand.hpp"
 
 // Rows of a are staged a band at a time, and each block of columns is summed over the whole depth before it
 // is finished. A method that shifts a's bytes also multiplies a row of zeros, whose sums undo the shift.
@@ -14,14 +14,9 @@ namespace oarlock {
 namespace {
 
 constexpr Index panel_width = kernels::narrow_panel_columns;
-constexpr Index line_steps = kernels::steps_per_line(Storage::int8);
-constexpr Index depth_block = 2048;
+constexpr Index line_steps = kernels::format_of(Storage::int8).steps_per_line;
+constexpr Index depth_block = tuning::integer_depth_block;
 constexpr Index span = most_quantized_inputs;  // Of a band of a.
-
-const kernels::IntegerMethod& method_for(Isa isa) {
-  const kernels::NarrowDotKernels& all = kernels::narrow_dot_kernels(isa);
-  return has_byte_dot_product(isa) ? all.by_quads : all.by_pairs;
-}
 
 /// Copies a matrix of bytes into int8 panels. Steps past its depth become zeros.
 void copy_to_int8_panels(Isa isa, const Matrix& b, Index depth, Index columns, std::byte* panels,
@@ -34,12 +29,9 @@ void copy_to_int8_panels(Isa isa, const Matrix& b, Index depth, Index columns, s
     if (b.column_stride == 1 && width == panel_width) {
       kernels::narrow_dot_kernels(isa).interleave(source, b.row_stride, whole_lines, panels);
     } else if (b.row_stride == 1) {
-      for (Index line = 0; line < whole_lines; ++line) {
-        for (Index column = 0; column < width; ++column) {
-          std::memcpy(panels + line * cache_line + column * line_steps,
-                      source + column * b.column_stride + line * line_steps, line_steps);
-        }
-      }
+      // Four steps are one word, which moves as an f32 would.
+      kernels::f32_products(isa).copy_to_panels(
+          {whole_lines, width, source, DType::f32, line_steps, b.column_stride, panels, cache_line, 0});
     } else {
       done = 0;
     }
@@ -55,40 +47,42 @@ void copy_to_int8_panels(Isa isa, const Matrix& b, Index depth, Index columns, s
 
 class IntegerProduct {
  public:
-  IntegerProduct(const Product& product, const Part& part, const ContextState& context)
+  IntegerProduct(const Product& product, const Plan& plan, const Task& task, Isa isa)
       : product_(product),
-        isa_(context.isa),
+        plan_(plan),
+        task_(task),
+        isa_(isa),
         kernels_(kernels::narrow_dot_kernels(isa_)),
-        method_(method_for(isa_)),
-        quantizes_(product.a.dtype == DType::f32),
+        method_(plan.method.uses_dot_products ? kernels_.by_quads : kernels_.by_pairs),
+        quantizes_(!is_byte(product.a.dtype)),
         is_signed_(product.a.dtype != DType::u8),
         zero_rows_((is_signed_ ? method_.reads_signed : method_.reads_unsigned) ? 0 : 1),
-        sums_in_c_(!quantizes_ && zero_rows_ == 0 && product.c.column_stride == 1),
+        sums_in_c_(!quantizes_ && zero_rows_ == 0 && !plan.method.stages_c),
         reads_a_in_place_(!quantizes_ && zero_rows_ == 0 && method_.words_per_line == 1 &&
                           product.a.column_stride == 1 && product.k % line_steps == 0),
-        // An odd number of lines spreads the rows over the cache's sets.
-        a_stride_(round_up(std::min(product.k, span), cache_line) * method_.words_per_line | cache_line),
-        bands_(ceil_div(part.rows, std::clamp<Index>(context.l2_cache_bytes / 2 / a_stride_, 24, 384))),
-        rows_(ceil_div(part.rows, bands_)),
-        depth_(round_up(std::min(product.k, depth_block), line_steps)),
-        columns_(std::min(depth_ <= 512 ? Index{256} : 64, round_up(part.columns, panel_width))),
-        a_(reserve((rows_ + 1) * a_stride_)),
+        a_stride_(integer_row_stride(product, plan.method)),
+        columns_(plan.blocks.columns),
+        a_(reserve(plan.blocks.a_bytes)),
         byte_row_(reserve(a_stride_)),
-        float_row_(reserve(quantizes_ && product.a.column_stride != 1 ? product.k * 4 : 0)),
-        row_scales_(reserve(rows_ * 4)),
-        sums_(reserve((rows_ + 1) * columns_ * 4)),
-        c_(reserve(product.c.column_stride != 1 ? rows_ * columns_ * 4 : 0)),
-        b_(reserve(product.packed == nullptr ? depth_ * columns_ : 0)),
+        float_row_(reserve(quantizes_ ? product.k * 4 : 0)),
+        row_scales_(reserve(plan.blocks.rows * 4)),
+        sums_(reserve((plan.blocks.rows + 1) * columns_ * 4)),
+        c_(reserve(plan.blocks.c_bytes)),
+        b_(reserve(plan.blocks.b_bytes)),
         scratch_(reserved_) {}
 
-  void run(const Part& part, bool reversed) {
+  void run() {
+    const Part& part = task_.part;
     const Index blocks = ceil_div(part.columns, columns_);
-    for (Index band = 0; band < bands_; ++band) {
-      const Index row = even_split(part.rows, bands_, band);
-      const Index rows = even_split(part.rows, bands_, band + 1) - row;
+    for (Index row = 0; row < part.rows; row += plan_.blocks.rows) {
       const auto piece_at = [&](Index block) {
-        const Index column = (reversed ? blocks - 1 - block : block) * columns_;
-        return Part{part.row + row, rows, part.column + column, std::min(columns_, part.columns - column)};
+        const Index column = (task_.reversed ? blocks - 1 - block : block) * columns_;
+        return Part{part.row + row,
+                    std::min(plan_.blocks.rows, part.rows - row),
+                    part.column + column,
+                    std::min(columns_, part.columns - column),
+                    part.step,
+                    part.depth};
       };
       for (Index block = 0; block < blocks; ++block) {
         sum(piece_at(block), piece_at((block + 1) % blocks), block == 0);
@@ -105,6 +99,10 @@ class IntegerProduct {
     return reinterpret_cast<T*>(scratch_.data() + offset);
   }
 
+  Matrix output_of(const Part& piece) const {
+    return task_.c.from(piece.row - task_.part.row, piece.column - task_.part.column);
+  }
+
   void stage_a(const Part& piece, Index step) const {
     const Index depth = std::min(span, product_.k - step);
     const Index padded = round_up(depth, cache_line);
@@ -114,7 +112,7 @@ class IntegerProduct {
     for (Index row = 0; row < piece.rows; ++row) {
       Matrix source = product_.a.from(piece.row + row, step);
       if (quantizes_) {
-        if (source.column_stride != 1) {
+        if (source.column_stride != 1 || source.dtype != DType::f32) {
           const Matrix contiguous{at<void>(float_row_), DType::f32, 1, 1};
           copy_matrix(isa_, std::exchange(source, contiguous), contiguous, 1, depth);
         }
@@ -136,8 +134,9 @@ class IntegerProduct {
     block.a_row_stride = reads_a_in_place_ ? product_.a.row_stride : a_stride_;
     block.a_step_stride = 4;
     block.b_line_stride = cache_line;
-    block.c = sums_in_c_ ? product_.c.from(piece.row, piece.column).data : at<void>(sums_);
-    block.c_row_stride = sums_in_c_ ? product_.c.row_bytes() : columns_ * 4;
+    block.prefetches_near = plan_.method.prefetches_near;
+    block.c = sums_in_c_ ? output_of(piece).data : at<void>(sums_);
+    block.c_row_stride = sums_in_c_ ? task_.c.row_bytes() : columns_ * 4;
     const double first_beta = sums_in_c_ ? product_.epilogue.beta : 0;
     for (Index step = 0; step < product_.k; step += depth_block) {
       if (reads_a_in_place_) {
@@ -154,13 +153,13 @@ class IntegerProduct {
         block.b_panel_stride = packed->stride;
         const Index next_step = step + depth < product_.k ? step + depth : 0;
         const Part& upcoming = next_step == 0 ? next : piece;
-        if (piece.rows > 6) {
+        if (plan_.blocks.prefetches_b) {
           block.ahead = packed->region(upcoming.column, upcoming.columns, next_step,
                                        std::min(depth_block, product_.k - next_step));
         }
       } else {
         block.b = at<void>(b_);
-        block.b_panel_stride = depth_ * panel_width;
+        block.b_panel_stride = round_up(depth, line_steps) * panel_width;
         copy_to_int8_panels(isa_, product_.b.from(step, piece.column), depth, piece.columns,
                             at<std::byte>(b_), block.b_panel_stride);
       }
@@ -173,27 +172,27 @@ class IntegerProduct {
     if (zero_rows_ == 0) std::fill_n(of_zero, columns_, 0);
     kernels::IntegerSums sums{at<std::int32_t>(sums_), columns_, of_zero};
 
-    const Matrix output = product_.c.from(piece.row, piece.column);
-    const bool stages_c = output.column_stride != 1;
-    const Matrix c = stages_c ? Matrix{at<void>(c_), output.dtype, columns_, 1} : output;
+    const Matrix output = output_of(piece);
+    const bool stages_c = plan_.method.stages_c;
+    const Matrix c = stages_c ? Matrix{at<void>(c_), product_.sums(), columns_, 1} : output;
     if (stages_c && product_.epilogue.beta != 0) copy_matrix(isa_, output, c, piece.rows, piece.columns);
     kernels::Block block{};
     block.rows = piece.rows;
     block.columns = piece.columns;
     block.c = c.data;
     block.c_row_stride = c.row_bytes();
-    block.epilogue = product_.epilogue;
+    block.epilogue = product_.epilogue_from(piece.column);
     if (quantizes_) {
-      if (block.epilogue.bias != nullptr)
-        block.epilogue.bias = advance(block.epilogue.bias, piece.column * 4);
       sums.row_scales = at<float>(row_scales_);
-      sums.column_scales = product_.packed->scales(piece.column, 0);
+      sums.column_scales = static_cast<const float*>(product_.packed->scales(piece.column).entries);
     }
     (quantizes_ ? kernels_.finish_f32 : kernels_.finish_i32)(sums, block);
     if (stages_c) copy_matrix(isa_, c, output, piece.rows, piece.columns);
   }
 
   const Product& product_;
+  const Plan& plan_;
+  const Task& task_;
   Isa isa_;
   const kernels::NarrowDotKernels& kernels_;
   const kernels::IntegerMethod& method_;
@@ -203,8 +202,7 @@ class IntegerProduct {
   bool sums_in_c_;
   bool reads_a_in_place_;
   Index a_stride_;
-  Index bands_;
-  Index rows_, depth_, columns_;  // The most in one block.
+  Index columns_;  // The most in one block.
   Index reserved_ = 0;
   Index a_, byte_row_, float_row_, row_scales_, sums_, c_, b_;  // Offsets in the scratch.
   Scratch scratch_;
@@ -212,8 +210,12 @@ class IntegerProduct {
 
 }  // namespace
 
-void multiply_integers(const Product& product, const Part& part, bool reversed, const ContextState& context) {
-  IntegerProduct(product, part, context).run(part, reversed);
+Index integer_row_stride(const Product& product, const Method& method) {
+  return padded_bytes(round_up(std::min(product.k, span), cache_line) * (method.uses_dot_products ? 1 : 2));
+}
+
+void multiply_integers(const Product& product, const Plan& plan, const Task& task, Isa isa) {
+  IntegerProduct(product, plan, task, isa).run();
 }
 
 }  // namespace oarlock

@@ -1,14 +1,8 @@
 #pragma once
 
-#include "core/shapes.hpp"
-#include "weights/matrix.hpp"
-
-// Runs validated products on our own kernels and threads.
+#include "product/driver.hpp"
 
 namespace oarlock {
-
-/// Repeats a product over batch axes. The offsets are those of a, b and c, in elements.
-using Batch = LoopNest<3>;
 
 /// One product with its batch.
 struct BatchedProduct {
@@ -40,8 +34,6 @@ class ProductsFrom final : public ProductList {
   Make make_;
 };
 
-void multiply_native(const Product& product, const ContextState& context);
-void multiply_native(const Product& product, const Batch& batch, const ContextState& context);
 void multiply_native(const ProductList& products, const ContextState& context);
 
 }  // namespace oarlock

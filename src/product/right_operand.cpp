@@ -17,14 +17,14 @@ Index block_bytes(Index depth, Index columns, DType dtype) {
 
 }  // namespace
 
-Index RightOperand::scratch_bytes(Index depth, Index columns) const {
-  const Panels* packed = product_.packed;
-  int copies = plan_.stages_b ? 1 : 0;
-  if (packed != nullptr && is_narrow(packed->layout.storage)) {
-    const bool ends_inside_a_line = (product_.k & (packed->steps_per_line() - 1)) != 0;
-    if (product_.backward || (ends_inside_a_line && !plan_.stages_b)) ++copies;
+Index RightOperand::scratch_bytes(const Product& product, const Method& method, Index depth, Index columns) {
+  const Panels* packed = product.packed;
+  int copies = method.stages_b ? 1 : 0;
+  if (packed != nullptr && is_narrow(packed->layout.storage) && method.path != Path::quantized) {
+    const bool ends_inside_a_line = (product.k & (packed->steps_per_line() - 1)) != 0;
+    if (product.backward || (ends_inside_a_line && !method.stages_b)) ++copies;
   }
-  return copies * block_bytes(depth, columns, product_.sums());
+  return copies * block_bytes(depth, columns, product.sums());
 }
 
 kernels::BlockKernel RightOperand::attach(kernels::Block& block, const Window& window, std::byte* scratch) {
@@ -39,14 +39,18 @@ kernels::BlockKernel RightOperand::point_at(kernels::Block& block, const void* b
   block.b = b;
   block.b_line_stride = line_stride;
   block.b_panel_stride = panel_stride;
-  return plan_.path == Path::dots ? kernels_.multiply_by_dots : kernels_.multiply;
+  return method_.path == Path::dots ? kernels_.multiply_by_dots : kernels_.multiply;
 }
 
 kernels::BlockKernel RightOperand::attach_matrix(kernels::Block& block, const Window& window,
                                                  std::byte* scratch) const {
   const Matrix b = product_.b.from(window.step, window.column);
-  if (!plan_.stages_b)
-    return point_at(block, b.data, plan_.path == Path::dots ? b.column_bytes() : b.row_bytes(), cache_line);
+  if (!method_.stages_b && is_half(b.dtype)) {
+    point_at(block, b.data, b.column_bytes(), cache_line / 2);
+    return b.dtype == DType::bf16 ? kernels_.dots_on_bf16 : kernels_.dots_on_f16;
+  }
+  if (!method_.stages_b)
+    return point_at(block, b.data, method_.path == Path::dots ? b.column_bytes() : b.row_bytes(), cache_line);
   const Index stride = staged_panel_stride(window.depth);
   copy_to_panels(isa_, b, window.depth, window.columns, product_.sums(), scratch, stride);
   return point_at(block, scratch, cache_line, stride);
@@ -55,13 +59,21 @@ kernels::BlockKernel RightOperand::attach_matrix(kernels::Block& block, const Wi
 kernels::BlockKernel RightOperand::attach_forward(kernels::Block& block, const Window& window,
                                                   std::byte* scratch) {
   const Panels& packed = *product_.packed;
-  if (plan_.path == Path::bf16_dots) {
+  if (method_.path == Path::quantized) {
+    const kernels::StagedForm& form = method_.form;
+    packed.attach(block, groups_, window.column, window.step);
+    groups_.run = form.run;
+    block.depth = (packed.lines(window.depth) << packed.step_shift) / form.inputs_per_step();
+    block.a_step_stride = Index{4} * form.words_per_step;
+    return kernels::quantized_kernels(form.storage, isa_, method_.uses_dot_products).multiply;
+  }
+  if (method_.path == Path::bf16_dots) {
     packed.attach(block, groups_, window.column, window.step);
     block.depth = ceil_div(window.depth, 2);
     block.a_step_stride = 2 * sizeof(BFloat16);
     return kernels::narrow_dot_kernels(isa_).multiply_bf16;
   }
-  if (plan_.stages_b || (window.depth & (packed.steps_per_line() - 1)) != 0) {
+  if (method_.stages_b || (window.depth & (packed.steps_per_line() - 1)) != 0) {
     packed.widen(isa_, window.column, window.columns, window.step, window.depth,
                  reinterpret_cast<float*>(scratch));
     return point_at(block, scratch, cache_line, packed.widened_stride(window.depth));
@@ -84,7 +96,7 @@ kernels::BlockKernel RightOperand::attach_backward(kernels::Block& block, const 
     source_stride = packed.widened_stride(window.columns);
     scratch += block_bytes(window.depth, window.columns, DType::f32);
   }
-  if (!plan_.stages_b) return point_at(block, source, cache_line, source_stride);
+  if (!method_.stages_b) return point_at(block, source, cache_line, source_stride);
 
   const Index stride = staged_panel_stride(window.depth);
   for (Index step = 0; step < window.depth; step += packed.width(), source += source_stride) {

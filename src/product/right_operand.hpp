@@ -1,6 +1,6 @@
 #pragma once
 
-#include "gemm/plan.hpp"
+#include "product/plan.hpp"
 
 namespace oarlock {
 
@@ -16,11 +16,14 @@ struct Window {
 /// staged.
 class RightOperand {
  public:
-  RightOperand(const Product& product, const Plan& plan, Isa isa)
-      : product_(product), plan_(plan), isa_(isa), kernels_(kernels::product_kernels(isa, product.sums())) {}
+  RightOperand(const Product& product, const Method& method, Isa isa)
+      : product_(product),
+        method_(method),
+        isa_(isa),
+        kernels_(kernels::product_kernels(isa, product.sums())) {}
 
   /// The scratch that blocks of up to this size need.
-  Index scratch_bytes(Index depth, Index columns) const;
+  static Index scratch_bytes(const Product& product, const Method& method, Index depth, Index columns);
 
   /// Sets the block's right operand, and returns the kernel for it.
   kernels::BlockKernel attach(kernels::Block& block, const Window& window, std::byte* scratch);
@@ -36,7 +39,7 @@ class RightOperand {
                                 Index panel_stride) const;
 
   const Product& product_;
-  const Plan& plan_;
+  const Method& method_;
   Isa isa_;
   const kernels::ProductKernels& kernels_;
   kernels::Groups groups_;

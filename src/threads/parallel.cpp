@@ -17,7 +17,7 @@ constinit thread_local bool inside_task = false;
 class ParallelLoop {
  public:
   ParallelLoop(ItemFunction body, Index items, int threads) : body_(body), items_(items), threads_(threads) {
-    if (items > threads) std::fill_n(begun_.begin(), threads, 1);
+    for (int thread = 0; items > threads && thread < threads; ++thread) begun_of(thread) = 1;
   }
 
   void work_as(int thread) noexcept {
@@ -26,7 +26,7 @@ class ParallelLoop {
     const bool was_inside = std::exchange(inside_task, true);
     try {
       if (!has_failed()) body_(thread);
-      for (int other = 0; items_ > threads_ && other < threads_; ++other)
+      for (int other = 0; items_ > threads_ && other < std::min(threads_, shares_in_reach); ++other)
         finish_share((thread + other) % threads_);
     } catch (...) {
       if (!failed_.exchange(true)) error_ = std::current_exception();
@@ -40,10 +40,19 @@ class ParallelLoop {
   }
 
  private:
+  /// A thread helps only its neighbours, or a loop would end with every thread reading every counter.
+  static constexpr int shares_in_reach = 8;
+
+  /// Up to 128 threads, each counter has a cache line to itself.
+  Index& begun_of(int thread) {
+    constexpr int per_line = cache_line / sizeof(Index);
+    return begun_[static_cast<std::size_t>(threads_ * per_line <= max_threads ? thread * per_line : thread)];
+  }
+
   bool has_failed() const { return failed_.load(std::memory_order_relaxed); }
 
   void finish_share(int owner) {
-    const std::atomic_ref begun(begun_[static_cast<std::size_t>(owner)]);
+    const std::atomic_ref begun(begun_of(owner));
     const auto item_after = [&](Index count) { return owner + count * threads_; };
     // Looking first leaves a finished share's line in every core's cache.
     while (item_after(begun.load(std::memory_order_relaxed)) < items_ && !has_failed()) {

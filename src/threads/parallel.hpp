@@ -34,8 +34,8 @@ inline int threads_for(const ContextState& context, double work, double work_per
 void run_on_threads(const ContextState& context, int threads, Index items, ItemFunction body);
 
 /// Calls `body(item)` for each item in [0, items) on up to `threads` threads, under the caller's
-/// floating-point modes. Thread t takes items t, t + threads and so on, and then helps the others. The first
-/// exception stops the items not yet begun, and is thrown again here.
+/// floating-point modes. Thread t takes items t, t + threads and so on, and then helps its neighbours. The
+/// first exception stops the items not yet begun, and is thrown again here.
 template <class Body>
 void parallel_for(const ContextState& context, int threads, Index items, const Body& body) {
   if (threads > 1 && items > 1) return run_on_threads(context, threads, items, ItemFunction(body));

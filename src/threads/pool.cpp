@@ -8,17 +8,20 @@
 #include <csignal>
 #include <exception>
 #include <memory>
+#include <numeric>
 #include <thread>
-#include <utility>
 
+#include "core/affinity.hpp"
+#include "core/arithmetic.hpp"
 #include "core/lazy.hpp"
-#include "core/system.hpp"
 
 namespace oarlock {
 namespace {
 
 /// Long enough to bridge the gaps between the layers of a model, and short enough to count as idle.
-constexpr std::chrono::microseconds spin_time{100};
+constexpr std::chrono::microseconds spin_between_calls{100};
+/// While a call lasts, more work is likely and the wait is only for a straggler. Waking costs some 50 µs.
+constexpr std::chrono::microseconds spin_within_call{1000};
 
 void relax() {
 #if defined(__x86_64__)
@@ -28,19 +31,31 @@ void relax() {
 #endif
 }
 
+template <class Condition>
+bool spin_until(Condition holds) {
+  const auto deadline = std::chrono::steady_clock::now() + spin_between_calls;
+  do {
+    for (int spin = 0; spin < 32; ++spin) {
+      if (holds()) return true;
+      relax();
+    }
+  } while (std::chrono::steady_clock::now() < deadline);
+  return false;
+}
+
 /// Lets one thread wait for a condition on atomics: it spins for a while, then sleeps.
 class Waiter {
  public:
-  template <class Condition>
-  void wait_until(Condition holds) {
+  template <class Condition, class CallLasts>
+  void wait_until(Condition holds, CallLasts call_lasts) {
     if (holds()) return;
-    const auto deadline = std::chrono::steady_clock::now() + spin_time;
-    do {
-      for (int spin = 0; spin < 32; ++spin) {
-        relax();
-        if (holds()) return;
-      }
-    } while (std::chrono::steady_clock::now() < deadline);
+    if (spin_until(holds)) return;
+    // The round in which the call ends is followed by a whole one.
+    bool lasted = call_lasts();
+    for (auto spun = spin_between_calls; lasted && spun < spin_within_call; spun += spin_between_calls) {
+      lasted = call_lasts();
+      if (spin_until(holds)) return;
+    }
     std::unique_lock lock(mutex_);
     asleep_ = true;
     woken_.wait(lock, holds);
@@ -81,62 +96,60 @@ constinit pthread_once_t fork_handler_registered = PTHREAD_ONCE_INIT;
 
 }  // namespace
 
+/// The tasks [first, end) of one call.
 struct Pool::Job {
   Task task;
   void* argument;
-  int index;
+  int first;
+  int end;
 };
 
-/// A thread and its mailbox. A caller owns the worker from `offer` until `settle`.
-class alignas(cache_line) Pool::Worker {
+/// A thread and its mailbox. Whoever hires it owns it until `settle`. A hand-over moves one cache line each
+/// way: the owner's flag lies on another, which stays with a caller that comes back.
+class Pool::Worker {
  public:
-  bool offer(const Job& job) {
-    State expected = idle;
-    if (!state_.compare_exchange_strong(expected, reserved)) return false;
+  bool hire() {
+    return !is_hired_.load(std::memory_order_relaxed) && !is_hired_.exchange(true, std::memory_order_acquire);
+  }
+
+  void offer(const Job& job) {
     job_ = job;
-    state_.store(offered, std::memory_order_release);
-    ++offers_;
+    state_ = offered;
     worker_.wake();
-    return true;
   }
 
-  /// Sees the offered job done, on the calling thread if the worker has not begun it.
-  void settle() {
+  /// Waits for the job if the worker has begun it. Otherwise takes it back, and returns false.
+  bool settle() {
     State expected = offered;
-    if (state_ == offered && state_.compare_exchange_strong(expected, reserved)) {
-      work();
-    } else {
-      caller_.wait_until([this] { return state_ == done; });
-    }
-    state_.store(idle, std::memory_order_release);
+    const bool was_begun = state_ != offered || !state_.compare_exchange_strong(expected, withdrawn);
+    if (was_begun) owner_.wait_until([this] { return state_ == idle; }, [] { return true; });
+    is_hired_.store(false, std::memory_order_release);
+    return was_begun;
   }
 
-  [[noreturn]] void serve() {
-    prepare_worker_thread();
-    for (unsigned seen = 0;;) {
-      // Counting offers keeps a worker that woke too late for one job awake for the next.
-      worker_.wait_until([&] { return offers_ != seen; });
-      seen = offers_;
-      State expected = offered;
-      if (!state_.compare_exchange_strong(expected, running)) continue;
-      work();
-      state_ = done;
-      caller_.wake();
+  [[noreturn]] void serve(Pool& pool) {
+    for (;;) {
+      // A withdrawn job counts too, so that a worker that woke too late for it stays awake for the next.
+      worker_.wait_until([this] { return state_ != idle; },
+                         [this] { return is_hired_.load(std::memory_order_relaxed); });
+      State found = state_;
+      if (!state_.compare_exchange_strong(found, found == offered ? running : idle) || found != offered)
+        continue;
+      pool.share(job_);
+      state_ = idle;
+      owner_.wake();
     }
   }
-
-  Worker* next_in_call = nullptr;
 
  private:
-  enum State { idle, reserved, offered, running, done };
+  enum State { idle, offered, running, withdrawn };
 
-  void work() const { job_.task(job_.argument, job_.index); }
-
-  std::atomic<State> state_ = idle;
-  std::atomic<unsigned> offers_ = 0;
+  alignas(cache_line) std::atomic<State> state_ = idle;
   Job job_{};
-  alignas(cache_line) Waiter worker_;
-  Waiter caller_;
+  // Two lines apart, as prefetchers take lines in pairs.
+  alignas(2 * cache_line) std::atomic<bool> is_hired_ = false;
+  alignas(2 * cache_line) Waiter worker_;
+  Waiter owner_;
 };
 
 Pool& Pool::instance() {
@@ -155,37 +168,54 @@ Pool& Pool::instance() {
 
 int Pool::concurrency() const { return num_threads(); }
 
-int Pool::grow(int wanted) {
-  if (const int size = size_.load(std::memory_order_acquire); size >= wanted) return size;
+void Pool::grow(int wanted) {
+  if (size_.load(std::memory_order_relaxed) >= wanted) return;
   const std::lock_guard lock(growing_);
   const SignalsBlocked blocked;
   try {
+    const auto cpus = std::make_shared<const Cpus>(cpus_for_threads());
     while (size_ < wanted) {
+      const auto slot = static_cast<std::size_t>(size_);
       auto worker = std::make_unique<Worker>();
-      std::thread(&Worker::serve, worker.get()).detach();
-      workers_[static_cast<std::size_t>(size_)] = worker.release();
+      std::thread([this, cpus, slot, self = worker.get()] {
+        prepare_worker_thread(*cpus, slot + 1);
+        self->serve(*this);
+      }).detach();
+      workers_[slot] = worker.release();
       ++size_;
     }
   } catch (const std::exception&) {
     // Out of threads or memory. The callers do the work, and a later call tries again.
   }
-  return size_;
+}
+
+Pool::Worker* Pool::hire(int task) {
+  // A task's own worker comes first, so that it meets the same cache from one call to the next.
+  const int size = size_.load(std::memory_order_acquire);
+  for (int step = 0; step < size; ++step) {
+    const int slot = task - 1 + step;
+    Worker* worker = workers_[static_cast<std::size_t>(slot < size ? slot : slot % size)];
+    if (worker->hire()) return worker;
+  }
+  return nullptr;
+}
+
+void Pool::share(const Job& job) {
+  const int middle = std::midpoint(job.end, job.first);
+  Worker* helper = middle < job.end ? hire(middle) : nullptr;
+  if (helper == nullptr) {
+    for (int index = job.first; index < job.end; ++index) job.task(job.argument, index);
+    return;
+  }
+  const Job upper{job.task, job.argument, middle, job.end};
+  helper->offer(upper);
+  share({job.task, job.argument, job.first, middle});
+  if (!helper->settle()) share(upper);
 }
 
 void Pool::run(int count, Task task, void* argument) {
-  const int size = grow(std::min(count, max_threads) - 1);
-  // In order, so that a task index meets the same worker, and its cache, from one call to the next.
-  Worker* engaged = nullptr;
-  int next = 1;
-  for (int slot = 0; slot < size && next < count; ++slot) {
-    Worker* worker = workers_[static_cast<std::size_t>(slot)];
-    if (!worker->offer({task, argument, next})) continue;
-    worker->next_in_call = std::exchange(engaged, worker);
-    ++next;
-  }
-  if (count > 0) task(argument, 0);
-  for (; next < count; ++next) task(argument, next);
-  while (engaged != nullptr) std::exchange(engaged, engaged->next_in_call)->settle();
+  grow(std::min(count, max_threads) - 1);
+  share({task, argument, 0, count});
 }
 
 }  // namespace oarlock

@@ -31,6 +31,7 @@ struct Trace::Call {
   std::string operands;
   std::string options;
   std::string shapes;
+  std::string plan;
   int exceptions_before = std::uncaught_exceptions();
   Clock::time_point start = {};
 };
@@ -67,7 +68,8 @@ class Sink {
 
   void add(const Trace::Call& call, std::chrono::nanoseconds time) {
     if (file_ < 0) {
-      const std::string row = text("{:<14} {:<10}{}", call.operation, call.backend, call.shapes);
+      const std::string row = text("{:<14} {:<10}{}{}", call.operation, call.backend, call.shapes,
+                                   call.plan.empty() ? "" : text("  ({})", call.plan));
       const std::lock_guard lock(mutex_);
       Total& total = totals_[row];
       ++total.calls;
@@ -76,8 +78,9 @@ class Sink {
     }
     // One appending write for each line keeps lines whole among threads and processes.
     const std::string line =
-        text(R"({{"op":"{}","backend":{},"threads":{},"operands":[{}]{},"ns":{}}})", call.operation,
-             as_json(call.backend), call.threads, call.operands, call.options, time.count()) +
+        text(R"({{"op":"{}","backend":{},"threads":{},"operands":[{}]{}{},"ns":{}}})", call.operation,
+             as_json(call.backend), call.threads, call.operands, call.options,
+             call.plan.empty() ? "" : text(R"(,"plan":"{}")", call.plan), time.count()) +
         '\n';
     if (write(file_, line.data(), line.size()) != std::ssize(line) && !has_warned_.exchange(true)) {
       std::perror("oarlock: the file of OARLOCK_TRACE is incomplete");
@@ -155,6 +158,10 @@ void Trace::option(const char* name, std::string_view value) const {
 
 void Trace::served_by(std::string_view backend) {
   if (outermost_call != nullptr) outermost_call->backend = backend;
+}
+
+void Trace::planned(std::string_view plan) {
+  if (outermost_call != nullptr && outermost_call->plan.empty()) outermost_call->plan = plan;
 }
 
 void Trace::end() noexcept {

@@ -36,6 +36,9 @@ class Trace {
   /// Names the library that serves this thread's call. The default is "native".
   static void served_by(std::string_view backend);
 
+  /// Adds the plan of this thread's call. Only the first is kept.
+  static void planned(std::string_view plan);
+
   struct Call;
 
  private:

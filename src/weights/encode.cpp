@@ -53,10 +53,35 @@ class PanelReader {
   alignas(cache_line) std::array<float, stretch * panel_width> values_;
 };
 
-/// The extreme maps to -8 in int4, which uses all 16 levels. int8 stays within ±127, as dot products want.
-float scale_for(float extreme, Storage storage) {
-  const float scale = storage == Storage::int4 ? extreme / -8 : std::abs(extreme) / 127;
-  return std::abs(scale) < smallest_scale ? smallest_scale : scale;
+using PanelScales = std::array<float, panel_width>;
+
+/// The extreme maps to the lowest of int4's or int6's levels, which uses them all. int8 and int16 stay
+/// symmetric, as dot products want.
+PanelScales scales_for_extremes(PanelReader& reader, Index begin, Index end, Storage storage, Isa isa) {
+  PanelScales scales{};
+  reader.for_each_stretch(begin, end, [&](const float* values, Index, Index inputs) {
+    kernels::storage_kernels(isa).find_extremes(values, inputs, scales.data());
+  });
+  const kernels::StorageFormat& format = kernels::format_of(storage);
+  const auto levels = static_cast<float>(format.middle());
+  for (float& scale : scales) scale = format.bits < 8 ? scale / -levels : std::abs(scale) / (levels - 1);
+  return scales;
+}
+
+/// Raises int16's scales until no block's integers have a norm past `int16_norm`.
+void bound_norms(PanelReader& reader, Index begin, Index end, PanelScales& scales) {
+  std::array<double, panel_width> squares{};
+  reader.for_each_stretch(begin, end, [&](const float* values, Index, Index inputs) {
+    for (; inputs > 0; --inputs) {
+      for (double& sum : squares) {
+        const double value = *values++;
+        sum += value * value;
+      }
+    }
+  });
+  std::ranges::transform(scales, squares, scales.begin(), [](float scale, double sum) {
+    return std::max(scale, static_cast<float>(std::sqrt(sum) / kernels::int16_norm));
+  });
 }
 
 void encode_narrow_panel(const ConstView& weight, const Panels& panels, Index output, Isa isa) {
@@ -73,15 +98,15 @@ void encode_narrow_panel(const ConstView& weight, const Panels& panels, Index ou
   for (Index group = 0; group < panels.groups; ++group) {
     const Index begin = group * panels.group_size();
     const Index end = std::min(begin + panels.group_size(), layout.inputs);
-    std::array<float, panel_width> extremes{};
-    reader.for_each_stretch(begin, end, [&](const float* values, Index, Index inputs) {
-      kernels::storage_kernels(isa).find_extremes(values, inputs, extremes.data());
-    });
-    float* scales = panels.scales(output, group);
-    std::ranges::transform(extremes, scales,
-                           [&](float extreme) { return scale_for(extreme, layout.storage); });
-    if (layout.has_zero_points) std::fill_n(panels.zero_points(output, group), panel_width, 0);
-    write(begin, end, scales);
+    PanelScales scales = scales_for_extremes(reader, begin, end, layout.storage, isa);
+    if (layout.storage == Storage::int16) bound_norms(reader, begin, end, scales);
+    Index entry = group * panel_width;
+    for (float& scale : scales) {
+      scale = storable_scale(scale, layout.scale_type);
+      if (layout.has_zero_points) panels.zero_points(output)[entry] = 0;
+      set_entry(panels.scales(output), layout.scale_type, entry++, scale);
+    }
+    write(begin, end, scales.data());
   }
 }
 
@@ -100,6 +125,13 @@ void for_each_share_of_outputs(const ConstView& weight, const ContextState& cont
 }
 
 }  // namespace
+
+float storable_scale(float scale, ScaleType type) {
+  if (type == ScaleType::f32) return std::abs(scale) < smallest_scale ? smallest_scale : scale;
+  constexpr float least = 0x1p-24F;
+  constexpr float most = 65504;
+  return static_cast<float>(Float16(std::copysign(std::clamp(std::abs(scale), least, most), scale)));
+}
 
 kernels::Survey survey_weight(const ConstView& weight, const ContextState& context) {
   kernels::Survey total;

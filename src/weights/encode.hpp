@@ -2,7 +2,9 @@
 
 #include <span>
 
+#include "core/context_state.hpp"
 #include "weights/matrix.hpp"
+#include "weights/panels.hpp"
 
 // Writing packed weights.
 
@@ -13,12 +15,25 @@ PackedWeight weight_in(const char* operation, std::span<const std::byte> memory,
 PackedWeight allocate_weight(const PackedLayout& layout);
 
 /// A checked layout for a weight [outputs, inputs], with the default group size filled in.
-PackedLayout layout_for(const ConstView& weight, Storage storage, Index group_size);
+PackedLayout layout_for(const ConstView& weight, Storage storage, const PackOptions& options);
 
 void check_changeable(const char* operation, const PackedWeight& weight);
 
 /// Kernels shift a scale's exponent down by 24, which is exact from here up.
 inline constexpr float smallest_scale = 0x1p-100F;
+
+/// The nearest scale that can be stored and divided by.
+float storable_scale(float scale, ScaleType type);
+
+/// Stores a scale or an offset that the type can hold.
+inline void set_entry(const kernels::GroupTable& table, ScaleType type, Index entry, float value) {
+  switch (type) {
+    case ScaleType::f32: static_cast<float*>(table.entries)[entry] = value; break;
+    case ScaleType::f16: static_cast<Float16*>(table.entries)[entry] = Float16(value); break;
+    case ScaleType::two_level:
+      static_cast<std::int8_t*>(table.entries)[entry] = static_cast<std::int8_t>(value);
+  }
+}
 
 /// What a weight [outputs, inputs] would lose in each storage, once it is f32.
 kernels::Survey survey_weight(const ConstView& weight, const ContextState& context);

@@ -1,7 +1,9 @@
+#include "weights/matrix.hpp"
+
 #include <algorithm>
 
 #include "core/convert.hpp"
-#include "weights/matrix.hpp"
+#include "kernels/product/narrow.hpp"
 
 namespace oarlock {
 namespace {
@@ -25,6 +27,11 @@ void copy_matrix(Isa isa, const Matrix& from, const Matrix& to, Index rows, Inde
   }
   if (to.column_stride == 1 && kernel_converts(from.dtype, to.dtype)) {
     return run_kernel(isa, from, rows, columns, to.dtype, to.data, to.row_bytes(), cache_line);
+  }
+  if (to.column_stride == 1 && from.column_stride == 1 && from.dtype == DType::f32 && is_half(to.dtype)) {
+    return kernels::storage_kernels(isa).narrow_rows({rows, columns, from.data, from.dtype, from.row_bytes(),
+                                                      from.column_bytes(), to.data, to.row_bytes(), 0},
+                                                     to.dtype);
   }
   const ConvertRun convert = converter(from.dtype, to.dtype);
   for (Index row = 0; row < rows; ++row) {

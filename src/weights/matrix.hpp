@@ -1,12 +1,8 @@
 #pragma once
 
-#include "core/context_state.hpp"
 #include "core/dtypes.hpp"
-#include "weights/panels.hpp"
-#include "kernels/product/kernels.hpp"
-#include "oarlock/linear.hpp"
-
-// A product once it has been validated, with its element types erased.
+#include "oarlock/context.hpp"
+#include "oarlock/view.hpp"
 
 namespace oarlock {
 
@@ -38,35 +34,6 @@ struct Matrix {
   Matrix from(Index row, Index column) const { return moved(row * row_stride + column * column_stride); }
   Index row_bytes() const { return row_stride * bytes_of(dtype); }
   Index column_bytes() const { return column_stride * bytes_of(dtype); }
-};
-
-/// c [m, n] = epilogue(a [m, k] · b [k, n])
-struct Product {
-  Index m;
-  Index n;
-  Index k;
-  Matrix a;
-  Matrix b;
-  Matrix c;
-  kernels::Epilogue epilogue;
-  /// If set, b is this weight's transpose, as in `linear`, or with `backward` the weight itself.
-  const Panels* packed = nullptr;
-  bool backward = false;
-  Arithmetic arithmetic = Arithmetic::full;
-
-  /// The type that sums are kept in.
-  DType sums() const { return is_half(c.dtype) ? DType::f32 : c.dtype; }
-
-  /// cᵀ = bᵀ·aᵀ
-  Product transposed() const { return {n, m, k, b.t(), a.t(), c.t(), epilogue}; }
-};
-
-/// A rectangle of a product's output.
-struct Part {
-  Index row;
-  Index rows;
-  Index column;
-  Index columns;
 };
 
 /// Copies between any two matrices, converting the elements. Fast when the target is f32 or f64 with a stride

@@ -1,32 +1,68 @@
-#include <array>
+#include <algorithm>
 #include <cstring>
 
 #include "core/memory.hpp"
 #include "core/shapes.hpp"
-#include "backends/cuda/weights.hpp"
+#include "oarlock/packed.hpp"
 #include "weights/encode.hpp"
 #include "weights/panels.hpp"
-#include "oarlock/packed.hpp"
 
 namespace oarlock {
 namespace {
 
-constexpr std::array<std::string_view, 8> storage_names{"as_given", "exact", "f64",  "f32",
-                                                        "bf16",     "f16",   "int8", "int4"};
+constexpr Index longest = Index{1} << 56;
+constexpr auto scale_type_names = std::to_array<std::string_view>({"f32", "f16", "two_level"});
+
+void check_groups(const PackedLayout& layout) {
+  const kernels::StorageFormat& format = kernels::format_of(layout.storage);
+  if (layout.scale_type > ScaleType::two_level) {
+    fail(ErrorCode::invalid_argument, "packed weight: {} is no scale type",
+         static_cast<int>(layout.scale_type));
+  }
+  if (format.arithmetic != Arithmetic::int8) {
+    if (layout.group_size == format.default_group && !kernels::is_shifted(layout) &&
+        layout.scale_type == ScaleType::f32)
+      return;
+    fail(ErrorCode::invalid_argument,
+         "packed weight: only int8, int6 and int4 have groups to choose, but the storage is {}", format.name);
+  }
+  if (const int multiple = std::max(format.steps_per_line, 8);
+      layout.group_size < 0 || layout.group_size % multiple != 0 || layout.group_size > longest) {
+    fail(ErrorCode::invalid_argument, "packed weight: group_size is {} but must be a multiple of {}",
+         layout.group_size, multiple);
+  }
+  if (layout.has_zero_points && layout.has_offsets)
+    fail(ErrorCode::invalid_argument, "packed weight: groups have zero points or offsets, and not both");
+  if (layout.scale_type == ScaleType::two_level &&
+      (layout.group_size == 0 || kernels::inputs_per_factor % layout.group_size != 0)) {
+    fail(ErrorCode::invalid_argument,
+         "packed weight: group_size is {}, but with two-level scales must divide {}", layout.group_size,
+         kernels::inputs_per_factor);
+  }
+}
 
 }  // namespace
 
 std::string_view name_of(Storage storage) noexcept {
-  const auto index = static_cast<std::size_t>(storage);
-  return index < storage_names.size() ? storage_names[index] : "unknown";
+  return kernels::is_known(storage) ? kernels::format_of(storage).name : "unknown";
 }
 
 Storage storage_named(std::string_view name) {
-  for (std::size_t index = 0; index < storage_names.size(); ++index) {
-    if (storage_names[index] == name) return static_cast<Storage>(index);
-  }
+  const auto* found = std::ranges::find(kernels::storage_formats, name, &kernels::StorageFormat::name);
+  if (found != kernels::storage_formats.end())
+    return static_cast<Storage>(found - kernels::storage_formats.begin());
   fail(ErrorCode::invalid_argument,
-       "storage is '{}' but must be f64, f32, bf16, f16, int8, int4, exact or as_given", name);
+       "storage is '{}' but must be f64, f32, bf16, f16, int16, int8, int6, int4, exact or as_given", name);
+}
+
+std::string_view name_of(ScaleType type) noexcept {
+  return type <= ScaleType::two_level ? scale_type_names[static_cast<std::size_t>(type)] : "unknown";
+}
+
+ScaleType scale_type_named(std::string_view name) {
+  const auto* found = std::ranges::find(scale_type_names, name);
+  if (found != scale_type_names.end()) return static_cast<ScaleType>(found - scale_type_names.begin());
+  fail(ErrorCode::invalid_argument, "scale_type is '{}' but must be f32, f16 or two_level", name);
 }
 
 std::size_t packed_size(const PackedLayout& layout) {
@@ -35,7 +71,7 @@ std::size_t packed_size(const PackedLayout& layout) {
     fail(ErrorCode::unsupported, "packed weight: the layout's version is {} but this release reads {}",
          layout.version, packed_layout_version);
   }
-  if (layout.storage < Storage::f64 || layout.storage > Storage::int4) {
+  if (layout.storage < Storage::f64 || !kernels::is_known(layout.storage)) {
     fail(ErrorCode::invalid_argument, "packed weight: a layout's storage cannot be {}",
          name_of(layout.storage));
   }
@@ -43,15 +79,7 @@ std::size_t packed_size(const PackedLayout& layout) {
     fail(ErrorCode::invalid_argument, "packed weight: shape [{}, {}] has a negative size", layout.outputs,
          layout.inputs);
   }
-  if (!is_quantized(layout.storage) && (layout.group_size != 0 || layout.has_zero_points)) {
-    fail(ErrorCode::invalid_argument, "packed weight: only int8 and int4 have groups, but the storage is {}",
-         name_of(layout.storage));
-  }
-  constexpr Index longest = Index{1} << 56;
-  if (layout.group_size < 0 || layout.group_size % 8 != 0 || layout.group_size > longest) {
-    fail(ErrorCode::invalid_argument, "packed weight: group_size is {} but must be a multiple of 8",
-         layout.group_size);
-  }
+  check_groups(layout);
   Index bound = 0;
   if (layout.outputs > longest || layout.inputs > longest ||
       __builtin_mul_overflow(layout.outputs + 16, (layout.inputs + 16) * 8, &bound)) {
@@ -96,14 +124,6 @@ PackedWeight PackedWeight::borrow(std::span<const std::byte> bytes, const Packed
   weight.state_.owner = std::move(owner);
   weight.state_.read_only = true;
   return weight;
-}
-
-PackedWeight PackedWeight::clone() const {
-  if (!place().is_cpu()) return cuda::clone(*this);
-  PackedWeight copy = allocate_weight(layout());
-  std::ranges::copy(bytes(), const_cast<std::byte*>(copy.bytes().data()));
-  copy.state_.must_stay_exact = state_.must_stay_exact;
-  return copy;
 }
 
 }  // namespace oarlock

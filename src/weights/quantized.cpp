@@ -1,12 +1,12 @@
 // Packing integers as they are.
 
 #include <algorithm>
+#include <array>
 #include <cmath>
-#include <cstring>
 
 #include "core/convert.hpp"
-#include "weights/encode.hpp"
 #include "threads/parallel.hpp"
+#include "weights/encode.hpp"
 
 namespace oarlock {
 namespace {
@@ -16,9 +16,7 @@ class Integers {
  public:
   Integers(const ConstView& view, Storage storage)
       : matrix_(Matrix::of(view)),
-        offset_(view.dtype() == DType::i8  ? 0
-                : storage == Storage::int8 ? 128
-                                           : 8) {}
+        offset_(view.dtype() == DType::i8 ? 0 : kernels::format_of(storage).middle()) {}
 
   int offset() const { return offset_; }
   int given(Index row, Index column) const {
@@ -47,7 +45,7 @@ void check_range(const char* name, const ConstView& view, Storage storage, int l
 
 /// Zero points that are all in the middle of the range, as in Q4_0, cost nothing.
 bool needs_zero_points(const QuantizedWeight& weight, Storage storage) {
-  if (!weight.zero_points) return weight.values.dtype() == DType::u8;
+  if (!weight.zero_points) return weight.values.dtype() == DType::u8 && !weight.offsets;
   const Integers points(weight.zero_points, storage);
   for (Index row = 0; row < weight.zero_points.shape(0); ++row) {
     for (Index group = 0; group < weight.zero_points.shape(1); ++group) {
@@ -57,44 +55,102 @@ bool needs_zero_points(const QuantizedWeight& weight, Storage storage) {
   return false;
 }
 
-void write_groups(const QuantizedWeight& weight, const Panels& panels) {
-  const Storage storage = panels.layout.storage;
-  const Matrix scales = Matrix::of(weight.scales);
-  const ConvertRun read = converter(scales.dtype, DType::f32);
-  for (Index output = 0; output < panels.layout.outputs; ++output) {
-    const Index lane = output % panels.width();
-    for (Index group = 0; group < panels.groups; ++group) {
-      float& scale = panels.scales(output, group)[lane];
-      read(scales.from(output, group).data, 0, &scale, 0, 1);
-      if (!std::isfinite(scale) || (scale != 0 && std::abs(scale) < smallest_scale)) {
-        fail(ErrorCode::invalid_argument,
-             "pack_quantized: scales[{}, {}] is {} but must be finite, and 0 or at least 2^-100", output,
-             group, scale);
+float number_at(const ConstView& view, Index row, Index column) {
+  float number = 0;
+  converter(view.dtype(), DType::f32)(Matrix::of(view).from(row, column).data, 0, &number, 0, 1);
+  return number;
+}
+
+/// Scales or offsets, as given.
+struct GivenTable {
+  const char* name;
+  const ConstView& entries;
+  const char* factors_name;
+  const ConstView& factors;
+  kernels::GroupTable (Panels::*target)(Index) const;
+
+  void check(const Checks& checks, const Panels& panels) const {
+    checks.shape(name, entries, {panels.layout.outputs, panels.groups});
+    checks.place(name, entries, Place::cpu());
+    if (panels.layout.scale_type != ScaleType::two_level) {
+      if (!is_half(entries.dtype())) checks.dtype(name, entries, DType::f32);
+      if (factors)
+        fail(ErrorCode::invalid_argument, "pack_quantized: {} need two-level scales", factors_name);
+      return;
+    }
+    checks.dtype(name, entries, DType::i8);
+    checks.shape(factors_name, factors, {panels.layout.outputs, panels.factors()});
+    checks.place(factors_name, factors, Place::cpu());
+    checks.dtype(factors_name, factors, DType::f16);
+  }
+
+  void write(const Panels& panels) const {
+    const ScaleType type = panels.layout.scale_type;
+    for (Index output = 0; output < panels.layout.outputs; ++output) {
+      const kernels::GroupTable table = (panels.*target)(output);
+      const Index lane = output % panels.width();
+      for (Index group = 0; group < panels.groups; ++group) {
+        const float value = type == ScaleType::two_level
+                                ? static_cast<float>(Integers(entries, Storage::int8).given(output, group))
+                                : storable_at(name, entries, output, group, type);
+        set_entry(table, type, group * panels.width() + lane, value);
       }
-      if (!panels.layout.has_zero_points) continue;
+      for (Index factor = 0; factor < panels.factors(); ++factor) {
+        table.factors[factor * panels.width() + lane] =
+            Float16(storable_at(factors_name, factors, output, factor, ScaleType::f16));
+      }
+    }
+  }
+
+  static float storable_at(const char* name, const ConstView& view, Index row, Index column, ScaleType type) {
+    const float value = number_at(view, row, column);
+    if (!std::isfinite(value) || (value != 0 && std::abs(value) < smallest_scale)) {
+      fail(ErrorCode::invalid_argument,
+           "pack_quantized: {}[{}, {}] is {} but must be finite, and 0 or at least 2^-100", name, row, column,
+           value);
+    }
+    if (type == ScaleType::f16 && static_cast<float>(Float16(value)) != value) {
+      fail(ErrorCode::invalid_argument, "pack_quantized: {}[{}, {}] is {}, which f16 cannot hold", name, row,
+           column, value);
+    }
+    return value;
+  }
+};
+
+void write_zero_points(const QuantizedWeight& weight, const Panels& panels) {
+  const Storage storage = panels.layout.storage;
+  for (Index output = 0; output < panels.layout.outputs; ++output) {
+    for (Index group = 0; group < panels.groups; ++group) {
       const int point = weight.zero_points ? Integers(weight.zero_points, storage).stored(output, group)
                                            : -Integers(weight.values, storage).offset();
-      panels.zero_points(output, group)[lane] = static_cast<std::int8_t>(point);
+      panels.zero_points(output)[group * panels.width() + output % panels.width()] =
+          static_cast<std::int8_t>(point);
     }
   }
 }
 
+/// The integers pass through f32, which holds them exactly, so that the one encoder of each storage serves.
 void write_values(const ConstView& values, const Panels& panels, const ContextState& context) {
+  constexpr Index width = kernels::narrow_panel_columns;
+  constexpr Index stretch = 64;
   std::fill_n(panels.data, panels.bytes(), std::byte{0});
   const Integers integers(values, panels.layout.storage);
-  const Index steps = panels.steps_per_line();
-  const int bits = 32 >> panels.step_shift;
+  const auto narrow = kernels::narrow_kernels(context.isa, panels.layout).narrow;
+  std::array<float, width> ones{};
+  ones.fill(1);
   const int threads = threads_for(context, static_cast<double>(values.size()), 16384);
-  parallel_ranges(context, threads, values.shape(0), panels.width(), [&](Index begin, Index end) {
-    for (Index output = begin; output < end; ++output) {
-      for (Index input = 0; input < panels.layout.inputs; input += steps) {
-        std::uint32_t lane = 0;
-        for (Index step = 0; step < std::min(steps, panels.layout.inputs - input); ++step) {
-          lane |= static_cast<std::uint32_t>(integers.stored(output, input + step) & ((1 << bits) - 1))
-                  << (bits * step);
+  parallel_ranges(context, threads, values.shape(0), width, [&](Index begin, Index end) {
+    for (Index output = begin; output < end; output += width) {
+      for (Index input = 0; input < panels.layout.inputs; input += stretch) {
+        const Index inputs = std::min(stretch, panels.layout.inputs - input);
+        std::array<float, stretch * width> panel{};
+        for (Index lane = 0; lane < std::min(width, end - output); ++lane) {
+          for (Index step = 0; step < inputs; ++step) {
+            panel[static_cast<std::size_t>(step * width + lane)] =
+                static_cast<float>(integers.stored(output + lane, input + step));
+          }
         }
-        std::memcpy(panels.line(output, input) + (output & (panels.width() - 1)) * sizeof lane, &lane,
-                    sizeof lane);
+        narrow(panel.data(), panels.lines(inputs), ones.data(), panels.line(output, input));
       }
     }
   });
@@ -104,38 +160,54 @@ void write_values(const ConstView& values, const Panels& panels, const ContextSt
 
 void encode_integers(const ConstView& weight, const Panels& panels, const ContextState& context) {
   write_values(weight, panels, context);
-  std::fill_n(panels.scales(0, 0), panels.count * panels.groups * panels.width(), 1.0F);
+  for (Index entry = 0; entry < panels.count * panels.groups * panels.width(); ++entry)
+    set_entry(panels.scales(0), panels.layout.scale_type, entry, 1);
 }
 
 PackedWeight pack_quantized(const QuantizedWeight& weight, const PackOptions& options,
                             const Context& context) {
   constexpr Checks check("pack_quantized");
-  if (!is_quantized(options.storage)) {
-    fail(ErrorCode::invalid_argument, "pack_quantized: the storage is {} but must be int8 or int4",
+  if (!kernels::is_known(options.storage) ||
+      kernels::format_of(options.storage).arithmetic != Arithmetic::int8) {
+    fail(ErrorCode::invalid_argument, "pack_quantized: the storage is {} but must be int8, int6 or int4",
          name_of(options.storage));
   }
+  if (options.search_scales || options.calibration)
+    fail(ErrorCode::invalid_argument,
+         "pack_quantized: it rounds nothing, so it takes no search_scales or calibration");
   check.rank("values", weight.values, 2);
   check.on_cpu(weight.values.place());
   if (!is_byte(weight.values.dtype())) check.dtype("values", weight.values, DType::i8);
-  PackedLayout layout = layout_for(weight.values, options.storage, options.group_size);
+  PackedLayout layout = layout_for(weight.values, options.storage, options);
 
-  const Dims group_shape{layout.outputs, Panels(layout, nullptr).groups};
-  check.shape("scales", weight.scales, group_shape);
-  check.place("scales", weight.scales, Place::cpu());
-  if (!is_half(weight.scales.dtype())) check.dtype("scales", weight.scales, DType::f32);
+  const Panels sizes(layout, nullptr);
+  const Dims group_shape{layout.outputs, sizes.groups};
+  const GivenTable scales{"scales", weight.scales, "scale_factors", weight.scale_factors, &Panels::scales};
+  const GivenTable offsets{"offsets", weight.offsets, "offset_factors", weight.offset_factors,
+                           &Panels::offsets};
+  scales.check(check, sizes);
+  if (weight.offsets) {
+    offsets.check(check, sizes);
+    if (weight.zero_points || weight.values.dtype() != DType::u8)
+      fail(ErrorCode::invalid_argument, "pack_quantized: offsets need u8 values and no zero points");
+    layout.has_offsets = true;
+  }
   if (weight.zero_points) {
     check.shape("zero_points", weight.zero_points, group_shape);
     check.place("zero_points", weight.zero_points, Place::cpu());
     check.dtype("zero_points", weight.zero_points, weight.values.dtype());
     check_range("zero_points", weight.zero_points, layout.storage, -128, 127);
   }
-  if (layout.storage == Storage::int4) check_range("values", weight.values, layout.storage, -8, 7);
+  if (const int middle = kernels::format_of(layout.storage).middle(); layout.storage != Storage::int8)
+    check_range("values", weight.values, layout.storage, -middle, middle - 1);
   layout.has_zero_points = needs_zero_points(weight, layout.storage);
 
   PackedWeight packed = allocate_weight(layout);
   const Panels panels(packed);
   write_values(weight.values, panels, state_of(context));
-  write_groups(weight, panels);
+  scales.write(panels);
+  if (layout.has_offsets) offsets.write(panels);
+  if (layout.has_zero_points) write_zero_points(weight, panels);
   return packed;
 }
 

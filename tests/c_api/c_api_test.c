@@ -1,24 +1,4 @@
-#include <oarlock/oarlock.h>
-#include <stdio.h>
-#include <string.h>
-
-static int failures = 0;
-
-static void expect(int holds, const char* text, int line) {
-  if (holds) return;
-  fprintf(stderr, "line %d: %s (last error: %s)\n", line, text, oarlock_last_error());
-  ++failures;
-}
-
-static int equal(const float* actual, const float* expected, size_t count) {
-  while (count > 0 && actual[count - 1] == expected[count - 1]) --count;
-  return count == 0;
-}
-
-#define EXPECT(condition) expect(condition, #condition, __LINE__)
-#define SUCCEEDS(call) EXPECT((call) == OARLOCK_OK)
-#define REFUSES(call, status, words) EXPECT((call) == (status) && strstr(oarlock_last_error(), words) != NULL)
-#define HOLDS(array, ...) EXPECT(equal(array, (float[]){__VA_ARGS__}, sizeof(array) / sizeof(float)))
+#include "expect.h"
 
 static const float numbers[] = {1, 2, 3, 4, 5, 6};
 
@@ -91,6 +71,13 @@ static void test_weights_and_files(void) {
   options.bias = &bias;
   SUCCEEDS(oarlock_linear(&values, weight, &y, &options, NULL));
   HOLDS(result, 15, 34, 33, 79);
+  const oarlock_view input = oarlock_vector(numbers, OARLOCK_F32, 3);
+  REFUSES(oarlock_linear(&input, weight, &bias, NULL, NULL), OARLOCK_READ_ONLY,
+          "y lies in a mapped model file");
+  const oarlock_view one = oarlock_matrix(numbers, OARLOCK_F32, 1, 1);
+  const oarlock_view inside = oarlock_matrix((const float*)bias.data + 1, OARLOCK_F32, 1, 1);
+  REFUSES(oarlock_gemm(&one, &one, &inside, NULL, NULL), OARLOCK_READ_ONLY, "read-only");
+  REFUSES(oarlock_unpack(weight, &inside, NULL), OARLOCK_READ_ONLY, "read-only");
   options.activation = 256;
   REFUSES(oarlock_linear(&values, weight, &y, &options, NULL), OARLOCK_INVALID_ARGUMENT, "activation");
   oarlock_model_free(model);
@@ -109,6 +96,28 @@ static void test_weights_and_files(void) {
   SUCCEEDS(oarlock_unpack(weight, &out, NULL));
   HOLDS(row, -16, 0, 14);
   oarlock_weight_free(weight);
+
+  const oarlock_view positive = oarlock_matrix((float[]){0, 7, 15}, OARLOCK_F32, 1, 3);
+  const oarlock_view moments = oarlock_matrix((float[]){1, 0, 0, 0, 1, 0, 0, 0, 1}, OARLOCK_F32, 3, 3);
+  packing.scale_type = OARLOCK_SCALE_TYPE_F16;
+  packing.zero_points = 1;
+  packing.calibration = &moments;
+  SUCCEEDS(oarlock_pack(&positive, &packing, NULL, &weight));
+  SUCCEEDS(oarlock_unpack(weight, &out, NULL));
+  HOLDS(row, 0, 7, 15);
+  oarlock_weight_free(weight);
+
+  /* Release 0.1's struct ends before those options, so they are not read. */
+  packing.size = offsetof(oarlock_pack_options, scale_type);
+  SUCCEEDS(oarlock_pack(&positive, &packing, NULL, &weight));
+  SUCCEEDS(oarlock_unpack(weight, &out, NULL));
+  HOLDS(row, 0, 7.5F, 15);
+  oarlock_weight_free(weight);
+
+  SUCCEEDS(oarlock_load(VERSION_2_FILE, NULL, &model));
+  EXPECT(strcmp(oarlock_model_metadata(model, "note"), "a sample") == 0 &&
+         !oarlock_model_metadata(model, "other"));
+  oarlock_model_free(model);
 
   REFUSES(oarlock_load(path, NULL, &model), OARLOCK_IO, "No such file");
   EXPECT(model == NULL);
@@ -137,6 +146,14 @@ static void test_a_hosts_executor(void) {
   const oarlock_view c = oarlock_matrix(product, OARLOCK_F32, order, order);
   SUCCEEDS(oarlock_gemm(&a, &a, &c, NULL, context));
   EXPECT(tasks >= 3 && product[0] == order && product[order * order - 1] == order);
+  oarlock_context_free(context);
+
+  options.isa = "sse";
+  REFUSES(oarlock_context_create(&options, &context), OARLOCK_INVALID_ARGUMENT, "isa is 'sse'");
+  options.isa = "portable";
+  options.lapack = "no-such-vendor";
+  SUCCEEDS(oarlock_context_create(&options, &context));
+  REFUSES(oarlock_inv(&a, &c, NULL, context), OARLOCK_UNAVAILABLE, "no-such-vendor");
   oarlock_context_free(context);
 
   executor.run = NULL;

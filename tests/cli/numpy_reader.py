@@ -1,5 +1,6 @@
 """A reader of packed files that follows docs/file-format.md, and shares no code with the library."""
 
+import io
 import json
 from pathlib import Path
 
@@ -8,7 +9,16 @@ import numpy as np
 import xxhash
 
 # For each storage: the outputs in a panel, and the inputs in a line.
-GEOMETRY = {"f64": (8, 1), "f32": (16, 1), "bf16": (16, 2), "f16": (16, 2), "int8": (16, 4), "int4": (16, 8)}
+GEOMETRY = {
+    "f64": (8, 1),
+    "f32": (16, 1),
+    "bf16": (16, 2),
+    "f16": (16, 2),
+    "int16": (16, 2),
+    "int8": (16, 4),
+    "int6": (16, 16),
+    "int4": (16, 8),
+}
 
 
 def split(path):
@@ -18,41 +28,69 @@ def split(path):
     return json.loads(whole[8:start]), whole[start:]
 
 
-def decode(raw, storage, shape, group_size, zero_points):
+def six_bit_values(parts):
+    """From bytes [lines, 3, 16, 4] to integers [lines, 16, 4, 4]."""
+    last = sum(parts[:, part] >> 6 << 2 * part for part in range(3))
+    return (np.stack([*parts.swapaxes(0, 1), last], axis=2) << 2).view(np.int8) >> 2
+
+
+def decode(raw, storage, shape, group_size, zero_points, scale_type="f32", offsets=False):
     outputs, inputs = shape
     width, steps = GEOMETRY[storage]
     panels, lines = -(-outputs // width), -(-inputs // steps)
-    size = panels * lines * 64
-    if storage == "f16":
-        values = np.frombuffer(raw[:size], "<f2").reshape(panels, lines, steps, width).swapaxes(2, 3)
-    elif storage == "int4":
-        pairs = np.frombuffer(raw[:size], np.int8)
-        values = np.stack([(pairs << 4) >> 4, pairs >> 4], axis=-1)
-    else:
-        element = {"f64": "<f8", "f32": "<f4", "bf16": ml_dtypes.bfloat16, "int8": np.int8}[storage]
-        values = np.frombuffer(raw[:size], element)
+    stream = io.BytesIO(raw)
+
+    def take(element, count):
+        return np.frombuffer(stream.read(count * np.dtype(element).itemsize), element, count)
 
     def matrix(array, across, each=1):
         return array.reshape(panels, across, width, each).swapaxes(1, 2).reshape(panels * width, -1)[:outputs]
 
-    values = matrix(values, lines, steps)[:, :inputs].astype(np.float64 if storage == "f64" else np.float32)
-    if not storage.startswith("int"):
-        assert len(raw) == size
-        return values
-    groups = -(-inputs // group_size) if group_size else 1
-    group_of = np.arange(inputs) // (group_size or inputs)
-    count = panels * groups * 16
-    assert len(raw) == size + 4 * count + (-(-count // 64) * 64 if zero_points else 0)
-    if zero_points:
-        values -= matrix(np.frombuffer(raw, np.int8, count, size + 4 * count), groups)[:, group_of]
-    return values * matrix(np.frombuffer(raw, "<f4", count, size), groups)[:, group_of]
+    def spread(element, span):
+        """An array [P, ⌈inputs / span⌉, 16], with an entry for each weight."""
+        count = -(-inputs // span)
+        return matrix(take(element, panels * count * 16), count)[:, np.arange(inputs) // span].astype(
+            np.float32
+        )
+
+    def table():
+        entries = spread({"f32": "<f4", "f16": "<f2", "two_level": np.int8}[scale_type], group_size or inputs)
+        return entries * spread("<f2", 256) if scale_type == "two_level" else entries
+
+    count = panels * lines * width * steps
+    if storage == "f16":
+        values = take("<f2", count).reshape(panels, lines, steps, width).swapaxes(2, 3)
+    elif storage == "int4":
+        pairs = take(np.int8, count // 2)
+        values = np.stack([(pairs << 4) >> 4, pairs >> 4], axis=-1)
+    elif storage == "int6":
+        values = six_bit_values(take(np.uint8, count // 4 * 3).reshape(-1, 3, 16, 4))
+    else:
+        elements = {"f64": "<f8", "f32": "<f4", "bf16": ml_dtypes.bfloat16, "int16": "<i2", "int8": np.int8}
+        values = take(elements[storage], count)
+
+    values = matrix(values, lines, steps)[:, :inputs].astype(np.float64)
+    if storage.startswith("int"):
+        scales = table()
+        if zero_points:
+            values -= spread(np.int8, group_size or inputs)
+        values = (values + 2 ** (int(storage[3:]) - 1)) * scales + table() if offsets else values * scales
+    rest = stream.read()
+    assert len(raw) % 64 == 0
+    assert len(rest) < 128
+    assert not any(rest)
+    return values if storage == "f64" else values.astype(np.float32)
+
+
+def version_of(path):
+    return json.loads(split(path)[0]["__metadata__"]["oarlock"])["version"]
 
 
 def read_weights(path):
     """The values of each packed weight, after checking every checksum."""
     header, data = split(path)
     ours = json.loads(header["__metadata__"]["oarlock"])
-    assert ours["version"] == 1
+    assert ours["version"] in (1, 2)
     weights = {}
     for name, description in ours["tensors"].items():
         raw = data[slice(*header[name]["data_offsets"])]

@@ -6,7 +6,7 @@ import pickle
 import zipfile
 
 import pytest
-from command import VERSION_1_FILE, refusal, succeeds
+from command import VERSION_1_FILE, VERSION_2_FILE, refusal, succeeds
 from numpy_reader import split
 
 LFS_POINTER = b"version https://git-lfs.github.com/spec/v1\noid sha256:" + b"0" * 64 + b"\nsize 90868376\n"
@@ -45,7 +45,8 @@ BAD_FILES = [
     (LFS_POINTER, "Git LFS pointer"),
     (zipped(), "pickle checkpoint"),
     *((pickle.dumps({"weight": [1.0]}, protocol), "pickle checkpoint") for protocol in (2, 3, 4, 5)),
-    (b"GGUF\3\0\0\0\0\0\0\0", "GGUF"),
+    (b"GGUF\3\0\0\0\0\0\0\0", "cut off"),
+    (b"tjgg\3\0\0\0\0\0\0\0", "before GGUF"),
     (b"<!DOCTYPE html><html>", "web page"),
     (b"some words in a text file", "not a safetensors file"),
     ((2**25 + 1).to_bytes(8, "little") + b"{}", "past the limit of 33554432"),
@@ -67,7 +68,9 @@ BAD_FILES = [
     (file_of({"a": tensor(data_offsets=[2**63 - 9, 2**63 - 1])}, bytes(8)), "cut off"),
     (file_of({"a": tensor(), "b": tensor()}, bytes(8)), "overlaps"),
     (file_of({"a": tensor(data_offsets=[4, 12])}, bytes(12)), "belong to no tensor"),
-    (version_1_with(version=2), "needs a newer Oarlock"),
+    (version_1_with(version=3), "needs a newer Oarlock"),
+    (version_1_with(storage="int6"), "version 1 has no int6"),
+    (VERSION_2_FILE.read_bytes().replace(b'"two_level', b'"ten_level'), "unknown scale_type"),
     (version_1_with(storage="exact"), "unknown storage"),
     (version_1_with(shape=[33, 21]), "its layout takes"),
     (version_1_with(shape=[2**60, 2**60]), "overflows"),

@@ -1,16 +1,19 @@
 """`oarlock pack` and `oarlock inspect`, checked with readers that are not the library's."""
 
+import contextlib
 import json
 import os
 import pty
 import re
 import resource
+import signal
 import subprocess
 
+import gguf
 import numpy as np
 import pytest
-from command import OARLOCK, VERSION_1_FILE, refusal, succeeds
-from numpy_reader import read_weights, split
+from command import OARLOCK, VERSION_1_FILE, VERSION_2_FILE, refusal, succeeds
+from numpy_reader import read_weights, split, version_of
 from safetensors import safe_open
 from safetensors.numpy import save_file
 
@@ -28,6 +31,25 @@ def test_the_documented_format_reads_the_version_1_file():
         np.testing.assert_array_equal(values, (integers - zero_points) * 0.5 ** ((o + group) % 3), name)
 
 
+def test_the_documented_format_and_the_library_read_the_version_2_file(out):
+    """The file is never written again: every later release must read it so."""
+    o, i = np.indices((19, 272))
+    integers, scales = (5 * o + 3 * i + o * i) % 15, 0.5 ** ((o + i // 32) % 3)
+    factors, offsets = 1 + (o + i // 256) % 2, (o + 2 * (i // 32)) % 5 - 2
+    expected = {
+        "int16": (integers - 7) * 4681 * (i == o),
+        "int6_f16": (integers - 7) * 4 * scales,
+        "int4_offsets": integers * scales + offsets,
+        "int8_f16_zero_points": (integers * 9 - offsets) * scales,
+        "int6_two_level_offsets": integers * 4 * scales * factors - offsets * factors,
+    }
+    succeeds("pack", VERSION_2_FILE, "-o", out, "--storage", "f32")
+    for weights in read_weights(VERSION_2_FILE), read_weights(out):
+        assert weights.keys() == expected.keys()
+        for name, values in expected.items():
+            np.testing.assert_allclose(weights[name], values, rtol=1e-6, err_msg=name)
+
+
 @pytest.mark.parametrize(
     ("storage", "bound"),
     [
@@ -37,7 +59,9 @@ def test_the_documented_format_reads_the_version_1_file():
         ("f32", 0),
         ("bf16", 2**-8),
         ("f16", 2**-11),
+        ("int16", 1e-4),
         ("int8", 0.01),
+        ("int6", 0.03),
         ("int4", 0.12),
     ],
 )
@@ -51,6 +75,7 @@ def test_weights_are_packed_and_the_rest_passes_through(model, tensors, out, sto
         assert error <= bound
         assert float(re.search(rf"^{name} .* (\S+)$", report, re.M)[1]) == pytest.approx(error, rel=0.05)
 
+    assert version_of(out) == (2 if storage in ("int16", "int6") else 1)
     header, data = split(out)
     assert (out.stat().st_size - len(data)) % 64 == 0
     assert all(header[name]["data_offsets"][0] % 64 == 0 for name in WEIGHTS)
@@ -70,6 +95,100 @@ def test_patterns_keep_and_transpose(model, tensors, out):
     assert re.search(r"b.weight +\[70, 37\] +packed f32 +11.8 kB", succeeds("inspect", out))
     assert "'weight' matches no" in refusal("pack", model, "-o", out, "--transpose", "weight")
     assert "'nothing*' matches no" in refusal("pack", model, "-o", out, "--keep", "nothing*")
+
+
+def storages_in(path):
+    return dict(re.findall(r"^(\S+) .* packed (\S+)", succeeds("inspect", path), re.M))
+
+
+def test_a_storage_for_each_pattern(model, out):
+    rules = ["--storage", "*.weight=int8", "--storage", "b.*=int6", "--storage", "f16", "--group-size", "16"]
+    succeeds("pack", model, "-o", out, *rules)
+    assert storages_in(out) == {"a.weight": "int8/16", "b.weight": "int6/16", "half": "f16", "brain": "f16"}
+    assert "'c*' matches no weight" in refusal("pack", model, "-o", out, "--storage", "c*=int8")
+
+
+def test_four_bits_in_an_embedding_get_a_warning_and_the_preset_gets_none(model, tensors, out):
+    save_file({"wte.weight": tensors["a.weight"], "h.0.weight": tensors["b.weight"]}, model)
+    command = [OARLOCK, "pack", model, "-o", out, "--storage", "int4"]
+    warning = subprocess.run(command, capture_output=True, text=True, check=True).stderr
+    advice = re.fullmatch("oarlock: warning: wte.weight .* pass (--storage) '(.*)'\n", warning).groups()
+    succeeds(*command[1:], *advice)
+    succeeds("pack", model, "-o", out, "--preset", "int4")
+    assert storages_in(out) == {"wte.weight": "int8/32", "h.0.weight": "int4/32"}
+
+
+def test_calibration_comes_from_a_file(model, tensors, out, tmp_path):
+    x = np.random.default_rng(2).standard_normal((5, 70), np.float32)
+
+    def errors(*options):
+        succeeds("pack", model, "-o", out, "--storage", "int4", *options)
+        return [
+            np.linalg.norm((read_weights(out)[name] - tensors[name]) @ x.T)
+            for name in ("a.weight", "b.weight")
+        ]
+
+    moments = tmp_path / "moments.safetensors"
+    save_file({"a.weight": x.T @ x, "b": x.T @ x}, moments)
+    assert np.less(errors("--calibration", moments), np.divide(errors(), 2)).all()
+    for wrong, words in (
+        ({"c": x}, "has no matrix"),
+        ({"b": x}, '"b.weight": pack: the calibration has shape'),
+    ):
+        save_file(wrong, moments)
+        assert words in refusal("pack", model, "-o", out, "--storage", "int4", "--calibration", moments)
+
+
+def write_gguf(path, tensors, kind):
+    writer = gguf.GGUFWriter(path, "test")
+    for name, data in tensors.items():
+        writer.add_tensor(name, data, raw_dtype=kind)
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.write_tensors_to_file()
+    writer.close()
+    return path
+
+
+def test_each_command_takes_a_gguf_file(tensors, out, tmp_path):
+    kind = gguf.GGMLQuantizationType.Q5_1
+    blocks = gguf.quantize(tensors["a.weight"][:, :64], kind)
+    source = write_gguf(tmp_path / "model.gguf", {"w": blocks}, kind)
+    assert re.search(r"w +\[37, 64\] +Q5_1 .*general.architecture = test", succeeds("inspect", source), re.S)
+    assert "int6/32+o" in succeeds("bench", source, "--rows", "1", "--vendors", "none")
+    succeeds("pack", source, "-o", out)
+    np.testing.assert_array_equal(read_weights(out)["w"], gguf.dequantize(blocks, kind))
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
+def test_a_signal_leaves_no_unfinished_file(model, out, number):
+    # The progress line fills a terminal that nobody reads, which holds the command until the signal is sent.
+    save_file({f"{n:070}": np.ones(1) for n in range(5000)}, model)
+    ours, theirs = pty.openpty()
+    with subprocess.Popen(
+        [OARLOCK, "pack", model, "-o", out],
+        stderr=theirs,
+        preexec_fn=lambda: signal.signal(number, signal.SIG_DFL),
+    ) as process:
+        os.close(theirs)
+        while not list(out.parent.glob(".oarlock-*")):
+            assert process.poll() is None
+        process.send_signal(number)
+        with contextlib.suppress(OSError):
+            while os.read(ours, 4096):
+                pass
+    os.close(ours)
+    assert process.returncode == -number
+    assert list(out.parent.iterdir()) == [model.parent]
+
+
+def test_running_out_of_memory_is_said_in_words(model):
+    header = json.dumps({"__metadata__": {str(n): "" for n in range(10**6)}}).encode()
+    model.write_bytes(len(header).to_bytes(8, "little") + header)
+    limit = (60 << 20,) * 2
+    assert "out of memory" in refusal(
+        "inspect", model, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_DATA, limit)
+    )
 
 
 def test_a_folder_shards_and_a_packed_file_give_the_same_file(model, tensors, out, tmp_path):
@@ -114,9 +233,13 @@ def test_a_failure_leaves_the_old_file_and_no_other(model, tensors, out):
 def test_packing_takes_under_twice_the_largest_tensor(model, out):
     largest = np.ones((4096, 2048), np.float32)
     save_file({"a": largest, "b": largest, "c": largest, "plain": largest.ravel()}, model)
-    for storage in ("f64", "int4"):
+    blocks = np.zeros((largest.nbytes // 2176, 2176), np.uint8)
+    source = write_gguf(
+        model.with_suffix(".gguf"), dict.fromkeys("abc", blocks), gguf.GGMLQuantizationType.Q8_0
+    )
+    for path, storage in (model, "f64"), (model, "int4"), (source, "as_given"), (source, "int4"):
         # A child's own count would include the memory of this process, from before it starts the command.
-        measured = ["/usr/bin/time", "-f", "%M", OARLOCK, "pack", model, "-o", out, "--storage", storage]
+        measured = ["/usr/bin/time", "-f", "%M", OARLOCK, "pack", path, "-o", out, "--storage", storage]
         kilobytes = subprocess.run(measured, capture_output=True, check=True).stderr
         assert int(kilobytes) * 1024 < 2 * largest.nbytes
 
@@ -132,5 +255,5 @@ def test_a_terminal_gets_progress(model, out, command):
 
 
 def test_names_cannot_drive_the_terminal(model):
-    save_file({"two\nlines\033[2J": np.ones(1)}, model)
-    assert r"two\x0alines\x1b[2J" in succeeds("inspect", model)
+    save_file({"two\nlines\033[2J\x9bé": np.ones(1)}, model)
+    assert r"two\x0alines\x1b[2J\x9bé" in succeeds("inspect", model)

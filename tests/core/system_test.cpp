@@ -1,5 +1,3 @@
-#include "core/system.hpp"
-
 #include <sched.h>
 #include <unistd.h>
 
@@ -7,6 +5,8 @@
 #include <fstream>
 #include <map>
 
+#include "core/affinity.hpp"
+#include "core/x86_features.hpp"
 #include "support/support.hpp"
 
 namespace oarlock::test {
@@ -14,17 +14,24 @@ namespace {
 
 namespace fs = std::filesystem;
 
-int cpus_under(const std::string& membership, const std::map<std::string, std::string>& files) {
-  const fs::path root = fs::temp_directory_path() / ("oarlock-cgroup-" + std::to_string(getpid()));
-  fs::create_directories(root);
-  std::ofstream(root / "membership") << membership;
+using Files = std::map<std::string, std::string>;
+
+template <class Use>
+auto in_folder_of(const Files& files, const Use& use) {
+  const fs::path root = fs::temp_directory_path() / ("oarlock-system-" + std::to_string(getpid()));
   for (const auto& [name, content] : files) {
     fs::create_directories((root / name).parent_path());
     std::ofstream(root / name) << content << '\n';
   }
-  const int cpus = cap_by_cgroup_quota(64, root / "membership", root);
+  auto result = use(root);
   fs::remove_all(root);
-  return cpus;
+  return result;
+}
+
+int cpus_under(const std::string& membership, Files files) {
+  files["membership"] = membership;
+  return in_folder_of(
+      files, [](const fs::path& root) { return cap_by_cgroup_quota(64, root / "membership", root); });
 }
 
 TEST(Cgroup, TheLowestQuotaCapsTheThreads) {
@@ -52,6 +59,55 @@ TEST(Affinity, CapsTheThreads) {
     return sched_setaffinity(0, sizeof one, &one) == 0 && usable_cpus() == 1;
   }));
 }
+
+TEST(Affinity, TakesCoresBeforeTheirTwins) {
+  const auto order = [](const std::vector<std::string>& siblings, const Cpus& allowed, int first) {
+    Files files;
+    for (const std::string& list : siblings)
+      files["cpu" + std::to_string(files.size()) + "/topology/thread_siblings_list"] = list;
+    return in_folder_of(files,
+                        [&](const fs::path& root) { return cores_before_twins(allowed, first, root); });
+  };
+  EXPECT_EQ(order({"0-1", "0-1", "2-3", "2-3", "4", "5"}, {0, 1, 2, 3, 4, 5}, 0), (Cpus{0, 2, 4, 5, 1, 3}));
+  EXPECT_EQ(order({"0-1", "0-1", "2-3", "2-3"}, {0, 1, 2, 3}, 3), (Cpus{3, 0, 1, 2}));
+  EXPECT_EQ(order({"0,2", "1,3", "0,2", "1,3"}, {0, 2, 3}, 0), (Cpus{0, 3, 2}));
+  EXPECT_EQ(order({}, {4, 5, 6}, 5), (Cpus{5, 6, 4}));
+}
+
+TEST(X86Features, FollowTheBitsWhoeverMadeTheCpu) {
+  constexpr std::uint32_t hygon = 0x6F677948, centaur = 0x746E6543, intel = 0x756E6547;
+  for (const std::uint32_t vendor : {hygon, centaur, intel}) {
+    X86Registers registers{
+        .vendor_ebx = vendor, .leaf_1_ecx = 0x38001000, .leaf_7_ebx = 0x128, .saved_states = 7};
+    EXPECT_TRUE(X86Features(registers).avx2);
+    EXPECT_FALSE(X86Features(registers).avx_vnni);
+    registers.leaf_7_1_eax = 0x10;
+    EXPECT_TRUE(X86Features(registers).avx_vnni);
+    registers.leaf_7_ebx |= 0xC0030000;
+    EXPECT_FALSE(X86Features(registers).avx512) << "the system does not save its registers";
+    registers.saved_states = 0xE7;
+    EXPECT_TRUE(X86Features(registers).avx512);
+  }
+}
+
+TEST(X86Features, TellZen4FromItsNeighbours) {
+  const auto is_zen_4 = [](std::uint32_t signature, std::uint32_t leaf_7_ebx) {
+    constexpr std::uint32_t amd = 0x68747541;
+    return X86Features({amd, signature, 0x38001000, leaf_7_ebx, 0, 0, 0xE7}).is_zen_4;
+  };
+  EXPECT_FALSE(is_zen_4(0xA00F11, 0x128)) << "Milan";
+  EXPECT_TRUE(is_zen_4(0xA10F11, 0xC0030128)) << "Genoa";
+  EXPECT_FALSE(is_zen_4(0xB00F21, 0xC0030128)) << "Turin";
+}
+
+#if defined(__x86_64__)
+TEST(X86Features, IncludeThoseThatTheCompilerFinds) {
+  EXPECT_GE(x86_features().avx2, __builtin_cpu_supports("avx2") != 0);
+  EXPECT_GE(x86_features().avx512, __builtin_cpu_supports("avx512bw") != 0);
+  EXPECT_GE(x86_features().avx512_vnni, __builtin_cpu_supports("avx512vnni") != 0);
+  EXPECT_GE(x86_features().avx512_bf16, __builtin_cpu_supports("avx512bf16") != 0);
+}
+#endif
 
 TEST(Context, ResolvesItsOptions) {
   EXPECT_EQ(Context({.threads = 3}).threads(), 3);

@@ -50,5 +50,23 @@ TEST(Tensor, OwnsAlignedMemoryAndCopiesOnlyByClone) {
   }));
 }
 
+TEST(Options, KeepATemporaryTensorAlive) {
+  static_assert(LinearOptions{.alpha = 2}.alpha == 2);
+  LinearOptions options{.bias = tensor_of(DType::f32, {2}, {1, 2})};
+  const LinearOptions copied = options;
+  options.bias = tensor_of(DType::f32, {2}, {3, 4});
+  const linalg::Options solving{.status = tensor_of(DType::i32, {2}, {5, 6})};
+  // These would take the memory, had it been freed.
+  const Tensor others[] = {Tensor::zeros(DType::f32, {2}), Tensor::zeros(DType::f32, {2}),
+                           Tensor::zeros(DType::f32, {2})};
+  EXPECT_TRUE(holds(copied.bias, {1, 2}));
+  EXPECT_TRUE(holds(options.bias, {3, 4}));
+  EXPECT_TRUE(holds(solving.status, {5, 6}));
+  options.bias = others[0];
+  EXPECT_EQ(options.bias.data(), others[0].data());
+  options.bias = {};
+  EXPECT_FALSE(options.bias);
+}
+
 }  // namespace
 }  // namespace oarlock::test

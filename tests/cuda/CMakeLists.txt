@@ -11,6 +11,14 @@ add_dependencies(test_cuda simulated_device)
 if(TARGET oarlock_cuda)
   add_dependencies(test_cuda oarlock_cuda)
   set_property(TEST cuda APPEND PROPERTY ENVIRONMENT OARLOCK_CUDA_PLUGIN=$<TARGET_FILE:oarlock_cuda>)
+
+  # The plug-in's host code, with stand-ins for the calls that it makes in these tests.
+  find_package(CUDAToolkit REQUIRED)
+  set(plugin ${PROJECT_SOURCE_DIR}/src/backends/cuda/plugin)
+  oarlock_test(cuda_plugin plugin/plugin_test.cpp plugin/strict_cuda.cpp ${plugin}/handles.cpp ${plugin}/products.cpp
+                           ${plugin}/runtime.cpp ${plugin}/solvers.cpp ${plugin}/status.cpp)
+  target_compile_definitions(test_cuda_plugin PRIVATE OARLOCK_VERSION="test")
+  target_link_libraries(test_cuda_plugin PRIVATE CUDA::cublas CUDA::cublasLt CUDA::cusolver CUDA::cudart)
 endif()
 
 # The same program with another plug-in.

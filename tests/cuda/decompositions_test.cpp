@@ -10,9 +10,7 @@ using namespace linalg;
 
 OARLOCK_TEST_IN_EACH_PLACE(Decompositions);
 
-constexpr std::array types{DType::f32, DType::f64, DType::c64, DType::c128};
-constexpr double infinity = std::numeric_limits<double>::infinity();
-constexpr double nan = std::numeric_limits<double>::quiet_NaN();
+constexpr std::array element_types{DType::f32, DType::f64, DType::c64, DType::c128};
 
 struct Size {
   Index count, rows, columns;
@@ -23,7 +21,7 @@ constexpr std::array rectangles{Size{3, 4, 4}, Size{2, 6, 3}, Size{2, 3, 6}, Siz
 
 template <class Sizes, class Body>
 void for_each_case(const Sizes& sizes, const Body& body) {
-  for (const DType dtype : types) {
+  for (const DType dtype : element_types) {
     for (const Size& size : sizes) {
       SCOPED_TRACE(text("{} of {}x{} {}", size.count, size.rows, size.columns, dtype));
       body(dtype, size);

@@ -2,6 +2,8 @@
 
 #include <dlfcn.h>
 
+#include <functional>
+
 #include "cuda/places.hpp"
 
 namespace oarlock::test {
@@ -43,12 +45,59 @@ TEST_P(Device, RefusesWhatItCannotDo) {
                                         {2, Tensor::zeros(DType::i64, {2}), host}});
   }));
   EXPECT_TRUE(refuses(unsupported, "eigvals: not supported on cuda:0", [&] { linalg::eigvals(a); }));
+  EXPECT_TRUE(refuses(unsupported, "expm: not supported on cuda:0", [&] { linalg::expm(a); }));
+  EXPECT_TRUE(
+      refuses(unsupported, "generalized_eigh: not supported", [&] { linalg::generalized_eigh(a, b); }));
   EXPECT_TRUE(refuses(unsupported, "gemm: integer", [&] { gemm(bytes, bytes, sums); }));
   EXPECT_TRUE(refuses(unsupported, "pack: int4", [&] { pack(a, {.storage = Storage::int4}); }));
   EXPECT_TRUE(refuses(unavailable, "no device cuda:200", [] { Tensor(DType::f32, {1}, Place::cuda(200)); }));
   EXPECT_TRUE(refuses(out_of_memory, "", [] { Tensor(DType::f32, {Index{1} << 50}, Place::cuda()); }));
   exp(a, b);
   EXPECT_TRUE(holds(here(b), {std::exp(1.0)}, 1e-6));
+}
+
+TEST_P(Device, RefusesTheCpusOwnOperationsByName) {
+  Tensor a = ones({2, 2}), b = ones({2, 2}), row = ones({2}), positions = ones({2}, DType::i64);
+  Tensor q = ones({1, 2, 2}), out = ones({1, 2, 2});
+  const PackedWeight weight = pack(a);
+  const std::vector<LinearLayer> layers{{&weight, b}};
+  const std::vector<std::pair<std::string, std::function<void()>>> calls{
+      {"multi_linear", [&] { multi_linear(a, layers); }},
+      {"gated_linear", [&] { gated_linear(a, weight, weight, b); }},
+      {"prepared product", [&] { const PreparedProduct product(a, a, b); }},
+      {"attention", [&] { attention(q, q, q, out); }},
+      {"append", [&] { KeyValueCache(1, 2, 2).append(q, q); }},
+      {"rms_norm", [&] { rms_norm(a, row, b); }},
+      {"layer_norm", [&] { layer_norm(a, row, row, b); }},
+      {"softmax", [&] { softmax(a, b); }},
+      {"log_softmax", [&] { log_softmax(a, b); }},
+      {"rope", [&] { rope(a, positions, b); }},
+      {"sum", [&] { sum(a, row); }},
+      {"max", [&] { max(a, row); }},
+      {"argmax", [&] { argmax(a, positions); }},
+      {"log", [&] { log(a, b); }},
+      {"sqrt", [&] { sqrt(a, b); }}};
+  for (const auto& [name, call] : calls)
+    EXPECT_TRUE(refuses(ErrorCode::unsupported, name + ": not supported on cuda:0", call));
+}
+
+TEST_P(Device, ALongBatchGoesToTheJacobiRoutinesInParts) {
+  const Values numbers = random_integers(33'000, 1, 1, 9);
+  const Tensor a = transfer(tensor_of(DType::f32, {33'000, 1, 1}, numbers), Place::cuda());
+  EXPECT_TRUE(holds(here(linalg::eigvalsh(a)), numbers, 1e-6));
+  EXPECT_TRUE(holds(here(linalg::svdvals(a)), numbers, 1e-6));
+}
+
+TEST_P(Device, SolvesWithATransposedTriangle) {
+  using Number = std::complex<double>;
+  const std::array<Number, 4> a{Number(0, 1), 7, Number(0, 2), 1};
+  const std::array<Number, 2> b{1, 1};
+  const auto first_of_x = [&](linalg::Trans trans) {
+    return *here(linalg::solve_triangular(there(view(a, {2, 2})), there(view(b)), {.trans = trans}))
+                .data<Number>();
+  };
+  EXPECT_EQ(first_of_x(linalg::Trans::transpose), Number(-2, -1));
+  EXPECT_EQ(first_of_x(linalg::Trans::conjugate_transpose), Number(-2, 1));
 }
 
 TEST_P(Device, QueuesOnTheCallersStreamAndWaitsOnlyForStatuses) {

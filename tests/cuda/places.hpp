@@ -1,6 +1,8 @@
 #pragma once
 
+#include <cstdlib>
 #include <deque>
+#include <limits>
 
 #include "core/dtypes.hpp"
 #include "core/overlap.hpp"
@@ -13,6 +15,9 @@ inline void PrintTo(Place place, std::ostream* out) { *out << (place.is_cpu() ? 
 
 namespace oarlock::test {
 
+inline constexpr double infinity = std::numeric_limits<double>::infinity();
+inline constexpr double nan = std::numeric_limits<double>::quiet_NaN();
+
 /// Empty if there is a device.
 inline std::string why_there_is_no_device() {
   try {
@@ -23,12 +28,15 @@ inline std::string why_there_is_no_device() {
   }
 }
 
-/// A test that runs on the CPU and on a device, and is skipped where there is none.
+/// A test that runs on the CPU and on a device, and is skipped where there is none, unless one is needed.
 class InEachPlace : public ::testing::TestWithParam<Place> {
  protected:
   void SetUp() override {
     if (GetParam().is_cpu()) return;
-    if (const std::string reason = why_there_is_no_device(); !reason.empty()) GTEST_SKIP() << reason;
+    const std::string reason = why_there_is_no_device();
+    if (reason.empty()) return;
+    if (std::getenv("OARLOCK_TEST_NEEDS_DEVICE") != nullptr) GTEST_FAIL() << reason;
+    GTEST_SKIP() << reason;
   }
 
   /// The twin of some host memory in the place: the same bytes, gaps included, seen through the same strides.

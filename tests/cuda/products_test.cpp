@@ -6,8 +6,6 @@ namespace {
 
 OARLOCK_TEST_IN_EACH_PLACE(Products);
 
-constexpr double nan = std::numeric_limits<double>::quiet_NaN();
-
 Tensor whole_numbers(DType dtype, const Dims& shape, unsigned seed) {
   Tensor result(dtype, shape);
   assign(result, random_integers(result.size(), seed));

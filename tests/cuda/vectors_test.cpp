@@ -12,8 +12,6 @@ namespace {
 OARLOCK_TEST_IN_EACH_PLACE(Vectors);
 OARLOCK_TEST_IN_EACH_PLACE(SparseRows);
 
-constexpr double infinity = std::numeric_limits<double>::infinity();
-constexpr double nan = std::numeric_limits<double>::quiet_NaN();
 constexpr std::array real_types{DType::f32, DType::f64};
 
 std::vector<DType> all_types() {

@@ -4,7 +4,7 @@ set_target_properties(test_blas_header PROPERTIES C_STANDARD 99 RUNTIME_OUTPUT_D
 add_test(NAME blas_header COMMAND test_blas_header)
 
 if(NOT CMAKE_CROSSCOMPILING)
-  oarlock_pytest(dropin test_blas.py test_mklml.py)
+  oarlock_pytest(dropin test_blas.py test_mklml.py test_wheels.py)
   oarlock_pytest(dropin_avx2 test_blas.py -k "gemm or gemv or small")
   set_property(TEST dropin_avx2 APPEND PROPERTY ENVIRONMENT OARLOCK_ISA=avx2)
   oarlock_pytest(dropin_outside test_netlib.py test_programs.py)

@@ -44,7 +44,7 @@ def test_level_1(t, program, spelling, tmp_path):
     assert "FAIL" not in report
 
 
-@pytest.mark.parametrize(("level", "routine"), [(2, "gemv"), (3, "gemm")])
+@pytest.mark.parametrize(("level", "routine"), [(2, "gemv"), (3, "gemm"), (3, "syrk")])
 @pytest.mark.parametrize("is_cblas", [False, True])
 def test_levels_2_and_3(t, level, routine, is_cblas, tmp_path):
     settings = (DEBIAN / "blas" / (f"{t}in{level}" if is_cblas else f"{t}blat{level}.in")).read_text()
@@ -58,7 +58,7 @@ def test_levels_2_and_3(t, level, routine, is_cblas, tmp_path):
         f"blas/x{t}cblat{level}" if is_cblas else f"blas/xblat{level}{t}",
         settings,
         tmp_path,
-        {symbol: routine},
+        {symbol: "gemv" if level == 2 else "gemm"},  # syrk is traced as the products that it is made of.
     )
     assert "PASSED THE TESTS OF ERROR-EXITS" in report
     assert len(re.findall("PASSED THE .*COMPUTATIONAL TESTS", report)) == (2 if is_cblas else 1)

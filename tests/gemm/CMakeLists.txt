@@ -1,3 +1,6 @@
 oarlock_test(gemm batch_test.cpp gemm_test.cpp linear_test.cpp)
 oarlock_test(guest guest_test.cpp)
 oarlock_test(narrow integer_test.cpp narrow_test.cpp)
+oarlock_test(quantized emulated_vnni.cpp quantized_test.cpp)
+oarlock_test(plan plan_test.cpp paths_test.cpp)
+target_link_libraries(test_quantized PRIVATE oarlock_xxhash)

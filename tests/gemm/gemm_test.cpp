@@ -3,6 +3,7 @@
 #include <cmath>
 #include <limits>
 
+#include "support/described_machine.hpp"
 #include "support/support.hpp"
 
 namespace oarlock::test {
@@ -17,9 +18,9 @@ struct Shape {
 };
 
 /// Between them these reach each path, with edges.
-const std::vector<Shape> path_shapes{{3, 3, 3},     {7, 17, 3},    {33, 70, 41},   {1, 301, 530},
-                                     {301, 1, 530}, {3, 523, 300}, {14, 523, 300}, {130, 131, 600},
-                                     {523, 11, 90}, {1, 1, 5000},  {530, 270, 9}};
+const std::vector<Shape> path_shapes{
+    {3, 3, 3},       {7, 17, 3},    {33, 70, 41}, {1, 301, 530}, {301, 1, 530}, {3, 523, 300}, {14, 523, 300},
+    {130, 131, 600}, {523, 11, 90}, {1, 1, 5000}, {530, 270, 9}, {77, 1, 3},    {5, 75, 4},    {1, 53, 7}};
 
 /// Operands of a product that are stored as they are or transposed.
 struct Operands {
@@ -73,6 +74,19 @@ TEST_P(Gemm, MatchesTheReferenceWithTheSameBitsOnAnyThreads) {
       ASSERT_TRUE(same_bits(o.c, alone));
     }
   });
+}
+
+TEST_P(Gemm, AStridedRowHasTheBitsThatItHasAmongOthers) {
+  for (const bool follows_long_strides : {false, true}) {
+    Machine machine = state_of(context);
+    machine.follows_long_strides = follows_long_strides;
+    const Context on = context_for(machine);
+    const Tensor a = random_tensor(DType::f32, {811, 3}, 1), b = random_tensor(DType::f32, {811, 75}, 2);
+    Tensor rows = random_tensor(DType::f32, {3, 75}, 3), row = Tensor::copy_of(rows.view().slice(0, 0, 1));
+    gemm(a.t(), b, rows, {.alpha = 0.7, .beta = -0.3}, on);
+    gemm(a.t().slice(0, 0, 1), b, row, {.alpha = 0.7, .beta = -0.3}, on);
+    EXPECT_TRUE(same_bits(row, rows.view().slice(0, 0, 1)));
+  }
 }
 
 TEST_P(Gemm, IsExactAtEveryEdgeSize) {

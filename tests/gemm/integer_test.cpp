@@ -60,6 +60,19 @@ TEST_P(Integers, AreExactAtEveryEdge) {
   }
 }
 
+TEST_P(Integers, MultiplyOneColumnOfAnyDepth) {
+  for (Index k = 1; k <= 140; ++k) {
+    const Index m = 1 + k % 7;
+    const GuardedArray a(k % 3 == 0 ? DType::u8 : DType::i8, {m, k}, GuardedArray::guard_after);
+    const GuardedArray b(DType::i8, {k, 1}, GuardedArray::guard_after);
+    assign(a, any_bytes(a, 1));
+    assign(b, any_bytes(b, 2));
+    Tensor c(DType::i32, {m, 1});
+    gemm(a, b, c, {}, context);
+    ASSERT_TRUE(holds(c, reference_product(a, b, c).values)) << k;
+  }
+}
+
 TEST_P(Integers, TakeAnyStridesAndThreads) {
   for (unsigned seed = 0; seed < 60; ++seed) {
     std::mt19937 random(seed);
@@ -129,8 +142,9 @@ TEST(IntegerChecks, RefuseWhatCannotBeExact) {
   Tensor c(DType::i32, {1, 1}), y(DType::f32, {1, 1});
   EXPECT_TRUE(
       refuses(ErrorCode::invalid_argument, "integer product", [&] { gemm(a, a.t(), c, {.alpha = 2}); }));
-  EXPECT_TRUE(refuses(ErrorCode::invalid_argument, "needs int8 storage",
-                      [&] { linear(x, pack(x, {Storage::int4}), y, {.arithmetic = Arithmetic::int8}); }));
+  EXPECT_TRUE(refuses(ErrorCode::invalid_argument, "needs int8 storage with one scale", [&] {
+    linear(a, pack(x, {.storage = Storage::int8, .scale_type = ScaleType::f16}), c);
+  }));
   const ConstView long_row = x.view().slice(1, 0, 1).broadcast_to({1, 131073});
   EXPECT_TRUE(refuses(ErrorCode::invalid_argument, "at most 131072", [&] {
     linear(long_row, pack(long_row, {Storage::int8}), y, {.arithmetic = Arithmetic::int8});

@@ -90,6 +90,24 @@ TEST_P(Linear, GivesARowTheSameBitsInAnyBatchOnAnyThreadsAndInstructionSet) {
   }
 }
 
+TEST_P(Linear, GivesOneOutputTheSameBitsForManyRowsAsForOne) {
+  for (const DType dtype : {DType::f32, DType::f64}) {
+    for (const Index k : {2, 16, 37, 512, 1100}) {
+      const Index rows = 64 + k % 19;
+      const GuardedArray x(dtype, {rows, k});
+      assign(x, random_values(rows * k, 1));
+      const PackedWeight weight = pack(random_tensor(dtype, {1, k}, 2));
+      const Tensor bias = random_tensor(dtype, {1}, 3);
+      const LinearOptions options{bias, Activation::tanh, 0.1, 0.3};
+      Tensor together = random_tensor(dtype, {rows, 1}, 4), alone = together.clone();
+      linear(x, weight, together, options, context);
+      for (Index row = 0; row < rows; ++row)
+        linear(ConstView(x).select(0, row), weight, View(alone).select(0, row), options, context);
+      EXPECT_TRUE(same_bits(together, alone)) << k;
+    }
+  }
+}
+
 TEST_P(Linear, CoversItsOutputWhenEachThreadHasSeveralParts) {
   const PackedWeight weight = pack(random_tensor(DType::f32, {2300, 520}, 1));
   const Tensor x = random_tensor(DType::f32, {9, 520}, 2);

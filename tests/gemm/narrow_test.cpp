@@ -125,6 +125,10 @@ TEST_P(Narrow, KeepsWeightsThatAreAlreadyQuantized) {
     pack_quantized({tensor_of(DType::i8, {1, 2}, {7, 8}), tensor_of(DType::f32, {1, 1}, {1})},
                    {Storage::int4});
   }));
+  EXPECT_TRUE(refuses(ErrorCode::invalid_argument, "search_scales", [&] {
+    pack_quantized({tensor_of(DType::i8, {1, 2}, {7, 1}), tensor_of(DType::f32, {1, 1}, {1})},
+                   {.storage = Storage::int4, .search_scales = true});
+  }));
 }
 
 TEST_P(Narrow, GathersRowsFromEachStorage) {

@@ -7,6 +7,6 @@ add_test(NAME no_exceptions COMMAND test_no_exceptions)
 
 if(NOT CMAKE_CROSSCOMPILING)
   oarlock_pytest(install test_cmake.py)
-  oarlock_pytest(install_pip test_pip.py)
+  oarlock_pytest(install_pip test_pip.py test_wheel.py)
   set_tests_properties(install install_pip PROPERTIES LABELS full)
 endif()

@@ -1,15 +1,14 @@
 import os
 import shutil
-from pathlib import Path
 
 import pytest
-from shell import ROOT, run
+from shell import BUILD, ROOT, run
 
 
 @pytest.fixture(scope="session", autouse=True)
 def _share_the_compiler_cache(tmp_path_factory):
     """With paths made relative and the same warnings, ccache serves these builds from the checkout's own."""
-    settings = (Path(os.environ["OARLOCK_BUILD_DIR"]) / "CMakeCache.txt").read_text()
+    settings = (BUILD / "CMakeCache.txt").read_text()
     is_strict = "OARLOCK_WARNINGS_AS_ERRORS:BOOL=ON" in settings
     os.environ["CMAKE_ARGS"] = f"-DOARLOCK_WARNINGS_AS_ERRORS={'ON' if is_strict else 'OFF'}"
     os.environ["CMAKE_GENERATOR"] = "Ninja"
@@ -32,3 +31,10 @@ def repository(tmp_path_factory):
     run("git", "add", ".", cwd=copy)
     run("git", "-c", "user.name=test", "-c", "user.email=test@localhost", "commit", "-m", "Test", cwd=copy)
     return copy
+
+
+@pytest.fixture(scope="session")
+def distributions(repository, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("dist")
+    run(repository / "dev", "wheel", folder)
+    return {"sdist": next(folder.glob("*.tar.gz")), "wheel": next(folder.glob("*.whl"))}

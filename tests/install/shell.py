@@ -3,6 +3,7 @@ import subprocess
 from pathlib import Path
 
 ROOT = Path(__file__).parent.parent.parent
+BUILD = Path(os.environ["OARLOCK_BUILD_DIR"])
 VERSION_1_FILE = ROOT / "tests/io/version1.safetensors"
 
 

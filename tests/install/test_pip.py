@@ -4,7 +4,6 @@ import os
 import re
 import subprocess
 import sys
-import zipfile
 
 import pytest
 from shell import VERSION_1_FILE, run
@@ -13,7 +12,7 @@ PROGRAM = """
 import numpy as np, oarlock
 weight = oarlock.pack([[1.0, 2.0]], "bf16")
 assert oarlock.linear([3, 4], weight) == 11
-assert (oarlock.linalg.inv(2 * np.eye(100)) == np.eye(100) / 2).all()
+assert (oarlock.linalg.inv(2 * np.eye(100, dtype=complex)) == np.eye(100) / 2).all()
 print(open("/proc/self/maps").read())
 """
 
@@ -25,25 +24,12 @@ BUILD = {
 }
 
 
-@pytest.fixture(scope="module")
-def distributions(repository, tmp_path_factory):
-    """The wheel is built from the sdist."""
-    folder = tmp_path_factory.mktemp("dist")
-    run(sys.executable, "-m", "build", "--outdir", folder, repository, **BUILD)
-    return {"sdist": next(folder.glob("*.tar.gz")), "wheel": next(folder.glob("*.whl"))}
-
-
 @pytest.fixture(scope="module", params=["git", "sdist", "wheel"])
 def environment(request, repository, distributions, tmp_path_factory):
     folder = tmp_path_factory.mktemp("venv")
     run(sys.executable, "-m", "venv", folder)
-    run(
-        folder / "bin/pip",
-        "install",
-        "--no-cache-dir",
-        distributions.get(request.param, f"git+{repository.as_uri()}"),
-        **BUILD,
-    )
+    source = distributions.get(request.param, f"git+{repository.as_uri()}")
+    run(folder / "bin/pip", "install", source, **BUILD)
     return folder
 
 
@@ -88,20 +74,3 @@ def test_a_type_checker_sees_the_types(environment, tmp_path):
     report = subprocess.run(mypy, cwd=tmp_path, capture_output=True, text=True, check=False).stdout
     assert re.findall(r"user.py:(\d): error", report) == ["4"], report
     assert "tuple[" in report
-
-
-def test_the_wheel_needs_only_the_c_and_cpp_runtimes(distributions, tmp_path):
-    zipfile.ZipFile(distributions["wheel"]).extractall(tmp_path)
-    binaries = [*tmp_path.rglob("*.so"), tmp_path / "oarlock/bin/oarlock"]
-    dynamic = run("readelf", "--dynamic", *binaries)
-    needed = set(re.findall(r"NEEDED.*\[(?:lib)?(.*?)\.so", dynamic))
-    assert {name for name in needed if not name.startswith("ld-")} <= {
-        "oarlock",
-        "c",
-        "m",
-        "dl",
-        "pthread",
-        "stdc++",
-        "gcc_s",
-    }
-    assert "oarlock" in needed

@@ -2,12 +2,14 @@ oarlock_test(io model_test.cpp)
 target_compile_definitions(test_io PRIVATE VERSION_1_FILE="${CMAKE_CURRENT_SOURCE_DIR}/version1.safetensors")
 
 # `./dev fuzz` builds this. Only the reader is compiled again, by clang and with its checks.
-set(reader ${PROJECT_SOURCE_DIR}/src/io/safetensors/header.cpp ${PROJECT_SOURCE_DIR}/src/io/load.cpp
-           ${PROJECT_SOURCE_DIR}/src/io/model.cpp ${CMAKE_CURRENT_SOURCE_DIR}/fuzz_reader.cpp)
+get_property(reader GLOBAL PROPERTY OARLOCK_READER_SOURCES)
+list(TRANSFORM reader PREPEND ${PROJECT_SOURCE_DIR}/src/io/)
+list(APPEND reader ${CMAKE_CURRENT_SOURCE_DIR}/fuzz_reader.cpp)
 set(fuzz_compiler clang++ -std=c++20 -O1 -gline-tables-only -fsanitize=fuzzer,address,undefined
                   -fno-sanitize=vptr -fno-sanitize-recover=all)
 foreach(source IN LISTS reader)
-  cmake_path(GET source STEM stem)
+  file(RELATIVE_PATH stem ${PROJECT_SOURCE_DIR} ${source})
+  string(MAKE_C_IDENTIFIER ${stem} stem)
   add_custom_command(OUTPUT ${stem}.o DEPENDS ${source} DEPFILE ${stem}.d
     COMMAND ${CMAKE_CXX_COMPILER_LAUNCHER} ${fuzz_compiler} -I${PROJECT_SOURCE_DIR}/include -I${PROJECT_SOURCE_DIR}/src
             -MD -MF ${stem}.d -c ${source} -o ${stem}.o)

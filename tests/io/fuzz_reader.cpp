@@ -1,9 +1,12 @@
 // Whatever the bytes, the reader either refuses them with an `Error` or gives entries that can be used.
 
+#include <algorithm>
 #include <cstdlib>
 #include <cstring>
 
 #include "io/model_state.hpp"
+#include "io/safetensors/header.hpp"
+#include "io/safetensors/schemes.hpp"
 #include "oarlock/error.hpp"
 #include "oarlock/linear.hpp"
 
@@ -25,14 +28,15 @@ void may_refuse(const Call& call) {
 }
 
 void use(const Model& model, const ModelEntry& entry) {
+  const Index size = detail::ModelAccess::state(model)->source_of(entry).record.size;
   if (!entry.layout) {
     const ConstView tensor = model.tensor(entry.name);
-    require(tensor.size() * size_of(tensor.dtype()) == entry.bytes.size());
+    require(tensor.size() * static_cast<Index>(size_of(tensor.dtype())) == size);
     require(model.read(entry.name).shape() == tensor.shape());
     return;
   }
   const PackedWeight weight = model.weight(entry.name);
-  require(weight.bytes().size() == entry.bytes.size());
+  require(std::ssize(weight.bytes()) <= size);
   if (entry.shape[0] > 4096 || entry.shape[1] > 4096) return;  // An empty weight can claim any length.
   require(model.read(entry.name).shape() == weight.shape());
   Tensor y(weight.dtype(), {2, entry.shape[0]});
@@ -41,11 +45,16 @@ void use(const Model& model, const ModelEntry& entry) {
 
 void read_model(io::Bytes bytes) {
   const Model model = io::model_of({"fuzz", bytes, {}});
-  for (const ModelEntry& entry : model.entries()) {
-    require(entry.bytes.data() >= bytes.data() &&
-            entry.bytes.data() + entry.bytes.size() <= bytes.data() + bytes.size());
-    may_refuse([&] { use(model, entry); });
-  }
+  const auto use_all = [&](const Model& opened) {
+    for (const ModelEntry& entry : opened.entries()) {
+      require(entry.bytes.data() >= bytes.data() &&
+              entry.bytes.data() + entry.bytes.size() <= bytes.data() + bytes.size());
+      may_refuse([&] { use(opened, entry); });
+    }
+  };
+  use_all(model);
+  if (std::ranges::any_of(model.entries(), [](const ModelEntry& entry) { return !entry.scheme.empty(); }))
+    may_refuse([&] { use_all(io::import_quantized(model)); });
   detail::ModelAccess::state(model)->verify();
 }
 
@@ -53,8 +62,8 @@ void read_model(io::Bytes bytes) {
 
 extern "C" std::size_t LLVMFuzzerMutate(std::uint8_t* data, std::size_t size, std::size_t capacity);
 
-/// Most turns change the header alone and then mend its length, which blind changes would nearly always
-/// break.
+/// On safetensors, most turns change the header alone and then mend its length, which blind changes would
+/// nearly always break.
 extern "C" std::size_t LLVMFuzzerCustomMutator(std::uint8_t* data, std::size_t size, std::size_t capacity,
                                                unsigned seed) {
   std::uint64_t length = 0;

@@ -13,7 +13,7 @@ add_dependencies(test_linalg mock_lapack)
 # The same tests again on another LAPACK, less those that use none.
 function(test_linalg_on name lapack label)
   add_test(NAME linalg_${name} COMMAND ${PROJECT_SOURCE_DIR}/tests/run_to_the_end.sh $<TARGET_FILE:test_linalg>
-                                       --gtest_brief=1 --gtest_filter=-*lanes*:Lanes*)
+                                       --gtest_brief=1 --gtest_filter=-*lanes*:*blocks*:Lanes*:Blocks*)
   set_tests_properties(linalg_${name} PROPERTIES ENVIRONMENT OARLOCK_LAPACK=${lapack} LABELS "${label}" TIMEOUT 900)
 endfunction()
 

@@ -1,6 +1,7 @@
-// Residuals and orthogonality, scaled by norm and epsilon, on both paths.
+// Residuals and orthogonality, scaled by norm and epsilon, on each path.
 
 #include <cmath>
+#include <cstdlib>
 
 #include "core/dtypes.hpp"
 #include "core/text.hpp"
@@ -12,32 +13,59 @@ namespace {
 using namespace linalg;
 
 struct Path {
+  enum Kind { lanes, blocks, lapack };
+
   DType dtype;
-  std::optional<Isa> lanes;
+  Kind kind;
+  std::optional<Isa> isa = {};
 };
 
 void PrintTo(const Path& path, std::ostream* out) {
-  *out << name_of(path.dtype) << (path.lanes ? text("_lanes_{}", name_of(*path.lanes)) : "_lapack");
+  *out << name_of(path.dtype) << std::array{"_lanes", "_blocks", "_lapack"}[path.kind];
+  if (path.isa) *out << '_' << name_of(*path.isa);
 }
 
-std::vector<Path> paths() {
-  std::vector<Path> result{{DType::f32, {}}, {DType::f64, {}}, {DType::c64, {}}, {DType::c128, {}}};
-  for (const Isa isa : cpu_info().isas) result.insert(result.end(), {{DType::f32, isa}, {DType::f64, isa}});
+/// LAPACK's four, and each instruction set's of the other kinds.
+std::vector<Path> paths(std::initializer_list<Path::Kind> kinds) {
+  std::vector<Path> result;
+  for (const DType dtype : {DType::f32, DType::f64, DType::c64, DType::c128}) {
+    result.push_back({dtype, Path::lapack});
+    for (const Path::Kind kind : kinds) {
+      for (const Isa isa : cpu_info().isas) {
+        if (kind == Path::lanes || !is_complex(dtype)) result.push_back({dtype, kind, isa});
+      }
+    }
+  }
   return result;
+}
+
+std::string lapack_for(const Path& path) {
+  if (path.kind != Path::lapack) return "native";
+  const char* chosen = std::getenv("OARLOCK_LAPACK");
+  return chosen != nullptr ? chosen : "openblas";
 }
 
 class Accuracy : public ::testing::TestWithParam<Path> {
  protected:
   using Shapes = std::vector<std::pair<Index, Index>>;
+  using Orders = std::vector<Index>;
 
-  std::vector<Index> orders() const {
-    if (GetParam().lanes) return {1, 2, 3, 4, 5, 7, 8, 11, 16, 32, 48};
-    return is_complex(dtype) ? std::vector<Index>{1, 2, 5, 28} : std::vector<Index>{53};
+  Orders orders() const {
+    switch (GetParam().kind) {
+      case Path::lanes:
+        return is_complex(dtype) ? Orders{1, 2, 3, 5, 8, 11, 24}
+                                 : Orders{1, 2, 3, 4, 5, 7, 8, 11, 16, 32, 48};
+      // Either side of a panel and of a leaf.
+      case Path::blocks:
+        return GetParam().isa == cpu_info().isas[0] ? Orders{49, 64, 65, 96, 97} : Orders{99};
+      default: return is_complex(dtype) ? Orders{1, 2, 5, 28} : Orders{53};
+    }
   }
 
   Shapes shapes() const {
-    Shapes result = GetParam().lanes || is_complex(dtype) ? Shapes{{1, 4}, {5, 1}, {9, 4}, {3, 16}}
-                                                          : Shapes{{53, 6}, {5, 54}};
+    Shapes result = {{53, 6}, {5, 54}};
+    if (GetParam().kind == Path::lanes) result.insert(result.end(), {{1, 4}, {5, 1}, {9, 4}, {3, 16}});
+    if (GetParam().kind == Path::blocks) result = {{17, 70}, {130, 33}, {700, 7}, {7, 700}};
     for (const Index n : orders()) result.emplace_back(n, n);
     return result;
   }
@@ -55,20 +83,20 @@ class Accuracy : public ::testing::TestWithParam<Path> {
   }
 
   const DType dtype = GetParam().dtype;
-  // The lanes must not need a LAPACK, so they get one that is not there.
-  const Context context{
-      {.threads = 1, .isa = GetParam().lanes, .lapack = GetParam().lanes ? "/no/such/lapack.so" : ""}};
+  const Context context{{.threads = 1, .isa = GetParam().isa, .lapack = lapack_for(GetParam())}};
 };
 
-INSTANTIATE_TEST_SUITE_P(, Accuracy, ::testing::ValuesIn(paths()), ::testing::PrintToStringParamName());
+class SystemAccuracy : public Accuracy {};
 
-TEST_P(Accuracy, LuRebuildsTheMatrixWithBoundedMultipliers) {
+INSTANTIATE_TEST_SUITE_P(, Accuracy, ::testing::ValuesIn(paths({Path::lanes})),
+                         ::testing::PrintToStringParamName());
+INSTANTIATE_TEST_SUITE_P(, SystemAccuracy, ::testing::ValuesIn(paths({Path::lanes, Path::blocks})),
+                         ::testing::PrintToStringParamName());
+
+TEST_P(SystemAccuracy, LuRebuildsTheMatrixWithBoundedMultipliers) {
   for (const auto& shape : shapes()) {
     const Index m = shape.first, n = shape.second, k = std::min(m, n);
-    // Some libraries overflow on a subnormal pivot, which only the graded matrices have.
-    std::vector<Dense> matrices = regular_matrices(dtype, m, n);
-    matrices.insert(matrices.end(), {Dense(m, n), conditioned(dtype, m, n, 1, k / 2, 1)});
-    const Tensor stack = stack_of(dtype, GetParam().lanes ? hard_matrices(dtype, m, n) : matrices);
+    const Tensor stack = stack_of(dtype, hard_matrices(dtype, m, n));
     const Lu lu = lu_factor(stack, {}, context);
     for_each(stack, [&](Dense a, Index index) {
       const Dense factors(lu.factors, index), pivots(lu.pivots, index);
@@ -86,7 +114,7 @@ TEST_P(Accuracy, LuRebuildsTheMatrixWithBoundedMultipliers) {
   }
 }
 
-TEST_P(Accuracy, SolvesAndInverses) {
+TEST_P(SystemAccuracy, SolvesAndInverses) {
   for (const Index n : orders()) {
     for (const Index columns : {1, n >= 32 ? 64 : 10}) {
       const Tensor stack = stack_of(dtype, regular_matrices(dtype, n, n));
@@ -100,15 +128,13 @@ TEST_P(Accuracy, SolvesAndInverses) {
         expect_solves(a, Dense(x, i), Dense(b, 0));
         expect_solves(a, Dense(from_factors, i), Dense(b, 0));
         expect_solves(a, Dense(inverse, i), Dense::identity(n));
-        // getri bounds the residual on the left, and a solve that on the right.
-        const Dense other(inverse_from_factors, i);
-        expect_solves(GetParam().lanes ? a : other, GetParam().lanes ? other : a, Dense::identity(n));
+        expect_solves(a, Dense(inverse_from_factors, i), Dense::identity(n));
       });
     }
   }
 }
 
-TEST_P(Accuracy, DeterminantsOfKnownFactors) {
+TEST_P(SystemAccuracy, DeterminantsOfKnownFactors) {
   for (const Index n : orders()) {
     // A triangle, reflected and with its rows reversed.
     const Dense triangle = (0.2 * random_dense(dtype, n, n, 1) - Dense::identity(n)).triangle(true);
@@ -134,7 +160,7 @@ TEST_P(Accuracy, DeterminantsOfKnownFactors) {
   }
 }
 
-TEST_P(Accuracy, CholeskyAndTriangularSolvesReadOneTriangle) {
+TEST_P(SystemAccuracy, CholeskyAndTriangularSolvesReadOneTriangle) {
   for (const Index n : orders()) {
     for (const bool upper : {false, true}) {
       const Triangle triangle = upper ? Triangle::upper : Triangle::lower;
@@ -168,8 +194,7 @@ TEST_P(Accuracy, CholeskyAndTriangularSolvesReadOneTriangle) {
 
 TEST_P(Accuracy, Qr) {
   for (const auto& [m, n] : shapes()) {
-    const Tensor stack =
-        stack_of(dtype, GetParam().lanes ? hard_matrices(dtype, m, n) : regular_matrices(dtype, m, n));
+    const Tensor stack = stack_of(dtype, hard_matrices(dtype, m, n));
     for (const bool full : {false, true}) {
       const Qr factors = qr(stack, {.full = full}, context);
       Tensor only_r(dtype, factors.r.shape());
@@ -246,22 +271,19 @@ TEST_P(Accuracy, PinvMeetsThePenroseConditions) {
   }
 }
 
-class LapackAccuracy : public Accuracy {};
-INSTANTIATE_TEST_SUITE_P(, LapackAccuracy,
-                         ::testing::Values(Path{DType::f32, {}}, Path{DType::f64, {}}, Path{DType::c64, {}},
-                                           Path{DType::c128, {}}),
-                         ::testing::PrintToStringParamName());
-
-TEST_P(LapackAccuracy, EigGivesRightAndLeftVectors) {
-  for (const Index n : {1, 2, 5, 20}) {
+TEST_P(Accuracy, EigGivesRightAndLeftVectors) {
+  for (const Index n : {1, 2, 5, 16}) {
     const Tensor stack = stack_of(dtype, regular_matrices(dtype, n, n));
-    const Eig both = eig(stack, {.left = true});
-    EXPECT_FALSE(eig(stack).left_vectors.view());
-    const Tensor only_values = eigvals(stack);
+    const Eig both = eig(stack, {.left = true}, context), one = eig(stack, {}, context);
+    EXPECT_FALSE(one.left_vectors.view());
+    const Tensor only_values = eigvals(stack, {}, context);
     for_each(stack, [&](const Dense& a, Index i) {
       const Dense values = Dense(both.values, i).as_diagonal(n, n), right(both.vectors, i),
                   left(both.left_vectors, i);
       EXPECT_TRUE(is_small(a * right - right * values, a.norm(), dtype));
+      const Dense alone(one.vectors, i);
+      EXPECT_TRUE(is_small(a * alone - alone * Dense(one.values, i).as_diagonal(n, n), a.norm(), dtype));
+      EXPECT_NEAR(alone.norm(), std::sqrt(n), 1e-4);
       EXPECT_TRUE(is_small(left.h() * a - values * left.h(), a.norm(), dtype));
       EXPECT_NEAR(right.norm() * left.norm(), n, 1e-4);
       Dense trace_less_values(1, 1);
@@ -271,15 +293,16 @@ TEST_P(LapackAccuracy, EigGivesRightAndLeftVectors) {
   }
 }
 
-TEST_P(LapackAccuracy, LstsqAgreesWithThePseudoInverseUnderEachDriver) {
+TEST_P(Accuracy, LstsqAgreesWithThePseudoInverseUnderEachDriver) {
   using enum LstsqDriver;
-  for (const auto& [m, n] : Shapes{{1, 1}, {9, 4}, {4, 9}, {6, 6}, {60, 30}, {30, 70}}) {
+  for (const auto& [m, n] : Shapes{{1, 1}, {9, 4}, {4, 9}, {6, 6}, {100, 3}, {60, 30}, {30, 70}}) {
+    if (GetParam().kind == Path::lanes && std::min(m, n) > 16) continue;
     for (const LstsqDriver driver : {gelsd, gelss, gelsy, gels}) {
       const Index k = std::min(m, n), low_rank = driver == gels ? k : (k + 1) / 2;
       const Tensor stack =
           stack_of(dtype, {conditioned(dtype, m, n, 4, low_rank, 1), conditioned(dtype, m, n, 4, k, 2)});
       const Tensor sides = stack_of(dtype, {random_dense(dtype, m, 2, 3)});
-      const Lstsq fit = lstsq(stack, sides, {.rcond = 1e-4, .driver = driver});
+      const Lstsq fit = lstsq(stack, sides, {.rcond = 1e-4, .driver = driver}, context);
       const Tensor inverses = pinv(stack, {.rcond = 1e-4}), values = svdvals(stack);
       EXPECT_EQ(fit.residuals.shape(), Dims(2, m > n && driver != gelsy ? 2 : 0));
       EXPECT_EQ(fit.singular_values.shape(), Dims(2, driver == gelsd || driver == gelss ? k : 0));

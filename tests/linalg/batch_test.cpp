@@ -2,6 +2,8 @@
 
 #include <sys/resource.h>
 
+#include <span>
+
 #include "linalg/dense.hpp"
 
 namespace oarlock::test {
@@ -17,7 +19,8 @@ std::vector<SquareOperation> square_operations() {
   using Out = const View&;
   using On = const Context&;
   const auto scratch = [](In a, bool is_vector, DType dtype) {
-    return Tensor(dtype, is_vector ? a.select(-1, 0).shape() : a.shape());
+    return Tensor(is_vector && dtype == DType::c64 ? DType::f32 : dtype,
+                  is_vector ? a.select(-1, 0).shape() : a.shape());
   };
   return {
       [](In a, Out out, On on) { inv(a, out, {}, on); },
@@ -26,7 +29,9 @@ std::vector<SquareOperation> square_operations() {
       [](In a, Out out, On on) { cholesky(a, out, {.triangle = Triangle::upper}, on); },
       [](In a, Out out, On on) { cholesky_solve(a, a, out, {}, on); },
       [](In a, Out out, On on) { solve_triangular(a, a, out, {.triangle = Triangle::upper}, on); },
+      [](In a, Out out, On on) { expm(a, out, {}, on); },
       [](In a, Out out, On on) { pinv(a, out, {}, on); },
+      [](In a, Out out, On on) { lstsq(a, a, out, View(), View(), View(), {}, on); },
       [](In a, Out out, On on) { qr(a, View(), out, {}, on); },
       [=](In a, Out out, On on) {
         Tensor pivots = scratch(a, true, DType::i32);
@@ -59,7 +64,7 @@ Tensor result_of(const SquareOperation& operation, const ConstView& a, const Con
 OARLOCK_TEST_ON_EACH_ISA(Lanes);
 
 TEST_P(Lanes, BitsDoNotDependOnNeighboursOrThreads) {
-  for (const DType dtype : {DType::f32, DType::f64}) {
+  for (const DType dtype : {DType::f32, DType::f64, DType::c64}) {
     for (const Index n : {3, 8, 13}) {
       const Tensor a = definite_stack(dtype, 37, n);
       for (const SquareOperation& operation : square_operations()) {
@@ -105,6 +110,35 @@ TEST_P(Lanes, SubnormalMatricesKeepTheirDigits) {
   EXPECT_TRUE(holds(solve(a, a, {}, context), {1, 0, 0, 1}, 1e-15));
   const Tensor wide_range = tensor_of(DType::f64, {3, 3}, {0x1p900, 0, 0, 0, 0x1p900, 0, 0, 0, -0x1p-1000});
   EXPECT_TRUE(holds(det(wide_range, {}, context), {-0x1p800}));
+}
+
+TEST_P(Lanes, EigGivesAMatrixTheSameBitsAlone) {
+  const Tensor a = random_tensor(DType::f32, {37, 5, 5}, 1);
+  const Eig together = eig(a, {}, context);
+  for (Index i = 0; i < a.shape(0); ++i)
+    EXPECT_TRUE(
+        same_bits(together.vectors.view().select(0, i), eig(a.view().select(0, i), {}, context).vectors));
+}
+
+OARLOCK_TEST_ON_EACH_ISA(Blocks);
+
+TEST_P(Blocks, BitsDoNotDependOnThreadsAndNothingOutsideIsTouched) {
+  for (const auto& [dtype, n] :
+       {std::pair{DType::f32, 101}, {DType::f64, 67}, {DType::f64, 193}, {DType::f32, 413}}) {
+    if (n > 200 && GetParam() == Isa::portable) continue;
+    const GuardedArray a(dtype, {n, n}), out(dtype, {n, n});
+    Values elements = random_values(Index{n} * n, 1);
+    for (Index i = 0; i < n; ++i) elements[i * n + i] = 3 * std::sqrt(n);
+    assign(a, elements);
+    const std::vector operations = square_operations();
+    for (const SquareOperation& operation : std::span(operations).first(6)) {
+      const Tensor alone = result_of(operation, a.view(), context);
+      for (const int threads : {2, 5}) {
+        operation(a.view(), out, on(threads));
+        EXPECT_TRUE(same_bits(alone, out.view())) << n << " on " << threads;
+      }
+    }
+  }
 }
 
 TEST(Batches, AnyLayoutGivesTheSameResultAndLeavesTheInput) {
@@ -198,6 +232,8 @@ TEST(Batches, WrongCallsAreRefusedBeforeAnythingIsWritten) {
   EXPECT_TRUE(
       refuses(invalid_argument, "vectors is not given", [&] { eigh(a, out.view().select(0, 0), View()); }));
   EXPECT_TRUE(refuses(invalid_argument, "rcond is -1", [&] { pinv(a, out, {.rcond = -1}); }));
+  EXPECT_TRUE(refuses(type_mismatch, "write {.status = status} and not {status}",
+                      [&] { inv(a, {statuses.view().select(0, 0)}); }));
   EXPECT_TRUE(refuses(overlap, "inverse overlaps a", [&] { inv(a, a.t()); }));
   EXPECT_TRUE(refuses(overlap, "r overlaps q", [&] { qr(a, out, out); }));
   EXPECT_TRUE(refuses(place_mismatch, "cuda", [&] {

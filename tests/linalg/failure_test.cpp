@@ -15,7 +15,7 @@ constexpr double singular = 1, not_positive_definite = 2, not_finite = 3, not_co
 
 /// One case for each path.
 const std::vector<std::pair<DType, Index>> kinds{
-    {DType::f32, 3}, {DType::f64, 9}, {DType::f64, 53}, {DType::c64, 3}};
+    {DType::f32, 3}, {DType::f64, 9}, {DType::f64, 53}, {DType::c64, 3}, {DType::c128, 26}};
 
 Tensor between_identities(DType dtype, const Dense& bad) {
   return stack_of(dtype, {Dense::identity(bad.rows), bad, Dense::identity(bad.rows)});
@@ -47,6 +47,10 @@ TEST(Failures, NonFiniteInputFailsAloneAndSilently) {
         expect_only_middle_failed(eigh(a, {.status = s}).vectors, s, not_finite);
         expect_only_middle_failed(eig(a, {.status = s}).values, s, not_finite);
         expect_only_middle_failed(svd(a.t(), {.status = s}).u, s, not_finite);
+        expect_only_middle_failed(generalized_eigh(a, identity, {.status = s}).vectors, s, not_finite);
+        expect_only_middle_failed(generalized_eigh(identity, a, {.status = s}).values, s, not_finite);
+        EXPECT_NEAR(Dense(expm(a, {.status = s}), 2).norm(), std::exp(1.0) * std::sqrt(n), 1e-4);
+        EXPECT_TRUE(holds(s, {0, not_finite, 0}));
         expect_only_middle_failed(svdvals(a, {.status = s}), s, not_finite);
         expect_only_middle_failed(pinv(a, {.status = s}), s, not_finite);
         for (const LstsqDriver driver : {gelsd, gelss, gelsy, gels}) {
@@ -95,6 +99,7 @@ TEST(Failures, SingularAndIndefiniteMatricesFailAlone) {
     expect_only_middle_failed(cholesky_solve(a, b, {.status = s}), s, singular);
     expect_only_middle_failed(lstsq(a, b, {.driver = gels, .status = s}).solution, s, singular);
     expect_only_middle_failed(cholesky(a, {.status = s}), s, not_positive_definite);
+    expect_only_middle_failed(generalized_eigh(b, a, {.status = s}).vectors, s, not_positive_definite);
     solve(a, b.view().slice(2, 0, 0), {.status = s});
     EXPECT_TRUE(holds(s, {0, singular, 0}));
   }

@@ -1,4 +1,4 @@
-oarlock_test(load allocations.cpp growth_test.cpp huge_test.cpp jobs.cpp soak_test.cpp)
+oarlock_test(load jobs.cpp soak_test.cpp growth_test.cpp allocations.cpp huge_test.cpp)
 set_property(TEST load APPEND PROPERTY ENVIRONMENT GTEST_FILTER=Soak.*)
 
 foreach(suite Growth Huge Soak)

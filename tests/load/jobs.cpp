@@ -62,6 +62,41 @@ void add_layers(Jobs& jobs, Index scale) {
   }
 }
 
+void add_transformer(Jobs& jobs, Index scale) {
+  const Index rows = 40 * scale;
+  const Input weight(f32, {160, 256}), x(f32, {rows, 256}, 2), gain(f32, {256});
+  for (const Storage storage : {Storage::int16, Storage::int6, Storage::int4}) {
+    const auto packed = std::make_shared<PackedWeight>(pack(weight, {.storage = storage}));
+    const Arithmetic arithmetic = storage == Storage::int16 ? Arithmetic::int16 : Arithmetic::int8;
+    jobs.emplace_back("gated_linear " + std::string(name_of(storage)), [=](const Context& context) {
+      Tensor y(f32, {rows, 160});
+      gated_linear(x, *packed, *packed, y, {.activation = Activation::silu, .arithmetic = arithmetic},
+                   context);
+      return y;
+    });
+  }
+  const Input positions = integers(i64, {rows}, 0, 4000);
+  jobs.emplace_back("along rows", [=](const Context& context) {
+    Tensor y(f32, x.shape()), sums(f32, {rows});
+    rms_norm(x, gain, y, {}, context);
+    layer_norm(y, gain, gain, y, {.residual = x}, context);
+    rope(y, positions, y, {}, context);
+    log_softmax(y, y, -1, context);
+    sum(y, sums, -1, context);
+    return sums;
+  });
+  const Input q(f32, {4 * scale, 50, 32}), keys(f32, {2 * scale, 150, 32}, 2);
+  jobs.emplace_back("fused attention", [=](const Context& context) {
+    Tensor out(f32, q.shape());
+    attention(q, keys, keys, out, {.window = 100}, context);
+    KeyValueCache cache(2 * scale, 32, 150, Storage::f16);
+    cache.append(keys, keys, context);
+    Tensor again(f32, q.shape());
+    attention(out, cache.clone(), again, {.causal = true}, context);
+    return again;
+  });
+}
+
 void add_products(Jobs& jobs, Index scale) {
   const auto add_product = [&](const char* name, const Input& a, const Input& b, DType result) {
     jobs.emplace_back(name, [=](const Context& context) {
@@ -171,6 +206,7 @@ void add_decompositions(Jobs& jobs, const std::string& kind, const Input& a) {
   add_job("pinv", [](auto& m, auto& on) { return pinv(m, {}, on); });
   add_job("lstsq", [](auto& m, auto& on) { return lstsq(m, m.t(), {}, on).solution; });
   add_job("eigvals", [](auto& m, auto& on) { return eigvals(m, {}, on); });
+  add_job("expm", [](auto& m, auto& on) { return expm(m, {}, on); });
   add_job("cholesky", [](auto& m, auto& on) {
     Tensor gram(m.dtype(), m.shape());
     matmul(m, m.t(), gram, {}, on);
@@ -211,6 +247,7 @@ void add_files(Jobs& jobs, Index scale) {
 std::vector<Job> make_jobs(Index scale) {
   Jobs jobs;
   add_layers(jobs, scale);
+  add_transformer(jobs, scale);
   add_products(jobs, scale);
   add_vectors(jobs, scale);
   add_sparse_rows(jobs, scale);

@@ -1,9 +1,7 @@
 // The bits that are part of the release. Other tests show that they are right; these, that every instruction
 // set, compiler and later version gives the same ones. A digest here must never change.
 
-#define XXH_INLINE_ALL
 #include <unistd.h>
-#include <xxhash.h>
 
 #include <cmath>
 #include <filesystem>
@@ -12,14 +10,11 @@
 
 #include "core/arithmetic.hpp"
 #include "core/text.hpp"
+#include "machines/digest.hpp"
 #include "support/support.hpp"
 
 namespace oarlock::test {
 namespace {
-
-std::string digest_of(const std::string& bytes) {
-  return text("{:016x}", XXH64(bytes.data(), bytes.size(), 0));
-}
 
 /// The bytes of the results of every activation, with rows that reach from subnormal numbers to the
 /// activations' tails.
@@ -35,7 +30,7 @@ std::string results_of(const PackedWeight& weight, Arithmetic arithmetic, const 
     const auto record = [&](const LinearOptions& options) {
       Tensor y = random_tensor(weight.dtype(), {rows, outputs}, 4);
       linear(x, weight, y, options, context);
-      bytes.append(static_cast<const char*>(y.data()), y.size() * size_of(y.dtype()));
+      bytes += bytes_in(y);
     };
     record({.arithmetic = arithmetic});
     for (int activation = 0; activation <= static_cast<int>(Activation::sigmoid); ++activation) {

@@ -52,10 +52,10 @@ def test_a_product_of_foreign_arrays(version):
     assert (a.exports, a.deletions) == (1, 1)
 
 
-@pytest.mark.parametrize(("ours", "told"), [(None, 1), (0, 1), (1, 1), (2, 2), (STREAM, STREAM)])
+@pytest.mark.parametrize(("ours", "told"), [(None, 1), (0, 1), (1, 1), (2, 1), (STREAM, STREAM)])
 def test_the_producer_is_told_our_stream(history, ours, told):
     x = foreign([1, 2])
-    queue = None if told == 1 else told
+    queue = None if ours in (0, 1) else ours
     history(queue)
     with oarlock.use(stream=ours):
         oarlock.exp(x)
@@ -65,7 +65,7 @@ def test_the_producer_is_told_our_stream(history, ours, told):
 
 @pytest.mark.parametrize(
     ("consumer", "waiter"),
-    [(OTHER_STREAM, OTHER_STREAM), (None, None), (1, None), (2, 2), (STREAM, "none"), (-1, "none")],
+    [(OTHER_STREAM, OTHER_STREAM), (None, None), (1, None), (2, 2), (STREAM, STREAM), (-1, "none")],
 )
 def test_the_consumers_stream_waits_for_ours(history, consumer, waiter):
     x = foreign([1, 2])
@@ -75,6 +75,25 @@ def test_the_consumers_stream_waits_for_ours(history, consumer, waiter):
     result.__dlpack__(stream=consumer)
     for stream in None, 2, STREAM, OTHER_STREAM:
         assert history(stream) == (["wait_for"] if stream == waiter else [])
+
+
+def test_an_array_may_outlive_its_stream(history):
+    short_lived = 0x3000
+    with oarlock.use(stream=short_lived):
+        x = oarlock.exp(oarlock.transfer([0.0], "cuda"))
+    assert "wait_for" not in history(short_lived)
+    ctypes.CDLL(PLUGIN).oarlock_simulated_destroy_stream(ctypes.c_void_p(short_lived))
+    assert fetch(x).tolist() == [1]
+    assert history(None)[0] == "wait_for"
+
+
+def test_a_decomposition_into_an_out_never_waits_for_the_device():
+    a, out = (oarlock.transfer(np.tile(np.eye(2), (3, 1, 1)), "cuda") for _ in range(2))
+    waits = ctypes.CDLL(PLUGIN).oarlock_simulated_device_waits
+    oarlock.linalg.inv(a, out=out, errors="nan")
+    before = waits()
+    oarlock.linalg.inv(a, out=out, errors="nan")
+    assert waits() == before
 
 
 def test_our_own_arrays_cross_streams_in_order(history):

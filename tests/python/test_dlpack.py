@@ -69,7 +69,7 @@ def test_a_misaligned_tensor():
     ("options", "error"),
     [
         ({"dtype": (2, 32, 4)}, TypeError),
-        ({"dtype": (10, 8, 1)}, TypeError),
+        ({"dtype": (17, 4, 1)}, TypeError),
         ({"dtype": (2, 128, 1)}, TypeError),
         ({"device": (7, 0)}, BufferError),
         ({"memory": None}, BufferError),
@@ -101,3 +101,39 @@ def test_operands_are_not_copied():
         tracemalloc.stop()
         assert peak < 100_000
         assert all((result == 1000).all() for result in results)
+
+
+@pytest.mark.parametrize("flag", ["is_neg", "is_conj"])
+def test_a_sign_that_is_only_a_flag_is_refused(flag):
+    tensor = Producer(f32([2]), (1, 1))
+    setattr(tensor, flag, lambda: True)
+    with pytest.raises(BufferError, match=flag):
+        oarlock.matmul(tensor, f32([[1]]))
+    with pytest.raises(BufferError, match=flag):
+        oarlock.matmul(f32([[1]]), f32([[1]]), out=tensor)
+    setattr(tensor, flag, lambda: False)
+    assert oarlock.matmul(tensor, f32([[1]])) == 2
+
+
+def test_masked_elements_are_refused():
+    masked = np.ma.array(f32([[1, 2], [3, 4]]), mask=[[0, 1], [0, 0]])
+    for call in (oarlock.exp, oarlock.pack, oarlock.linalg.inv, lambda a: oarlock.matmul(a, f32([1, 1]))):
+        with pytest.raises(TypeError, match="masked"):
+            call(masked)
+    with pytest.raises(TypeError, match="masked"):
+        oarlock.exp(masked.data, out=masked)
+    assert oarlock.matmul(np.ma.array(f32([1, 2])), f32([1, 1])) == 3
+
+
+@pytest.mark.parametrize(
+    ("dtype", "code", "values"),
+    [
+        (ml_dtypes.float8_e4m3fn, 10, [1.5, -448, 2**-9]),
+        (ml_dtypes.float8_e5m2, 12, [1.5, -57344, 2**-16]),
+    ],
+)
+def test_fp8_weights_pack_exactly(dtype, code, values):
+    array = np.array([values], dtype)
+    for weight in (array, Producer(array, (1, 3), dtype=(code, 8, 1))):
+        for storage in (None, "bf16", "f32", "exact"):
+            assert oarlock.pack(weight, storage).to_dense().tolist() == [values]

@@ -1,3 +1,4 @@
+import importlib
 import inspect
 import re
 from pathlib import Path
@@ -13,6 +14,8 @@ PAGES = [page for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")] if "```p
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_the_examples_of_the_manual_run(page, tmp_path, monkeypatch):
     """A page's examples share a scope. The CUDA ones run on the simulated device."""
+    if "import torch" in page.read_text():
+        pytest.importorskip("torch")
     monkeypatch.chdir(tmp_path)
     scope = {}
     for block in re.findall(r"^```python\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL):
@@ -34,3 +37,11 @@ def test_the_stub_lists_what_the_extension_has():
     stub = Path(_core.__file__).with_name("_core.pyi").read_text()
     listed = re.findall(r"^(?:def|class) (\w+)", stub, re.MULTILINE)
     assert sorted(listed) == [name for name in dir(_core) if not name.startswith("_")]
+
+
+def test_the_tables_of_speed_are_the_recorded_results(monkeypatch):
+    monkeypatch.syspath_prepend(ROOT / "bench")
+    report = importlib.import_module("report")
+    page = report.PAGE.read_text()
+    assert all(f"<!-- table: {name} -->" in page for name in report.QUESTIONS)
+    assert report.with_tables(page) == page

@@ -1,8 +1,15 @@
 """Runs the examples on the real models, which it downloads."""
 
+import json
+import os
 import re
 import subprocess
+import tempfile
+from pathlib import Path
 
+import gguf
+import numpy as np
+import oarlock
 import pytest
 from helpers import ROOT, run_python
 
@@ -43,6 +50,59 @@ def test_text_generation(tmp_path):
         assert float(table[storage]["Perplexity"]) == pytest.approx(reference, rel=tolerance)
     # 124 million parameters. A second copy of the embedding would add 154 MB.
     assert float(table["f32"]["File, MB"]) == pytest.approx(4 * 124.4, abs=2)
+
+
+@pytest.mark.parametrize("kind", ["Q4_0", "Q8_0", "Q4_K_M"])
+def test_smollm_as_llama_cpp_quantizes_it(kind):
+    path = smollm(f"-{kind}.gguf")
+    model, reader = oarlock.load(path), gguf.GGUFReader(path)
+    assert len(model) == len(reader.tensors) == 272
+    for tensor in reader.tensors:
+        item = model[tensor.name]
+        values = item.to_dense() if len(item.shape) == 2 else item
+        assert np.array_equal(values, gguf.dequantize(tensor.data, tensor.tensor_type)), tensor.name
+    assert (
+        json.loads(model.metadata["tokenizer.ggml.tokens"])
+        == reader.fields["tokenizer.ggml.tokens"].contents()
+    )
+
+
+def smollm(suffix=""):
+    return Path(os.environ["OARLOCK_PEERS"]).with_name("models") / f"SmolLM2-135M-Instruct{suffix}"
+
+
+def run_decoder(model, prompt, *options):
+    """In C++, once its twin in Python has given the same logits."""
+    arguments = [model, "--tokens", ",".join(map(str, prompt)), "--generate", "24", "--json", *options]
+    twin = json.loads(run_example("decoder.py", *arguments, "--chunk", "5"))
+    with tempfile.NamedTemporaryFile() as logits:
+        program = Path(os.environ["OARLOCK_BUILD_DIR"], "decoder")
+        report = json.loads(subprocess.check_output([program, *arguments, "--logits", logits.name]))
+        assert twin.items() <= report.items()
+        return report["tokens"], np.fromfile(logits.name, np.float32).reshape(24, -1)
+
+
+def test_the_decoder_agrees_with_transformers():
+    import torch
+    import transformers
+
+    prompt = transformers.AutoTokenizer.from_pretrained(smollm()).encode(
+        "The boat left the harbour at dawn, and " * 15
+    )
+    tokens, logits = run_decoder(smollm(), prompt)
+    model = transformers.AutoModelForCausalLM.from_pretrained(smollm(), dtype=torch.float32)
+    expected = model(torch.tensor([prompt + tokens[:-1]])).logits[0, -24:].detach().numpy()
+    print("The largest difference:", abs(logits - expected).max())
+    assert abs(logits - expected).max() < 1e-3
+    assert tokens == expected.argmax(-1).tolist()
+    assert run_decoder(smollm("-BF16.gguf"), prompt)[0] == tokens
+    assert run_decoder(smollm("-Q4_K_M.gguf"), prompt, "--arithmetic", "int8")[0] == tokens
+
+
+def test_the_decoder_chats():
+    assert "Paris" in run_example(
+        "decoder.py", smollm(), "What is the capital of France?", "--arithmetic", "int8"
+    )
 
 
 def test_dask():

@@ -9,8 +9,8 @@ from oarlock import linalg
 
 TYPES = st.sampled_from([np.float32, np.float64, np.complex64, np.complex128, np.int64])
 BATCHES = array_shapes(min_dims=0, max_dims=2, min_side=0, max_side=3)
-# Both sides of the order at which LAPACK takes over.
-ORDERS = st.sampled_from([1, 2, 3, 4, 5, 9, 48, 49])
+# Both sides of the orders at which the lanes end.
+ORDERS = st.sampled_from([1, 2, 3, 4, 5, 9, 16, 17, 24, 25, 48, 49])
 
 
 def matrices(random, shape, dtype=np.float64):
@@ -81,6 +81,108 @@ def test_solves_from_factors(random, upper):
     assert_allclose(linalg.solve_triangular(a, b, upper=upper), np.linalg.solve(triangle, b))
 
 
+@pytest.mark.parametrize("dtype", [np.float64, np.complex128])
+@pytest.mark.parametrize("n", [3, 9, 100])
+def test_solve_triangular_takes_scipys_arguments(random, dtype, n):
+    a, b = matrices(random, (2, n, n), dtype), matrices(random, (n, 2), dtype)
+    for lower, triangle in (True, np.tril(a)), (False, np.triu(a)):
+        for trans, op in (0, triangle), (1, triangle.mT), ("T", triangle.mT), (2, triangle.conj().mT):
+            for layout, sides in ("C", b), ("F", b[:, 0]):
+                ours = linalg.solve_triangular(np.asarray(a[0], order=layout), sides, trans, lower)
+                assert_like_numpy(ours, np.linalg.solve(op[0], sides))
+            assert_like_numpy(
+                linalg.solve_triangular(a, b, trans=trans, upper=not lower), np.linalg.solve(op, b)
+            )
+    assert_array_equal(linalg.solve_triangular(a, b), linalg.solve_triangular(a, b, upper=True))
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64, np.complex64, np.complex128])
+@pytest.mark.parametrize("n", [1, 4, 13, 50])
+@pytest.mark.parametrize("lower", [False, True])
+def test_generalized_eigh(random, dtype, n, lower):
+    a, b = (
+        matrices(random, (3, n, n), dtype) - 12 * n * np.eye(n, dtype=dtype),
+        matrices(random, (n, n), dtype),
+    )
+    a, b = a + a.conj().mT, b + b.conj().mT
+    halves = [
+        np.where(np.tri(n, dtype=bool) if lower else np.tri(n, dtype=bool).T, m, np.nan) for m in (a, b)
+    ]
+    values, vectors = linalg.eigh(*halves, lower=lower)
+    root = np.linalg.inv(np.linalg.cholesky(b))
+    assert_like_numpy(values, np.linalg.eigvalsh(root @ a @ root.conj().T))
+    assert_like_numpy(linalg.eigvalsh(*halves, lower=lower), values)
+    assert_like_numpy(linalg.eigh(*halves, UPLO="UL"[lower], eigvals_only=True), values)
+    assert_like_numpy(b @ vectors * values[:, None], a @ vectors)
+    assert_like_numpy(vectors.conj().mT @ b @ vectors, np.tile(np.eye(n, dtype=dtype), (3, 1, 1)))
+
+
+def exponential_by_series(a):
+    """In extended precision."""
+    halvings = max(0, int(np.log2(np.abs(a).sum(axis=-1).max() + 1e-30)) + 2)
+    small = a.astype(np.result_type(a, np.longdouble)) / 2**halvings
+    total = term = np.eye(a.shape[-1])
+    for k in range(1, 18):
+        term = term @ small / k
+        total = total + term
+    return np.linalg.matrix_power(total, 2**halvings).astype(a.dtype)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64, np.complex64, np.complex128])
+@pytest.mark.parametrize("n", [1, 3, 12, 50])
+def test_expm_against_its_series(random, dtype, n):
+    unit = (matrices(random, (n, n), dtype) - 12 * n * np.eye(n)) / 4 / np.sqrt(n)
+    stack = np.array(
+        [0 * unit, 1e-9 * unit, unit, 10 * unit, 20 * (unit - unit.conj().T), np.triu(9 * unit)], dtype
+    )
+    for a, ours in zip(stack, linalg.expm(stack), strict=True):
+        assert_like_numpy(ours, exponential_by_series(a))
+        assert_array_equal(ours, linalg.expm(a))
+
+
+@pytest.mark.parametrize("order", [2, 50])
+def test_expm_is_not_ruined_by_a_large_corner(order):
+    a = np.zeros((order, order))
+    a[:2, :2] = [[1, 1e8], [0, -1]]
+    assert_allclose(linalg.expm(a)[:2, :2], [[np.e, 1e8 * np.sinh(1)], [0, 1 / np.e]], rtol=1e-13)
+    assert_allclose(linalg.expm(1), [[np.e]], rtol=1e-15, strict=True)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64, np.complex64])
+@pytest.mark.parametrize("n", [2, 3, 4, 7, 16])
+def test_eig_gives_numpys_values_in_adjacent_pairs(random, dtype, n):
+    a = random.standard_normal((300, n, n)).astype(dtype)
+    a[::50] = np.roll(np.eye(n), 1, axis=0)
+    a[1::50] = np.tril(a[1::50])
+    values, vectors = linalg.eig(a)
+    assert_array_equal(values, linalg.eigvals(a))
+    distances = np.abs(values[:, :, None] - np.linalg.eigvals(a)[:, None])
+    assert max(distances.min(axis=1).max(), distances.min(axis=2).max()) < np.sqrt(np.finfo(dtype).eps)
+    assert_like_numpy(vectors * values[:, None], a @ vectors)
+    if dtype != np.complex64:
+        matrix, first = np.nonzero(values.imag > 0)
+        assert len(first) == np.count_nonzero(values.imag < 0)
+        assert_array_equal(values[matrix, first + 1], values[matrix, first].conj())
+        assert_array_equal(vectors[matrix, :, first + 1], vectors[matrix, :, first].conj())
+        assert not vectors.mT[values.imag == 0].imag.any()
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.complex128])
+@pytest.mark.parametrize("n", [3, 8, 60])
+@pytest.mark.parametrize("columns", [1, 3])
+def test_a_matrix_broadcast_over_many_sides(random, dtype, n, columns):
+    a, b = matrices(random, (2, 1, n, n), dtype), matrices(random, (101, 1, 3, n, columns), dtype)
+    a = a + a.conj().mT
+    expected = np.linalg.solve(a, b)
+    assert_like_numpy(linalg.solve(a, b), expected)
+    assert_like_numpy(linalg.lu_solve(linalg.lu_factor(a), b), expected)
+    assert_like_numpy(linalg.cholesky_solve(linalg.cholesky(a), b), expected)
+    a[1], expected[:, 1] = 0, np.nan
+    assert_array_equal(np.isnan(linalg.solve(a, b, errors="nan")), np.isnan(expected))
+    with pytest.raises(linalg.LinAlgError, match=r"\[0, 1, 0\]"):
+        linalg.solve(a, b)
+
+
 def test_pivots_are_scipys():
     factors, pivots = linalg.lu_factor([[1, 2], [4, 4]])
     assert (factors.tolist(), pivots.tolist()) == ([[4, 4], [0.25, 1]], [1, 1])
@@ -115,7 +217,7 @@ def test_pinv_with_a_limit_for_each_matrix():
 
 
 SOLVERS = ["solve", "cholesky_solve", "lstsq"]
-OTHERS = "inv det slogdet lu_factor cholesky qr eigh eigvalsh eig eigvals svd svdvals pinv"
+OTHERS = "inv det slogdet lu_factor cholesky qr eigh eigvalsh eig eigvals svd svdvals pinv expm"
 
 
 @pytest.mark.parametrize("name", [*SOLVERS, *OTHERS.split()])
@@ -145,6 +247,7 @@ def test_out_may_be_the_input(random):
         ("inv", 0, "Singular matrix"),
         ("cholesky", -1, "Matrix is not positive definite"),
         ("svdvals", np.inf, "Array must not contain infs or NaNs"),
+        ("expm", np.inf, "Array must not contain infs or NaNs"),
         ("eigvals", np.nan, "Array must not contain infs or NaNs"),
     ],
 )
@@ -180,6 +283,11 @@ def test_the_index_of_a_failure_survives_cutting_the_batch():
         (lambda: linalg.inv([["a"]]), TypeError, "unsupported in linalg"),
         (lambda: linalg.inv([[1]], errors="ignore"), ValueError, "'raise' 'nan'"),
         (lambda: linalg.lstsq([[1]], [1], driver="svd"), ValueError, "driver is 'svd'"),
+        (lambda: linalg.eigh([[1]], [[-1]]), linalg.LinAlgError, "not positive definite"),
+        (lambda: linalg.eigh([[1]], np.eye(2)), linalg.LinAlgError, "must be those of a"),
+        (lambda: linalg.eigh([[1]], "U", lower=True), ValueError, "named twice"),
+        (lambda: linalg.solve_triangular([[1]], [1], 3), ValueError, "trans is '3'"),
+        (lambda: linalg.solve_triangular([[1]], [1], lower=True, upper=True), ValueError, "not both"),
         (lambda: linalg.eigh([[1]], out=np.zeros(1)), ValueError, "2 results"),
     ],
 )

@@ -68,6 +68,34 @@ def test_no_thread_starts_before_it_is_needed_or_under_a_limit():
     ]
 
 
+@pytest.mark.parametrize("cpus", [sorted(os.sched_getaffinity(0)), [max(os.sched_getaffinity(0))]])
+def test_openmp_binding_takes_no_cpu_away_and_taskset_does(cpus):
+    script = f"""
+        import ctypes, os
+        os.sched_setaffinity(0, {cpus})
+        ctypes.CDLL("libgomp.so.1")
+        import numpy as np, oarlock
+        print(oarlock.num_threads())
+        with oarlock.use(threads=2):
+            oarlock.matmul(np.ones((512, 512)), np.ones((512, 512)))
+        (worker,) = set(map(int, os.listdir("/proc/self/task"))) - {{os.getpid()}}
+        while os.sched_getaffinity(worker) != set({cpus}):  # It sets its own as it starts.
+            os.sched_yield()
+    """
+    bound = run_script(script, OMP_PROC_BIND="true", OPENBLAS_NUM_THREADS=1)
+    assert bound == run_script(script, OPENBLAS_NUM_THREADS=1)
+
+
+def test_a_call_that_is_cut_into_pieces_has_the_same_bits_on_any_threads(random):
+    x, w = random.standard_normal((3505, 2048), np.float32), random.standard_normal((2048, 2048), np.float32)
+    weight = oarlock.pack(w)
+    for call in (lambda: oarlock.linear_transposed(x, weight), lambda: oarlock.matmul(x[:, None], w)):
+        with oarlock.use(threads=1):
+            expected = call()
+        with oarlock.use(threads=3):
+            assert_array_equal(call(), expected)
+
+
 def test_use_nests_and_holds_for_one_thread():
     default = oarlock.num_threads()
     with oarlock.use(threads=default + 1), ThreadPoolExecutor(1) as pool:
@@ -177,3 +205,18 @@ def test_calls_keep_no_references():
         return [sys.getrefcount(item) for item in (x, out, weight, x.dtype)]
 
     assert counts() == counts()
+
+
+def test_a_new_layout_of_scipy_openblas_is_named(tmp_path):
+    (tmp_path / "scipy_openblas32").mkdir()
+    (tmp_path / "scipy_openblas32/__init__.py").touch()
+    script = f"""
+        import sys, warnings
+        sys.path.insert(0, {str(tmp_path)!r})
+        with warnings.catch_warnings(record=True) as caught:
+            import oarlock
+        print(oarlock.linalg.det([[2.0]]), *(warning.message for warning in caught))
+    """
+    output = run_script(script)
+    assert output.startswith("2.0 This release of scipy-openblas32 has no ")
+    assert "OARLOCK_LAPACK" in output

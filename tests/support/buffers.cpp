@@ -82,8 +82,14 @@ Tensor random_tensor(DType dtype, const Dims& shape, unsigned seed) {
     return ::testing::AssertionFailure()
            << text("{} {} against {} {}", a.dtype(), a.shape(), b.dtype(), b.shape());
   }
-  const Values left = values_of(a);
-  const Values right = values_of(b);
+  const auto parts_of = [](const ConstView& view) {
+    if (!is_complex(view.dtype())) return values_of(view);
+    const Tensor packed = Tensor::copy_of(view);
+    return values_of(
+        {packed.data(), view.dtype() == DType::c64 ? DType::f32 : DType::f64, {2 * view.size()}});
+  };
+  const Values left = parts_of(a);
+  const Values right = parts_of(b);
   for (std::size_t i = 0; i < left.size(); ++i) {
     const bool equal = left[i] == right[i] && std::signbit(left[i]) == std::signbit(right[i]);
     if (!equal && !(std::isnan(left[i]) && std::isnan(right[i]))) {

@@ -6,6 +6,7 @@ After a deliberate change, run this file as a program to write the lists again:
 """
 
 import os
+import re
 import subprocess
 from pathlib import Path
 
@@ -39,6 +40,15 @@ def test_exports_are_the_listed_ones(library):
         pytest.skip("built without nvcc")
     built, listed = set(exports(library)), set(list_of(library).read_text().splitlines())
     assert built == listed, f"not listed: {sorted(built - listed)}; gone: {sorted(listed - built)}\n{__doc__}"
+
+
+def test_each_public_operation_has_a_twin_in_c():
+    exported = exports("liboarlock.so")
+    found = (re.match(r"oarlock::(?:linalg::)?((?:cuda::)?[a-z_\d]+)[(\[]", name) for name in exported)
+    twins = {"oarlock_" + match[1].replace("::", "_") for match in found if match}
+    assert {"oarlock_svd", "oarlock_axpy", "oarlock_cuda_synchronize"} <= twins
+    # C has numbers in place of the names of enumerators.
+    assert [name for name in twins - set(exported) if not name.endswith(("_named", "_name_of"))] == []
 
 
 if __name__ == "__main__":

@@ -4,12 +4,14 @@
 
 #include <algorithm>
 #include <atomic>
+#include <cfenv>
 #include <chrono>
 #include <ctime>
 #include <filesystem>
 #include <thread>
 
 #include "support/support.hpp"
+#include "threads/float_modes.hpp"
 
 namespace oarlock::test {
 namespace {
@@ -37,16 +39,27 @@ TEST(Pool, ServesManyCallersAtOnce) {
   }
 }
 
-TEST(Pool, ScalesToManyWorkers) { EXPECT_TRUE(runs_each_item_once({}, 96, 1000)); }
+/// Each item waits for all the others, so each needs a thread of its own.
+void meet(
+    int threads, const std::function<void(Index)>& then = [](Index) {}) {
+  std::atomic<int> arrived = 0;
+  parallel_for(state_of({}), threads, threads, [&](Index item) {
+    const auto deadline = std::chrono::steady_clock::now() + 300s;
+    for (++arrived; arrived < threads; std::this_thread::sleep_for(100us))
+      ASSERT_LT(std::chrono::steady_clock::now(), deadline);
+    then(item);
+  });
+}
+
+TEST(Pool, ScalesToManyWorkers) {
+  meet(96);
+  EXPECT_TRUE(runs_each_item_once({}, 96, 1000));
+  EXPECT_TRUE(runs_each_item_once({}, 150, 1000));
+}
 
 TEST(Pool, RunsItemsSideBySideEvenAfterSleeping) {
-  for (int round = 0; round < 3; ++round) {
-    std::atomic<int> arrived = 0;
-    parallel_for(state_of({}), 2, 2, [&](Index) {
-      const auto deadline = std::chrono::steady_clock::now() + 300s;
-      for (++arrived; arrived < 2; std::this_thread::yield())
-        ASSERT_LT(std::chrono::steady_clock::now(), deadline);
-    });
+  for (const int threads : {2, 7, 2}) {
+    meet(threads);
     std::this_thread::sleep_for(5ms);
   }
 }
@@ -62,7 +75,7 @@ TEST(Pool, TakesOverTheShareOfAThreadThatIsHeldUp) {
 }
 
 TEST(Pool, SleepsWhenIdle) {
-  ASSERT_TRUE(runs_each_item_once({}, 4, 4));
+  meet(4);
   std::this_thread::sleep_for(100ms);
   const std::clock_t before = std::clock();
   std::this_thread::sleep_for(300ms);
@@ -89,23 +102,25 @@ TEST(Pool, WorksWhenNoThreadCanStart) {
   }));
 }
 
-TEST(Parallel, ANestedLoopRunsInline) {
-  parallel_for(state_of({}), 3, 6, [](Index) {
-    const auto outer = std::this_thread::get_id();
-    parallel_for(state_of({}), 3, 6, [&](Index) { EXPECT_EQ(std::this_thread::get_id(), outer); });
-  });
+TEST(Parallel, WorkersTakeTheCallersFloatingPointModes) {
+  meet(3);
+  for (const int direction : {FE_UPWARD, FE_TONEAREST}) {
+    std::fesetround(direction);
+    const FloatModes callers = FloatModes::current();
+    meet(3, [&](Index) { EXPECT_EQ(FloatModes::current(), callers); });
+  }
 }
 
-TEST(Parallel, AnExceptionReachesTheCaller) {
+TEST(Parallel, AWorkersExceptionReachesTheCaller) {
   EXPECT_TRUE(refuses(ErrorCode::out_of_memory, "item 1", [] {
-    parallel_for(state_of({}), 2, 8, [](Index item) {
+    meet(2, [](Index item) {
       if (item == 1) throw Error(ErrorCode::out_of_memory, "item 1");
     });
   }));
   EXPECT_TRUE(runs_each_item_once({}, 2, 8));
 }
 
-TEST(Parallel, UsesTheHostsExecutor) {
+TEST(Parallel, UsesTheHostsExecutorButNotForANestedLoop) {
   struct Backwards : Executor {
     int concurrency() const override { return 5; }
     void run(int count, Task task, void* argument) override {
@@ -118,6 +133,8 @@ TEST(Parallel, UsesTheHostsExecutor) {
   const Context context({.executor = executor});
   EXPECT_TRUE(runs_each_item_once(context, context.threads(), 23));
   EXPECT_EQ(executor->tasks, 5);
+  parallel_for(state_of(context), 2, 2, [&](Index) { EXPECT_TRUE(runs_each_item_once(context, 3, 6)); });
+  EXPECT_EQ(executor->tasks, 5 + 2);
 }
 
 }  // namespace

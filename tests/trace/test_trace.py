@@ -53,7 +53,9 @@ def test_the_summary_counts_each_call_once_across_a_fork():
     assert (
         len(
             re.findall(
-                r"^ +2 +[\d.]+ +gemm +native +f32\[2, 3\] f32\[3, 2\] f32\[2, 2\]$", summary, re.MULTILINE
+                r"^ +2 +[\d.]+ +gemm +native +f32\[2, 3\] f32\[3, 2\] f32\[2, 2\] +\(tiny.*\)$",
+                summary,
+                re.MULTILINE,
             )
         )
         == 1

@@ -65,6 +65,10 @@ struct Dense {
     return static_cast<T*>(advance(data, index * step * bytes_of(dtype)));
   }
 
+  Dense members(int first, int most) const {
+    return {matrix(first), dtype, rows, columns, step, most < count - first ? most : count - first};
+  }
+
   Dense first_columns(Index wanted) const {
     return {data, dtype, rows, static_cast<int>(wanted), step, count};
   }
@@ -84,6 +88,8 @@ struct TriangularSystem {
 
 /// The largest side of a matrix that the batched Jacobi routines take.
 inline constexpr int largest_for_jacobi = 32;
+/// The most matrices for one call of them. Their 32-bit workspace takes over a thousand elements for each.
+inline constexpr int most_for_jacobi = 1 << 15;
 
 /// One stream of one device, for the length of a public call. Pointers are to the device's memory, and
 /// nothing waits unless it says so.
@@ -98,8 +104,10 @@ class Queue {
   virtual void copy(const void* from, void* to, Index bytes) = 0;
   /// The host waits.
   virtual void wait() = 0;
-  /// The stream waits for what `producer` holds now.
-  virtual void wait_for(int producer_device, void* producer) = 0;
+  /// An event for what the stream holds now.
+  virtual std::shared_ptr<void> record() = 0;
+  /// The stream waits for an event of any device.
+  virtual void wait_for(void* event) = 0;
 
   /// `items` is positive.
   virtual void launch(const Kernel& kernel, Index items) = 0;
@@ -115,7 +123,8 @@ class Queue {
   /// Returns false, with nothing done, if the library has no algorithm for it.
   virtual bool fused_gemm(const GemmCall& call, const void* bias, bool relu) = 0;
 
-  // LAPACK's routines, on matrices that are not empty. `info` has an element for each matrix.
+  // LAPACK's routines, on matrices that are not empty. `info` has a 0 for each matrix, which a failure
+  // changes.
 
   virtual void getrf(const Dense& a, const Dense& pivots, std::int32_t* info) = 0;
   /// a is on the left.
@@ -124,7 +133,7 @@ class Queue {
   virtual void potrf(const Dense& a, std::int32_t* info) = 0;
   virtual void geqrf(const Dense& a, const Dense& taus) = 0;
   virtual void orgqr(const Dense& q, const Dense& taus) = 0;
-  /// The lower triangle.
+  /// The lower triangle. Small matrices go to Jacobi's method.
   virtual void syev(const Dense& a, const Dense& values, bool with_vectors, std::int32_t* info) = 0;
   /// a is not wide. The columns of u choose between thin and full vectors, and there may be none.
   virtual void gesvd(const Dense& a, const Dense& values, const Dense& u, const Dense& vh,

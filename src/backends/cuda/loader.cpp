@@ -2,10 +2,10 @@
 
 #include <cstdlib>
 
-#include "core/lazy.hpp"
-#include "core/text.hpp"
 #include "backends/cuda/stream.hpp"
 #include "backends/vendor/shared_object.hpp"
+#include "core/lazy.hpp"
+#include "core/text.hpp"
 
 namespace oarlock::cuda {
 namespace {

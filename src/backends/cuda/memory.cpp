@@ -1,7 +1,7 @@
 #include "backends/cuda/memory.hpp"
 
-#include "core/checks.hpp"
 #include "backends/cuda/stream.hpp"
+#include "core/checks.hpp"
 #include "oarlock/vector.hpp"
 #include "trace/trace.hpp"
 

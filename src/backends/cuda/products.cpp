@@ -1,7 +1,7 @@
 #include "backends/cuda/products.hpp"
 
-#include "backends/cuda/stream.hpp"
 #include "backends/cuda/product_plan.hpp"
+#include "backends/cuda/stream.hpp"
 #include "backends/cuda/weights.hpp"
 
 namespace oarlock::cuda {

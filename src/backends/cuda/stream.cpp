@@ -42,10 +42,13 @@ void synchronize(const Context& context) {
   Stream("synchronize", place_of(context), state_of(context))->wait();
 }
 
-void wait_for(const Context& producer, const Context& waiter) {
-  const Place source = place_of(producer);
-  driver_for(source);
-  Stream("wait_for", place_of(waiter), state_of(waiter))->wait_for(source.device, producer.options().stream);
+void wait_for(const Context& producer, const Context& waiter) { Event(producer).precede(waiter); }
+
+Event::Event(const Context& context)
+    : handle_(Stream("wait_for", place_of(context), state_of(context))->record()) {}
+
+void Event::precede(const Context& waiter) const {
+  Stream("wait_for", place_of(waiter), state_of(waiter))->wait_for(handle_.get());
 }
 
 }  // namespace oarlock::cuda

@@ -2,8 +2,8 @@
 
 #include <optional>
 
-#include "core/context_state.hpp"
 #include "backends/cuda/driver.hpp"
+#include "core/context_state.hpp"
 
 namespace oarlock::cuda {
 

@@ -3,6 +3,7 @@
 #include <cstring>
 
 #include "backends/cuda/stream.hpp"
+#include "core/memory_order.hpp"
 
 namespace oarlock::cuda {
 namespace {
@@ -54,7 +55,7 @@ void fill(const void* pattern, const View& y, const ContextState& context) {
   const Stream stream("fill", y.place(), context);
   Packet<std::uint64_t> packet;
   std::memcpy(&packet, pattern, sizeof(packet));
-  const LoopNest<3> nest = ElementWalk(y, y.strides(), y.strides()).nest();
+  const LoopNest<3> nest = in_memory_order(y, y.strides(), y.strides());
   const Index in_a_packet = Index{sizeof(packet)} / bytes_of(y.dtype());
   const Index packets = is_flat(nest) && starts_a_packet(y) ? y.size() / in_a_packet : 0;
   auto* start = static_cast<Packet<std::uint64_t>*>(y.data());
@@ -66,11 +67,11 @@ void copy(const ConstView& x, const View& y, const ContextState& context) {
   Stream("copy", y.place(), context).copy(x.broadcast_to(y.shape()), y);
 }
 
-void map(const Checks& checks, kernels::Map map, const ElementWalk& walk, const ConstView& a,
+void map(const Checks& checks, kernels::Map map, const LoopNest<3>& nest, const ConstView& a,
          const ConstView& b, const View& y, double parameter, const ContextState& context) {
   const Stream stream(checks.operation(), y.place(), context);
-  if (y.dtype() == DType::f64) return map_as<double>(stream, {map, parameter}, walk.nest(), a, b, y);
-  map_as<float>(stream, {map, static_cast<float>(parameter)}, walk.nest(), a, b, y);
+  if (y.dtype() == DType::f64) return map_as<double>(stream, {map, parameter}, nest, a, b, y);
+  map_as<float>(stream, {map, static_cast<float>(parameter)}, nest, a, b, y);
 }
 
 double sum(const Checks& checks, kernels::Reduction reduction, const ConstView& x, const ConstView& y,

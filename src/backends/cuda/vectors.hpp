@@ -1,6 +1,9 @@
 #pragma once
 
-#include "ops/vector/walk.hpp"
+#include "core/checks.hpp"
+#include "core/context_state.hpp"
+#include "core/shapes.hpp"
+#include "kernels/vector.hpp"
 
 // Vector operations on a device. Arguments have been checked.
 
@@ -9,7 +12,7 @@ namespace oarlock::cuda {
 /// `pattern` repeats the element over at least 16 bytes.
 void fill(const void* pattern, const View& y, const ContextState& context);
 void copy(const ConstView& x, const View& y, const ContextState& context);
-void map(const Checks& checks, kernels::Map map, const ElementWalk& walk, const ConstView& a,
+void map(const Checks& checks, kernels::Map map, const LoopNest<3>& nest, const ConstView& a,
          const ConstView& b, const View& y, double parameter, const ContextState& context);
 
 // These wait for their result.

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "weights/panels.hpp"
 #include "backends/cuda/memory.hpp"
 #include "backends/cuda/vectors.hpp"
+#include "weights/panels.hpp"
 
 namespace oarlock::cuda {
 namespace {

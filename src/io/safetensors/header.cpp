@@ -23,6 +23,7 @@ static_assert(std::endian::native == std::endian::little, "files are read in pla
 constexpr std::size_t length_bytes = 8;
 constexpr const char* metadata_key = "__metadata__";
 constexpr const char* our_key = "oarlock";
+constexpr Index newest_version = 2;
 
 struct Type {
   std::string_view name;
@@ -55,13 +56,6 @@ constexpr auto types = std::to_array<Type>({
     {"F4", 4},
 });
 
-template <class... Arguments>
-[[noreturn]] void refuse(fmt::string_view format, const Arguments&... arguments) {
-  fail(ErrorCode::bad_file, format, arguments...);
-}
-
-std::string_view as_text(Bytes bytes) { return {reinterpret_cast<const char*>(bytes.data()), bytes.size()}; }
-
 /// Names the kinds of file that are often taken for a model.
 void refuse_lookalikes(std::string_view file) {
   if (file.empty()) refuse("the file is empty");
@@ -71,6 +65,9 @@ void refuse_lookalikes(std::string_view file) {
   if (is_pickle || file.starts_with("PK\3\4"sv))
     refuse("is a pickle checkpoint or another zip archive, which is never read; convert it to safetensors");
   if (file.starts_with("GGUF")) refuse("is a GGUF file, not a safetensors file");
+  for (const char* signature : {"lmgg", "fmgg", "tjgg"}) {
+    if (file.starts_with(signature)) refuse("is in a format of ggml's from before GGUF; convert it to GGUF");
+  }
   if (file.starts_with("<")) refuse("is a web page, not a safetensors file; the download may have failed");
 }
 
@@ -199,15 +196,31 @@ void check_coverage(std::vector<Record>& records, Bytes data) {
     refuse("is inconsistent: {} bytes follow the last tensor", extra);
 }
 
-void parse_layout(const Fields& fields, const std::string& owner, Record& record) {
-  const std::vector<Index> shape = fields.sizes("shape", 2);
-  const std::string storage = fields.string("storage");
-  PackedLayout layout{Storage::f64, shape[0], shape[1], fields.size("group_size"),
-                      fields.flag("zero_points")};
-  while (name_of(layout.storage) != storage) {
-    if (layout.storage == Storage::int4) refuse("{} has the unknown storage {}", owner, shown(storage));
-    layout.storage = static_cast<Storage>(static_cast<int>(layout.storage) + 1);
+/// The first version of the file format that can hold it.
+Index version_for(const PackedLayout& layout) {
+  return layout.storage > Storage::int4 || layout.scale_type != ScaleType::f32 || layout.has_offsets ? 2 : 1;
+}
+
+/// The enumerator, from `first` on, that has this name.
+template <class Enum>
+Enum parse_choice(const Fields& fields, const char* key, Enum first, const std::string& owner) {
+  const std::string name = fields.string(key);
+  for (auto number = static_cast<int>(first); name_of(static_cast<Enum>(number)) != "unknown"; ++number) {
+    if (name_of(static_cast<Enum>(number)) == name) return static_cast<Enum>(number);
   }
+  refuse("{} has the unknown {} {}", owner, key, shown(name));
+}
+
+void parse_layout(const Fields& fields, const std::string& owner, Index version, Record& record) {
+  const std::vector<Index> shape = fields.sizes("shape", 2);
+  PackedLayout layout{parse_choice(fields, "storage", Storage::f64, owner), shape[0], shape[1],
+                      fields.size("group_size"), fields.flag("zero_points")};
+  if (version >= 2) {
+    layout.scale_type = parse_choice(fields, "scale_type", ScaleType::f32, owner);
+    layout.has_offsets = fields.flag("offsets");
+  }
+  if (version_for(layout) > version)
+    refuse("{} is inconsistent: version {} has no {}", owner, version, name_of(layout.storage));
   Record packed;
   try {
     packed = packed_record(record.entry.name, layout);
@@ -227,9 +240,10 @@ void parse_our_metadata(const std::string& source, std::vector<Record>& records)
   constexpr const char* what = "Oarlock's metadata";
   const JsonDocument ours = parse_object(source, what);
   const Fields top(ours.root, what);
-  if (const Index version = top.size("version"); version != packed_layout_version) {
-    fail(ErrorCode::unsupported, "the file's version is {}, but this release reads version {}{}", version,
-         packed_layout_version, version > packed_layout_version ? "; it needs a newer Oarlock" : "");
+  const Index version = top.size("version");
+  if (version < 1 || version > newest_version) {
+    fail(ErrorCode::unsupported, "the file's version is {}, but this release reads versions 1 to {}{}",
+         version, newest_version, version > newest_version ? "; it needs a newer Oarlock" : "");
   }
   const json& tensors = top.object("tensors");
   if (tensors.size() != records.size())
@@ -245,7 +259,7 @@ void parse_our_metadata(const std::string& source, std::vector<Record>& records)
     if (digits.size() != 16 || std::from_chars(digits.data(), end, checksum, 16).ptr != end)
       refuse("{} is malformed: xxh3 must be 16 hexadecimal digits", owner);
     record.checksum = checksum;
-    if (description->contains("storage")) parse_layout(fields, owner, record);
+    if (description->contains("storage")) parse_layout(fields, owner, version, record);
   }
 }
 
@@ -294,21 +308,18 @@ int bits_in(std::string_view type_name) {
 
 Record packed_record(const std::string& name, const PackedLayout& layout) {
   // Apart from the braces: g++ 12 destroys a nested aggregate twice if a later initialiser throws.
-  const auto size = static_cast<Index>(packed_size(layout));
+  const auto size = round_up(static_cast<Index>(packed_size(layout)), cache_line);
   return {{name, "U8", {}, {layout.outputs, layout.inputs}, layout, {}}, size};
 }
 
-Record plain_record(const std::string& name, const ConstView& tensor) {
-  const auto* type = std::ranges::find(types, tensor.dtype(), &Type::dtype);
+Record plain_record(const std::string& name, DType dtype, const std::vector<Index>& shape) {
+  const auto* type = std::ranges::find(types, dtype, &Type::dtype);
   if (type == types.end())
-    fail(ErrorCode::unsupported, "save: {} is {}, which safetensors cannot hold", shown(name),
-         tensor.dtype());
+    fail(ErrorCode::unsupported, "save: {} is {}, which safetensors cannot hold", shown(name), dtype);
   Index size = 0;
-  if (__builtin_mul_overflow(tensor.size(), bytes_of(tensor.dtype()), &size))
+  if (std::ranges::count(shape, 0) == 0 && __builtin_mul_overflow(elements_in(shape), bytes_of(dtype), &size))
     fail(ErrorCode::overflow, "save: the size of {} overflows 64 bits", shown(name));
-  return {
-      {name, std::string(type->name), type->dtype, {tensor.shape().begin(), tensor.shape().end()}, {}, {}},
-      size};
+  return {{name, std::string(type->name), dtype, shape, {}, {}}, size};
 }
 
 Header parse_header(Bytes file) {
@@ -333,7 +344,11 @@ std::string format_header(const Header& header) {
     fail(ErrorCode::invalid_argument, "save: the metadata key '{}' is reserved", our_key);
   Members object, tensors, metadata;
   Index offset = 0;
-  for (const auto& [entry, size, checksum] : header.records) {
+  Index version = 1;
+  for (const Record& record : header.records) {
+    if (record.entry.layout) version = std::max(version, version_for(*record.entry.layout));
+  }
+  for (const auto& [entry, size, checksum, convert] : header.records) {
     if (entry.name == metadata_key)
       fail(ErrorCode::invalid_argument, "save: the name '{}' is reserved", metadata_key);
     if (object.contains(entry.name))
@@ -350,11 +365,14 @@ std::string format_header(const Header& header) {
       ours["group_size"] = std::to_string(entry.layout->group_size);
       ours["zero_points"] = entry.layout->has_zero_points ? "true" : "false";
     }
+    if (entry.layout && version >= 2) {
+      ours["scale_type"] = json_string(name_of(entry.layout->scale_type));
+      ours["offsets"] = entry.layout->has_offsets ? "true" : "false";
+    }
     tensors[entry.name] = json_object(ours);
   }
   for (const auto& [key, value] : header.metadata) metadata[key] = json_string(value);
-  metadata[our_key] =
-      json_string(text(R"({{"tensors":{},"version":{}}})", json_object(tensors), packed_layout_version));
+  metadata[our_key] = json_string(text(R"({{"tensors":{},"version":{}}})", json_object(tensors), version));
   object[metadata_key] = json_object(metadata);
 
   std::string result = std::string(length_bytes, '\0') + json_object(object);
@@ -376,6 +394,30 @@ std::map<std::string, std::string> parse_index(Bytes file) {
   const JsonDocument index = parse_object(as_text(file), "the index");
   if (!index.root.contains("weight_map")) refuse("is not the index of a sharded model: it has no weight_map");
   return parse_strings(index.root["weight_map"], "weight_map");
+}
+
+bool suits_metadata(Bytes file) {
+  return file.size() <= largest_header / 32 && nlohmann::json::accept(as_text(file));
+}
+
+QuantizationConfig parse_config(Bytes file) {
+  constexpr const char* what = "the configuration";
+  if (file.size() > largest_header)
+    refuse("{} has {} bytes, past the limit of {}", what, file.size(), largest_header);
+  const JsonDocument document = parse_object(as_text(file), what);
+  const auto nested = document.root.find("quantization_config");
+  const json& settings = nested != document.root.end() ? *nested : document.root;
+  const auto has = [&](const char* key) { return settings.contains(key) && !settings[key].is_null(); };
+  const Fields fields(settings, what);
+  QuantizationConfig config;
+  for (const char* key : {"format", "checkpoint_format"}) {
+    if (has(key)) config.format = fields.string(key);
+  }
+  if (has("weight_block_size")) {
+    const std::vector<Index> block = fields.sizes("weight_block_size", 2);
+    config.block = {block[0], block[1]};
+  }
+  return config;
 }
 
 std::string shown(std::string_view name) {

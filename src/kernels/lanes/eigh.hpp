@@ -1,25 +1,28 @@
 #pragma once
 
+#include "kernels/lanes/cholesky.hpp"
 #include "kernels/lanes/orthogonal.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace oarlock::kernels::OARLOCK_ISA::lane {
 
-/// Reduces a symmetric matrix to diagonal d and off-diagonal e. The reflectors stay in its columns.
+/// Reduces a Hermitian matrix to a real diagonal d and off-diagonal e. The reflectors stay in its columns.
 template <class T>
-HWY_INLINE void tridiagonalize(Matrix<T> a, Line<T> d, Line<T> e, Line<T> taus) {
+HWY_INLINE void tridiagonalize(Matrix<T> a, Line<Real<T>> d, Line<Real<T>> e, Line<T> taus) {
   for (Index k = 0; k < taus.size; ++k) {
     const Line<T> v = a.column(k).from(k + 1);
     e[k] = make_reflector(v, taus[k]);
-    reflect(v, taus[k], a.from(k + 1, k + 1));
+    reflect(v, conj(taus[k]), a.from(k + 1, k + 1));
+    conjugate(v);
     reflect(v, taus[k], a.from(k + 1, k + 1).t());
+    conjugate(v);
   }
-  for (Index k = 0; k < d.size; ++k) d[k] = a(k, k);
+  for (Index k = 0; k < d.size; ++k) d[k] = real(a(k, k));
 }
 
 /// One implicit QL step with Wilkinson's shift on rows [top, bottom], where each lane has its own bottom.
-template <class T>
-HWY_INLINE void ql_sweep(Line<T> d, Line<T> e, Matrix<T> vectors, Index top, Vec<T> bottom, Vec<T> d_bottom) {
+template <class T, class U>
+HWY_INLINE void ql_sweep(Line<T> d, Line<T> e, Matrix<U> vectors, Index top, Vec<T> bottom, Vec<T> d_bottom) {
   const Vec<T> one = all<T>(1);
   const Vec<T> e_top = hn::IfThenElse(bottom > all_index<T>(top), e[top], one);
   const Vec<T> half_gap = (d[top + 1] - d[top]) * all<T>(0.5);
@@ -49,8 +52,8 @@ HWY_INLINE void ql_sweep(Line<T> d, Line<T> e, Matrix<T> vectors, Index top, Vec
 }
 
 /// Settles the eigenvalues from the top down. Returns the lanes that did not converge.
-template <class T>
-HWY_INLINE Mask<T> diagonalize_tridiagonal(Line<T> d, Line<T> e, Matrix<T> vectors) {
+template <class T, class U>
+HWY_INLINE Mask<T> diagonalize_tridiagonal(Line<T> d, Line<T> e, Matrix<U> vectors) {
   Mask<T> failed = no_lanes<T>();
   for (Index top = 0; top + 1 < d.size; ++top) {
     for (int sweep = 0;; ++sweep) {
@@ -69,22 +72,54 @@ HWY_INLINE Mask<T> diagonalize_tridiagonal(Line<T> d, Line<T> e, Matrix<T> vecto
   return failed;
 }
 
+/// Writes the eigenvalues of a's lower triangle, and returns the vectors.
 template <class T>
-void eigh(LaneGroup& operands) {
-  Group<T> group(operands);
-  const Matrix<T> a = group.read_as_lower(), vectors = group.like_output(1);
-  const Line<T> d = group.line(a.rows), e = group.line(a.rows), taus = group.line(a.rows - 1);
+HWY_NOINLINE Matrix<T> diagonalize(Group<T>& group, const Matrix<T>& matrix) {
+  const Matrix<T> a = matrix, vectors = group.like_output(1);
+  const Line<Real<T>> d = group.reals(a.rows), e = group.reals(a.rows);
+  const Line<T> taus = group.line(a.rows - 1);
   mirror_lower_triangle(a);
-  const Scaling<T> scaling(group, a);
+  const Scaling<Real<T>> scaling = normalize(group, a);
   tridiagonalize(a, d, e, taus);
-  e[a.rows - 1] = all<T>(0);
-  multiply_reflectors(a, taus, 1, vectors);
-  group.report(diagonalize_tridiagonal(d, e, vectors), Status::not_converged);
-  sort_columns(d, vectors, group.matrix(0, a.rows));
+  e[a.rows - 1] = all<Real<T>>(0);
+  multiply_reflectors(group, a, taus, 1, vectors);
+  const Columns<T> rows(group, vectors.t());
+  group.report(diagonalize_tridiagonal(d, e, rows.from(0, 0).t()), Status::not_converged);
+  sort_columns(d, rows.from(0, 0).t(), group.matrix(0, a.rows));
+  rows.collect();
   scaling.undo(d);
   drop_negative_zeros(as_column(d));
   drop_negative_zeros(vectors);
   group.write(0, as_column(d));
+  return vectors;
+}
+
+// An upper triangle is transposed, which conjugates the matrix and its vectors.
+
+template <class T>
+void eigh(LaneGroup& operands) {
+  Group<T> group(operands);
+  const Matrix<T> vectors = diagonalize(group, group.read_as_lower());
+  if (operands.upper) conjugate(vectors);
+  group.write(1, vectors);
+}
+
+/// With b = L·Lᴴ, the vectors are L⁻ᴴ times those of L⁻¹·a·L⁻ᴴ.
+template <class T>
+void generalized_eigh(LaneGroup& operands) {
+  Group<T> group(operands);
+  const Matrix<T> a = group.read_as_lower(0), l = group.read_as_lower(1);
+  mirror_lower_triangle(a);
+  group.report(has_non_finite(a), Status::not_finite);
+  if (const Mask<T> failed = factor_cholesky(l); any<T>(failed)) report_bad_pivots(group, failed, 1);
+  solve_lower(l, Diagonal::stored, a);
+  conjugate(a);
+  solve_lower(l, Diagonal::stored, a.t());
+  const Matrix<T> vectors = diagonalize(group, a.t());
+  if (vectors.rows == 0) return;
+  conjugate(vectors);
+  solve_upper(l.t(), Diagonal::stored, vectors);
+  if (!operands.upper) conjugate(vectors);
   group.write(1, vectors);
 }
 

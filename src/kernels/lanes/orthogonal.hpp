@@ -1,6 +1,6 @@
 #pragma once
 
-#include "kernels/lanes/group.hpp"
+#include "kernels/lanes/lone.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace oarlock::kernels::OARLOCK_ISA::lane {
@@ -11,96 +11,109 @@ namespace oarlock::kernels::OARLOCK_ISA::lane {
 template <class T>
 inline constexpr T least_sum_of_squares = smallest_normal<T> / epsilon<T>;
 
-/// Scales a matrix by a power of two, so that its largest element is in [1, 2).
+/// A power of two that brought a matrix's largest element into [1, 2).
 template <class T>
-class Scaling {
- public:
-  /// Lanes that are not finite are reported and zeroed, so that no iteration meets a NaN.
-  HWY_INLINE Scaling(const Group<T>& group, Matrix<T> a) {
-    const Mask<T> not_finite = has_non_finite(a);
-    group.report(not_finite, Status::not_finite);
-    Vec<T> largest = all<T>(0);
-    for (Index i = 0; i < a.rows; ++i) {
-      for (Index j = 0; j < a.columns; ++j) largest = hn::Max(largest, hn::Abs(a(i, j)));
-    }
-    largest = hn::IfThenElse(hn::Or(not_finite, largest == all<T>(0)), all<T>(1), largest);
-    // At either end of the range the factor is not a normal number, so it is applied in two steps.
-    first_ =
-        hn::IfThenElse(largest > splat(1 / smallest_normal<T>), all<T>(0.25), subnormal_boost<T>(largest));
-    power_ = hn::And(largest * first_, splat(std::numeric_limits<T>::infinity()));
-    second_ = all<T>(1) / power_;
-    for (Index i = 0; i < a.rows; ++i) {
-      for (Index j = 0; j < a.columns; ++j) a(i, j) = hn::IfThenZeroElse(not_finite, apply(a(i, j)));
-    }
+struct Scaling {
+  template <class E>
+  HWY_INLINE E apply(E x) const {
+    return x * first * second;
   }
 
-  HWY_INLINE Vec<T> apply(Vec<T> x) const { return x * first_ * second_; }
-
-  HWY_INLINE void undo(Line<T> x) const {
-    const Vec<T> last = all<T>(1) / first_;
-    for (Index i = 0; i < x.size; ++i) x[i] = x[i] * power_ * last;
+  template <class U>
+  HWY_INLINE void undo(Line<U> x) const {
+    const Vec<T> last = reciprocal<T>(first);
+    for (Index i = 0; i < x.size; ++i) x[i] = x[i] * power * last;
   }
 
- private:
-  Vec<T> first_, second_, power_;
+  /// At either end of the range the factor is not a normal number, so it is applied in two steps.
+  Vec<T> first, second;
+  Vec<T> power;  ///< 1/second
 };
 
-/// Finds the reflection I - tau·v·vᵀ that takes x to a multiple of the first axis, and returns the multiple.
-/// v replaces x.
+/// Lanes that are not finite are reported and zeroed, so that no iteration meets a NaN.
 template <class T>
-HWY_INLINE Vec<T> make_reflector(Line<T> x, Vec<T>& tau) {
-  const Vec<T> head = x[0];
+HWY_INLINE Scaling<Real<T>> normalize(const Group<T>& group, Matrix<T> a) {
+  using R = Real<T>;
+  Mask<T> not_finite = no_lanes<T>();
+  Vec<R> largest = all<R>(0);
+  for (Index i = 0; i < a.rows; ++i) {
+    for (Index j = 0; j < a.columns; ++j) {
+      not_finite = hn::Or(not_finite, hn::Not(is_finite(a(i, j))));
+      largest = hn::Max(largest, largest_part(a(i, j)));
+    }
+  }
+  group.report(not_finite, Status::not_finite);
+  largest = select(hn::Or(not_finite, largest == all<R>(0)), all<R>(1), largest);
+  const Vec<R> first =
+      select(largest > splat(1 / smallest_normal<R>), all<R>(0.25), subnormal_boost<R>(largest));
+  const Vec<R> power = power_below<R>(largest * first);
+  const Scaling<R> scaling{first, reciprocal<R>(power), power};
+  for (Index i = 0; i < a.rows; ++i) {
+    for (Index j = 0; j < a.columns; ++j) a(i, j) = select(not_finite, all<T>(0), scaling.apply(a(i, j)));
+  }
+  return scaling;
+}
+
+/// Finds the H = I - tau·v·vᴴ whose adjoint takes x to a real multiple of the first axis, and returns the
+/// multiple. v replaces x.
+template <class T>
+HWY_INLINE Reals<T> make_reflector(Line<T> x, Element<T>& tau) {
+  using R = Real<T>;
+  const Element<T> head = x[0];
   x[0] = all<T>(1);
   tau = all<T>(0);
-  if (x.size == 1) return head;
-  Vec<T> tail = all<T>(0);
-  for (Index i = 1; i < x.size; ++i) tail = hn::MulAdd(x[i], x[i], tail);
-  const Mask<T> reflects = tail > splat(least_sum_of_squares<T>);
-  const Vec<T> norm = hn::IfThenElse(reflects, hn::Sqrt(hn::MulAdd(head, head, tail)), all<T>(1));
-  const Vec<T> multiple = hn::IfThenElse(head < all<T>(0), norm, hn::Neg(norm));
-  const Vec<T> scale = hn::IfThenElseZero(reflects, all<T>(1) / (head - multiple));
+  if (x.size == 1 && !is_complex<T>) return real(head);
+  Vec<R> tail = all<R>(0);
+  if constexpr (is_complex<T>) tail = head.im * head.im;
+  for (Index i = 1; i < x.size; ++i) tail = plus_square(tail, x[i]);
+  const Mask<T> reflects = tail > splat(least_sum_of_squares<R>);
+  const Vec<R> norm = select(reflects, hn::Sqrt(plus_square(tail, real(head))), all<R>(1));
+  const Vec<R> multiple = select(real(head) < all<R>(0), norm, hn::Neg(norm));
+  const Element<T> scale = select(reflects, reciprocal<T>(head - from_real<T>(multiple)), all<T>(0));
   for (Index i = 1; i < x.size; ++i) x[i] = x[i] * scale;
-  tau = hn::IfThenElseZero(reflects, (multiple - head) / multiple);
-  return hn::IfThenElse(reflects, multiple, head);
+  tau = select(reflects, (from_real<T>(multiple) - head) / multiple, all<T>(0));
+  return select(reflects, multiple, real(head));
 }
 
 template <class T>
 struct Reflection {
-  Vec<T> tau;
+  Element<T> tau;
   Line<T> v;
   Matrix<T> a;
 
   template <int width>
   HWY_INLINE void run(Index begin) const {
     const Matrix<T> chunk = a.from(0, begin);
-    Vec<T> sums[width];
+    Element<T> sums[width];
     OARLOCK_UNROLL for (int j = 0; j < width; ++j) sums[j] = chunk(0, j);
     for (Index i = 1; i < v.size; ++i) {
-      OARLOCK_UNROLL for (int j = 0; j < width; ++j) sums[j] = hn::MulAdd(v[i], chunk(i, j), sums[j]);
+      OARLOCK_UNROLL for (int j = 0; j < width; ++j) sums[j] = plus_inner(sums[j], v[i], chunk(i, j));
     }
     OARLOCK_UNROLL for (int j = 0; j < width; ++j) sums[j] = sums[j] * tau;
     for (Index i = 0; i < v.size; ++i) {
-      const Vec<T> weight = v[i];
+      const Element<T> weight = v[i];
       OARLOCK_UNROLL for (int j = 0; j < width; ++j) chunk(i, j) =
-          hn::NegMulAdd(weight, sums[j], chunk(i, j));
+          minus_product(chunk(i, j), weight, sums[j]);
     }
   }
 };
 
-/// a = (I - tau·v·vᵀ)·a
+/// a = (I - tau·v·vᴴ)·a
 template <class T>
-HWY_NOINLINE void reflect(const Line<T>& v, const Vec<T>& tau, const Matrix<T>& a) {
-  if (v.size > 1) in_chunks(a.columns, Reflection<T>{tau, v, a});
+HWY_NOINLINE void reflect(const Line<T>& v, const Element<T>& tau, const Matrix<T>& a) {
+  if (v.size > 1 || is_complex<T>) in_chunks<T>(a.columns, Reflection<T>{tau, v, a});
 }
 
 /// Sets q to the product of the reflectors in the columns of `vectors`, which begin `offset` rows below the
 /// diagonal.
 template <class T>
-void multiply_reflectors(Matrix<T> vectors, Line<T> taus, Index offset, Matrix<T> q) {
+void multiply_reflectors(Group<T> group, Matrix<T> vectors, Line<T> taus, Index offset, Matrix<T> q) {
   if (q.rows == 0) return;
   set_identity(q);
+  const Columns<T> columns(group, q);
   for (Index k = taus.size - 1; k >= 0; --k)
-    reflect(vectors.column(k).from(k + offset), taus[k], q.from(k + offset, k + offset));
+    reflect(vectors.column(k).from(k + offset), taus[k], columns.from(k + offset, k + offset));
+  columns.collect();
 }
 
 template <class T>
@@ -116,12 +129,19 @@ struct Rotation {
     s = hn::IfThenElseZero(turns, y * scale);
   }
 
-  HWY_INLINE Vec<T> first(Vec<T> x, Vec<T> y) const { return hn::MulAdd(c, x, s * y); }
-  HWY_INLINE Vec<T> second(Vec<T> x, Vec<T> y) const { return hn::NegMulAdd(s, x, c * y); }
+  template <class E>
+  HWY_INLINE E first(E x, E y) const {
+    return plus_product(y * s, c, x);
+  }
+  template <class E>
+  HWY_INLINE E second(E x, E y) const {
+    return minus_product(y * c, s, x);
+  }
 
-  HWY_INLINE void apply(Line<T> x, Line<T> y) const {
+  template <class U>
+  HWY_INLINE void apply(Line<U> x, Line<U> y) const {
     for (Index i = 0; i < x.size; ++i) {
-      const Vec<T> old_x = x[i], old_y = y[i];
+      const Element<U> old_x = x[i], old_y = y[i];
       x[i] = first(old_x, old_y);
       y[i] = second(old_x, old_y);
     }
@@ -132,16 +152,18 @@ struct Rotation {
 inline constexpr int max_sweeps = 90;
 
 /// Whether an off-diagonal element may be dropped. Judging it by its neighbours keeps the small values of a
-/// graded matrix accurate. If convergence is slow, it is judged by the norm.
+/// graded matrix accurate. If convergence is slow, it is judged by the norm. Between two equal values it may
+/// never get below a few roundings, as the shift is no more exact, so in the end those are allowed too.
 template <class T>
 HWY_INLINE Mask<T> is_negligible(Vec<T> e, Vec<T> before, Vec<T> after, int sweep) {
   const Vec<T> floor = splat(sweep < 10 ? epsilon<T> * epsilon<T> : epsilon<T>);
-  return hn::Abs(e) <= hn::MulAdd(hn::Abs(before) + hn::Abs(after), splat(epsilon<T> / 2), floor);
+  const Vec<T> share = splat(epsilon<T> / 2 * static_cast<T>(HWY_MAX(1, (sweep - 20) / 4)));
+  return hn::Abs(e) <= hn::MulAdd(hn::Abs(before) + hn::Abs(after), share, floor);
 }
 
 /// Sorts `keys` into ascending order, and the columns of u and v with them, by Batcher's merge exchange.
 template <class T>
-void sort_columns(Line<T> keys, Matrix<T> u, Matrix<T> v) {
+void sort_columns(Line<Real<T>> keys, Matrix<T> u, Matrix<T> v) {
   Index top = 1;
   while (2 * top < keys.size) top *= 2;
   for (Index bit = top; bit > 0; bit /= 2) {

@@ -5,10 +5,11 @@
 HWY_BEFORE_NAMESPACE();
 namespace oarlock::kernels::OARLOCK_ISA::lane {
 
-/// u·B·vᵀ for an upper bidiagonal B with diagonal d and superdiagonal e. u and v have no rows if unwanted.
+/// u·B·vᵀ for a real upper bidiagonal B with diagonal d and superdiagonal e. u and v have no rows if
+/// unwanted.
 template <class T>
 struct Bidiagonal {
-  Line<T> d, e;
+  Line<Real<T>> d, e;
   Matrix<T> u, v;
 };
 
@@ -16,19 +17,19 @@ struct Bidiagonal {
 template <class T>
 HWY_INLINE Bidiagonal<T> bidiagonalize(Group<T>& group, Matrix<T> a, Matrix<T> u, Matrix<T> v) {
   const Index n = a.columns;
-  const Line<T> d = group.line(n), e = group.line(n), left_taus = group.line(n),
-                right_taus = group.line(n - 1);
+  const Line<Real<T>> d = group.reals(n), e = group.reals(n);
+  const Line<T> left_taus = group.line(n), right_taus = group.line(n - 1);
   for (Index k = 0; k < n; ++k) {
     const Line<T> column = a.column(k).from(k), row = a.row(k).from(k + 1);
     d[k] = make_reflector(column, left_taus[k]);
     if (k + 1 == n) break;
-    reflect(column, left_taus[k], a.from(k, k + 1));
+    reflect(column, conj(left_taus[k]), a.from(k, k + 1));
     e[k] = make_reflector(row, right_taus[k]);
-    reflect(row, right_taus[k], a.from(k + 1, k + 1).t());
+    reflect(row, conj(right_taus[k]), a.from(k + 1, k + 1).t());
   }
-  e[n - 1] = all<T>(0);
-  multiply_reflectors(a, left_taus, 0, u);
-  multiply_reflectors(a.t(), right_taus, 1, v);
+  e[n - 1] = all<Real<T>>(0);
+  multiply_reflectors(group, a, left_taus, 0, u);
+  multiply_reflectors(group, a.t(), right_taus, 1, v);
   return {d, e, u, v};
 }
 
@@ -68,8 +69,8 @@ HWY_INLINE Vec<T> smaller_singular_value(Vec<T> f, Vec<T> g, Vec<T> h) {
 }
 
 /// One Golub-Kahan step, or in the unshifted lanes one Demmel-Kahan step, whose exact zeros it keeps exact.
-template <class T>
-HWY_INLINE void qr_sweep(const Bidiagonal<T>& b, const Unreduced<T>& block, Index bottom) {
+template <class T, class U>
+HWY_INLINE void qr_sweep(const Bidiagonal<U>& b, const Unreduced<T>& block, Index bottom) {
   const auto [d, e, u, v] = b;
   const Vec<T> shift = smaller_singular_value<T>(d[bottom - 1], e[bottom - 1], d[bottom]);
   const Vec<T> size = hn::Abs(block.d_top), divisor = hn::IfThenElse(block.unshifted, all<T>(1), block.d_top);
@@ -102,8 +103,9 @@ HWY_INLINE void qr_sweep(const Bidiagonal<T>& b, const Unreduced<T>& block, Inde
 }
 
 /// Settles the singular values from the bottom up, signed and unsorted.
-template <class T>
-HWY_NOINLINE void diagonalize_bidiagonal(const Group<T>& group, const Bidiagonal<T>& b) {
+template <class U>
+HWY_NOINLINE void diagonalize_bidiagonal(const Group<U>& group, const Bidiagonal<U>& b) {
+  using T = Real<U>;
   const Line<T> d = b.d, e = b.e;
   for (Index bottom = d.size - 1; bottom > 0; --bottom) {
     for (int sweep = 0;; ++sweep) {
@@ -118,55 +120,42 @@ HWY_NOINLINE void diagonalize_bidiagonal(const Group<T>& group, const Bidiagonal
 
 /// Finds a = u·diag(s)·vᵀ for a scaled matrix of any shape, and returns s, signed and unsorted.
 template <class T>
-HWY_NOINLINE Line<T> decompose(Group<T>& group, Matrix<T> a, Matrix<T> u, Matrix<T> v) {
-  const Bidiagonal<T> b =
-      a.rows < a.columns ? bidiagonalize(group, a.t(), v, u) : bidiagonalize(group, a, u, v);
-  diagonalize_bidiagonal(group, b);
+HWY_NOINLINE Line<Real<T>> decompose(Group<T>& group, Matrix<T> a, Matrix<T> u, Matrix<T> v) {
+  const bool is_wide = a.rows < a.columns;
+  const Bidiagonal<T> b = bidiagonalize(group, is_wide ? a.t() : a, is_wide ? v : u, is_wide ? u : v);
+  const Columns<T> u_rows(group, b.u.t()), v_rows(group, b.v.t());
+  diagonalize_bidiagonal<T>(group, {b.d, b.e, u_rows.from(0, 0).t(), v_rows.from(0, 0).t()});
+  u_rows.collect();
+  v_rows.collect();
   return b.d;
+}
+
+/// Sorts the magnitudes of s into descending order, and the columns with them.
+template <class T>
+HWY_INLINE void sort_singular_values(Line<Real<T>> s, Matrix<T> u, Matrix<T> v) {
+  for (Index k = 0; k < s.size; ++k) s[k] = hn::Neg(hn::Abs(s[k]));
+  sort_columns(s, u, v);
+  for (Index k = 0; k < s.size; ++k) s[k] = hn::Abs(s[k]);
 }
 
 template <class T>
 void svd(LaneGroup& operands) {
+  using R = Real<T>;
   Group<T> group(operands);
   const Matrix<T> a = group.read(0), u = group.like_output(0), v = group.like_output(2).t();
-  const Scaling<T> scaling(group, a);
-  const Line<T> s = decompose(group, a, u, v);
+  const Scaling<R> scaling = normalize(group, a);
+  const Line<R> s = decompose(group, a, u, v);
   for (Index k = 0; k < s.size; ++k) {
-    const Vec<T> sign = hn::IfThenElse(s[k] < all<T>(0), all<T>(-1), all<T>(1));
+    const Vec<R> sign = select(s[k] < all<R>(0), all<R>(-1), all<R>(1));
     for (Index i = 0; i < v.rows; ++i) v(i, k) = v(i, k) * sign;
-    s[k] = hn::Neg(hn::Abs(s[k]));
   }
-  sort_columns(s, u, v);
-  for (Index k = 0; k < s.size; ++k) s[k] = hn::Abs(s[k]);
+  sort_singular_values(s, u, v);
   scaling.undo(s);
   drop_negative_zeros(u);
   drop_negative_zeros(v);
   group.write(0, u);
   group.write(1, as_column(s));
   group.write(2, v.t());
-}
-
-template <class T>
-void pinv(LaneGroup& operands) {
-  Group<T> group(operands);
-  const Matrix<T> a = group.read(0), inverse = group.like_output(0);
-  const Matrix<T> u = group.matrix(a.rows, a.diagonal().size), v = group.matrix(a.columns, u.columns);
-  const Scaling<T> scaling(group, a);
-  const Line<T> s = decompose(group, a, u, v);
-  Vec<T> largest = all<T>(0);
-  for (Index k = 0; k < s.size; ++k) largest = hn::Max(largest, hn::Abs(s[k]));
-  const Vec<T> cutoff = largest * all<T>(operands.rcond);
-  for (Index k = 0; k < s.size; ++k) {
-    const Vec<T> weight = hn::IfThenElseZero(hn::Abs(s[k]) > cutoff, all<T>(-1) / s[k]);
-    for (Index i = 0; i < v.rows; ++i) v(i, k) = v(i, k) * weight;
-  }
-  for (Index i = 0; i < inverse.rows; ++i) {
-    fill(inverse.row(i), all<T>(0));
-    subtract_rows(inverse.row(i), v.row(i), u.t());
-    for (Index j = 0; j < inverse.columns; ++j) inverse(i, j) = scaling.apply(inverse(i, j));
-  }
-  drop_negative_zeros(inverse);
-  group.write(0, inverse);
 }
 
 }  // namespace oarlock::kernels::OARLOCK_ISA::lane

@@ -35,18 +35,6 @@ struct Tiny {
   Vec<T> elements[rows * columns];
 };
 
-/// Division as two products, the first of which keeps a subnormal divisor's reciprocal in range.
-template <class T>
-struct Reciprocal {
-  HWY_INLINE void set(Vec<T> divisor) {
-    boost = subnormal_boost<T>(divisor);
-    rest = all<T>(1) / (divisor * boost);
-  }
-  HWY_INLINE Vec<T> times(Vec<T> x) const { return x * boost * rest; }
-
-  Vec<T> boost, rest;
-};
-
 /// Swaps rows k and i of a from column `first` on.
 template <class T, int n, int columns>
 HWY_INLINE void swap_rows_where(Mask<T> mask, Tiny<T, n, columns>& a, int k, int i, int first) {

@@ -27,8 +27,8 @@ template <class T>
 HWY_INLINE Mask<T> is_singular(Line<T> diagonal) {
   Mask<T> has_zero = no_lanes<T>(), has_nan = no_lanes<T>();
   for (Index i = 0; i < diagonal.size; ++i) {
-    has_zero = hn::Or(has_zero, diagonal[i] == all<T>(0));
-    has_nan = hn::Or(has_nan, hn::IsNaN(diagonal[i]));
+    has_zero = hn::Or(has_zero, size_of(diagonal[i]) == all<Real<T>>(0));
+    has_nan = hn::Or(has_nan, is_nan(diagonal[i]));
   }
   return hn::AndNot(has_nan, has_zero);
 }
@@ -39,7 +39,9 @@ void solve_triangular(LaneGroup& operands) {
   const Matrix<T> a = group.read(0), b = group.read(1);
   const Diagonal diagonal = operands.unit_diagonal ? Diagonal::unit : Diagonal::stored;
   if (diagonal == Diagonal::stored) group.report(is_singular(a.diagonal()), Status::singular);
+  if (operands.conjugate) conjugate(b);
   operands.upper ? solve_upper(a, diagonal, b) : solve_lower(a, diagonal, b);
+  if (operands.conjugate) conjugate(b);
   group.write(0, b);
 }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "kernels/product/halves.hpp"
 #include "kernels/product/shuffles.hpp"
 #include "kernels/product/tile.hpp"
 
@@ -14,7 +15,7 @@ class UpcomingLines {
  public:
   HWY_INLINE UpcomingLines(const Block& block, const void* first, Index depth_bytes)
       : UpcomingLines(block, first,
-                      block.b_panel_stride == cache_line && block.b_line_stride > 0 &&
+                      block.b_panel_stride <= cache_line && block.b_line_stride > 0 &&
                           block.b_line_stride < depth_bytes + cache_line) {}
 
   HWY_INLINE void prefetch_and_move() {
@@ -29,14 +30,14 @@ class UpcomingLines {
       : lines_(advance(first,
                        is_one_run ? std::max<Index>(Columns * block.b_line_stride, 4096) : 8 * cache_line),
                is_one_run ? cache_line : block.b_line_stride),
-        step_(is_one_run ? Columns * cache_line : block.b_panel_stride) {}
+        step_(is_one_run ? Columns * block.b_panel_stride : block.b_panel_stride) {}
 
   Cursors<Columns> lines_;
   Index step_;
 };
 
 /// Rows × Columns dot products, each summed lane by lane and then across its lanes.
-template <class T, int Rows, int Columns>
+template <class T, int Rows, int Columns, class B = T>
 void dot_tile(const Block& block, Index row, Index column, Lookahead& shared_lookahead) {
   constexpr int width = lanes<T>;
   constexpr int line = panel_columns<T>;
@@ -44,18 +45,19 @@ void dot_tile(const Block& block, Index row, Index column, Lookahead& shared_loo
   Cursors<Rows> a(advance(block.a, row * block.a_row_stride), block.a_row_stride);
   Cursors<Columns> b(advance(block.b, column * block.b_line_stride), block.b_line_stride);
   const Index b_step = block.b_panel_stride;
-  UpcomingLines<Columns> upcoming(block, b.template at<T>(0), block.depth * Index{sizeof(T)});
+  UpcomingLines<Columns> upcoming(block, b.template at<T>(0), block.depth * Index{sizeof(B)});
   Lookahead lookahead = shared_lookahead;
 
   // Indices are constants from the start, or g++ keeps the cursors and some sums on the stack.
   Vec<T> sums[count];
   for_each_constant<count>([&](auto i) OARLOCK_INLINE_LAMBDA { sums[i] = hn::Zero(Tag<T>()); });
-  const auto accumulate = [&](Index offset, const auto& some) OARLOCK_INLINE_LAMBDA {
+  const auto accumulate = [&](Index offset, const auto& some, Index steps) OARLOCK_INLINE_LAMBDA {
     Vec<T> left[Rows];
     for_each_constant<Rows>([&](auto r)
                                 OARLOCK_INLINE_LAMBDA { left[r] = some.load(a.template at<T>(r) + offset); });
     for_each_constant<Columns>([&](auto j) OARLOCK_INLINE_LAMBDA {
-      Vec<T> right = some.load(b.template at<T>(j) + offset);
+      const B* from = b.template at<B>(j) + offset;
+      Vec<T> right = steps == width ? load_as<T>(from) : load_first_as<T>(from, steps);
       if (Rows > 1) keep_in_register(right);
       for_each_constant<Rows>([&](auto r) OARLOCK_INLINE_LAMBDA {
         sums[r * Columns + j] = fma(left[r], right, sums[r * Columns + j]);
@@ -65,7 +67,7 @@ void dot_tile(const Block& block, Index row, Index column, Lookahead& shared_loo
   Index left_over = block.depth;
   for (; left_over >= line; left_over -= line) {
     OARLOCK_UNROLL
-    for (int offset = 0; offset < line; offset += width) accumulate(offset, AllLanes<T>());
+    for (int offset = 0; offset < line; offset += width) accumulate(offset, AllLanes<T>(), width);
     a.move(cache_line);
     b.move(b_step);
     if constexpr (Columns == 8) {
@@ -75,8 +77,10 @@ void dot_tile(const Block& block, Index row, Index column, Lookahead& shared_loo
       lookahead.move(Columns);
     }
   }
-  for (Index offset = 0; offset < left_over; offset += width)
-    accumulate(offset, FirstLanes<Tag<T>>(std::min<Index>(left_over - offset, width)));
+  for (Index offset = 0; offset < left_over; offset += width) {
+    const Index steps = std::min<Index>(left_over - offset, width);
+    accumulate(offset, FirstLanes<Tag<T>>(steps), steps);
+  }
   shared_lookahead.continue_from(lookahead);
 
   total_each<T>(sums);
@@ -123,6 +127,18 @@ void multiply_by_dots(const Block& block) {
       tile(block, row, column, lookahead);
     }
     column += is_wide ? 4 : 1;
+  }
+}
+
+/// For a row or two, which leave the time to widen b as it is read.
+template <class Half>
+void dots_on_halves(const Block& block) {
+  Lookahead none;
+  for (Index column = 0; column < block.columns;) {
+    const bool is_wide = column + 8 <= block.columns;
+    for (Index row = 0; row < block.rows; ++row)
+      (is_wide ? dot_tile<float, 1, 8, Half> : dot_tile<float, 1, 1, Half>)(block, row, column, none);
+    column += is_wide ? 8 : 1;
   }
 }
 

@@ -4,6 +4,7 @@
 
 #include "core/arithmetic.hpp"
 #include "kernels/dispatch.hpp"
+#include "kernels/product/geometry.hpp"
 #include "oarlock/activation.hpp"
 #include "oarlock/dtype.hpp"
 
@@ -29,20 +30,11 @@ struct Epilogue {
   double beta = 0;
   const void* bias = nullptr;  // Contiguous, one for each column.
   Activation activation = Activation::none;
-  // Only a vendor computes complex products.
   double alpha_imag = 0;
   double beta_imag = 0;
 };
 
-/// The scales and zero points of quantized panels, from a block's first column and step. Each group of a
-/// panel has 16 of each.
-struct Groups {
-  const float* scales = nullptr;
-  const std::int8_t* zero_points = nullptr;
-  Index per_panel = 0;
-  Index size = 0;
-  Index left_in_first = 0;
-};
+struct Groups;
 
 /// A product that is small enough for the caches. Each output is one chain of multiply-adds over the depth.
 struct Block {
@@ -63,16 +55,27 @@ struct Block {
   Region ahead = {};
   /// Whether a's rows come from beyond the cache, and are worth prefetching.
   bool streams_a = false;
+  /// See `Machine::prefers_near_prefetch`.
+  bool prefetches_near = false;
   /// Asks for the columns to be walked from the last.
   bool reversed = false;
+  /// Set by the tiling: a tile's panels lie this many apart.
+  Index panel_spacing = 1;
+  /// These are for `BatchKernel`s, which take some operands as they lie.
+  Index b_column_stride = 0;
+  Index c_column_stride = 0;
+  Index depth_block = 0;
 };
 
-/// Repeats a block over evenly spaced operands.
+/// Evenly spaced operands for a block, in place of its own.
 struct Repeats {
-  Index count;
-  Index a_stride;
-  Index b_stride;
-  Index c_stride;
+  const void* a;
+  const void* b;
+  void* c;
+  Index count = 1;
+  Index a_stride = 0;
+  Index b_stride = 0;
+  Index c_stride = 0;
 };
 
 /// Copies a matrix with any strides into panels, converting its elements.
@@ -88,43 +91,47 @@ struct PanelCopy {
   Index to_panel_stride;
 };
 
-/// Rows this far apart all fall in one set of the L1 cache.
-inline constexpr Index l1_period = 4096;
-
-/// Whether tiles of 8 rows do better than tiles of 6: they must be fewer, and not evict their own rows.
-constexpr bool suits_tall_tiles(Index rows, Index a_row_stride) {
-  return (rows + 7) / 8 < (rows + 5) / 6 && a_row_stride % l1_period != 0;
-}
-
 using BlockKernel = void (*)(const Block&);
+using BatchKernel = void (*)(const Block&, const Repeats&);
 
-/// The kernels for sums of one type.
+/// The steps that `repeat_one_row` sums at a time: as many streams as a CPU follows at full speed.
+inline constexpr int one_row_depth = 8;
+/// With no more rows, `tiny_kernel` takes a b of any width.
+inline constexpr int most_rows_for_many_strips = 8;
+
+/// The kernels for sums of one type. Only tiles and `fold` have a bias and an activation.
 struct ProductKernels {
-  int lanes;
-  /// The largest tile that fits the registers. Work is best split at its multiples.
-  int tile_rows;
-  int tile_columns;
-  /// The width of the tile that serves when `suits_tall_tiles`.
-  int tall_tile_columns;
   /// Broadcasts a's elements against b's lines.
   BlockKernel multiply;
-  /// One row against a row-major b of any size, which it reads in order. Has no bias or activation.
-  BlockKernel multiply_one_row;
   /// For a right operand whose lines run along the depth, one column after another: each output is a dot
-  /// product. a's rows are contiguous. Has no bias or activation.
+  /// product. a's rows are contiguous. f32 sums also take a b of halves.
   BlockKernel multiply_by_dots;
-  /// Keeps all of b in registers, for at most `tiny_depth` steps and `lanes` columns. Has no bias or
-  /// activation, and the same bits as `multiply`.
-  void (*multiply_tiny)(const Block&, const Repeats&);
-  int tiny_depth;
+  BlockKernel dots_on_bf16;
+  BlockKernel dots_on_f16;
+  /// Takes a's rows as finished sums, and writes c through the epilogue.
+  BlockKernel fold;
   void (*copy_to_panels)(const PanelCopy&);
+
+  BatchKernel repeat_tiles;
+  /// The same for a small b whose columns are contiguous.
+  BatchKernel repeat_transposed_tiles;
+  BatchKernel repeat_dots;
+  /// One row against a row-major b of any size, which it reads in order.
+  BatchKernel repeat_one_row;
+  /// One row against a b that is at most a vector wide, with the bits of tiles in blocks of `depth_block`.
+  BatchKernel repeat_thin_row;
+  BatchKernel repeat_transposed_row;
+  /// Complex numbers with parts of this type, and any strides.
+  BatchKernel repeat_complex;
+  /// Picks a kernel that keeps all of b in registers. It has the bits of tiles or, by tree, of dot products.
+  BatchKernel (*tiny_kernel)(const Block&, bool sums_by_tree);
 };
 
 OARLOCK_DECLARE_KERNELS(ProductKernels, f32_products)
 OARLOCK_DECLARE_KERNELS(ProductKernels, f64_products)
 
 inline const ProductKernels& product_kernels(Isa isa, DType sums) {
-  return sums == DType::f64 ? f64_products(isa) : f32_products(isa);
+  return sums == DType::f64 || sums == DType::c128 ? f64_products(isa) : f32_products(isa);
 }
 
 }  // namespace oarlock::kernels

@@ -6,8 +6,6 @@
 #include "kernels/product/kernels.hpp"
 #include "kernels/simd.hpp"
 
-#define OARLOCK_INLINE_LAMBDA __attribute__((always_inline))
-
 HWY_BEFORE_NAMESPACE();
 namespace oarlock::kernels::OARLOCK_ISA {
 

@@ -1,6 +1,7 @@
 #include "kernels/product/narrow.hpp"
 
 #include "kernels/product/codecs.hpp"
+#include "kernels/product/group_cursor.hpp"
 #include "kernels/product/tiling.hpp"
 
 HWY_BEFORE_NAMESPACE();
@@ -9,14 +10,13 @@ namespace {
 
 constexpr int width = lanes<float>;
 constexpr int panel = narrow_panel_columns;
-constexpr Index groups_ahead = 8;
 
 /// Narrow weights that become f32 in registers. Many rows do better on weights widened once, so tiles are
 /// low.
-template <class Codec, bool HasZeroPoints = false>
+template <class Codec, bool IsShifted = false>
 struct WideningFormat : PlainFormat<float> {
-  static constexpr bool is_quantized = Codec::storage == Storage::int8 || Codec::storage == Storage::int4;
-  static constexpr int steps_per_line = static_cast<int>(kernels::steps_per_line(Codec::storage));
+  static constexpr bool is_quantized = format_of(Codec::storage).is_quantized;
+  static constexpr int steps_per_line = format_of(Codec::storage).steps_per_line;
   static constexpr bool has_every_width = false;
   static constexpr int usual_rows = width == 1 ? 1 : 4;
   static constexpr int max_rows = usual_rows;
@@ -29,52 +29,43 @@ struct WideningFormat : PlainFormat<float> {
    public:
     HWY_INLINE Reader(const Block& block, Index column)
         : first_column_(width < panel ? static_cast<int>(column % panel) : 0) {
-      if constexpr (is_quantized) {
-        groups_ = *block.groups;
-        group_ = column / panel * groups_.per_panel * panel + first_column_;
-      }
+      if constexpr (is_quantized) groups_ = GroupCursor(*block.groups, column);
     }
 
     /// Moves to the next group, and returns its steps.
     HWY_INLINE Index next_run(Index steps_left) {
       if constexpr (is_quantized) {
-        OARLOCK_UNROLL
-        for (int v = 0; v < Vectors; ++v) {
-          const Index at = group_ + v * width / panel * groups_.per_panel * panel + v * width % panel;
-          scales_[v] = load(groups_.scales + at) * splat(1 / Codec::unit);
-          prefetch_to_l1(groups_.scales + at + groups_ahead * panel);
-          if constexpr (HasZeroPoints) {
-            const auto bytes = hn::LoadU(hn::Rebind<std::int8_t, Tag<float>>(), groups_.zero_points + at);
-            zero_points_[v] =
-                hn::ConvertTo(Tag<float>(), hn::PromoteTo(Tag<std::int32_t>(), bytes)) * splat(Codec::unit);
-          }
+        groups_.read_scales(scales_);
+        for (Floats& scale : scales_) scale = scale * splat(1 / Codec::unit);
+        if constexpr (IsShifted) {
+          groups_.read_shifts(Codec::storage, zero_points_, offsets_);
+          for (int v = 0; v < Vectors; ++v) zero_points_[v] = zero_points_[v] * splat(Codec::unit);
         }
-        group_ += panel;
-        return std::min(steps_left, std::exchange(groups_.left_in_first, groups_.size));
+        steps_left = std::min(steps_left, groups_.inputs_left());
+        groups_.move(steps_left);
       }
       return steps_left;
     }
 
     template <int Step, class Last>
     HWY_INLINE Floats get(const float* lane, int vector, const Last& /*panels are padded*/) const {
-      Floats value = Codec::template decode<Step>(lane, first_column_ + vector * width % panel);
-      if constexpr (HasZeroPoints) value = value - zero_points_[vector];
-      if constexpr (is_quantized) value = value * scales_[vector];
-      return value;
+      const Floats value = Codec::template decode<Step>(lane, first_column_ + vector * width % panel);
+      if constexpr (IsShifted) return fma(value - zero_points_[vector], scales_[vector], offsets_[vector]);
+      return is_quantized ? value * scales_[vector] : value;
     }
 
    private:
     int first_column_;
-    Groups groups_;
-    Index group_ = 0;
+    GroupCursor groups_;
     Floats scales_[Vectors];
     Floats zero_points_[Vectors];
+    Floats offsets_[Vectors];
   };
 };
 
 template <class Format>
 void widen(const Block& block, float* panels, Index panel_stride) {
-  constexpr int vectors = std::min(panel / width, 4);
+  constexpr int vectors = std::min(panel / width, Format::steps_per_line > 8 ? 1 : 4);
   const Index line_stride = block.b_line_stride;
   for (Index column = 0; column < round_up(block.columns, panel); column += vectors * width) {
     typename Format::template Reader<vectors> reader(block, column);
@@ -103,7 +94,8 @@ void widen(const Block& block, float* panels, Index panel_stride) {
 template <class Codec>
 void narrow(const float* from, Index lines, const float* scales, void* out) {
   constexpr int steps = WideningFormat<Codec>::steps_per_line;
-  for (auto* line = static_cast<float*>(out); lines > 0; --lines, from += steps * panel, line += panel) {
+  constexpr Index words = format_of(Codec::storage).line_bytes / sizeof(float);
+  for (auto* line = static_cast<float*>(out); lines > 0; --lines, from += steps * panel, line += words) {
     for (int column = 0; column < panel; column += width) {
       Floats values[steps];
       for (int step = 0; step < steps; ++step) {
@@ -154,23 +146,51 @@ void round_to_bf16(float* values, Index count) {
   for (Index i = 0; i < count; i += width) store(rounded_to_bf16(load(values + i)), values + i);
 }
 
-template <class Codec, bool HasZeroPoints = false>
+void narrow_rows(const PanelCopy& copy, DType half) {
+  const hn::Rebind<std::uint16_t, Tag<float>> words;
+  const auto store_halves = [&](Floats values, std::uint16_t* to) OARLOCK_INLINE_LAMBDA {
+    if (half == DType::f16) return store_as_f16(values, reinterpret_cast<Float16*>(to));
+    hn::StoreU(hn::DemoteTo(words, logical_shift_right<16>(bits_of(rounded_to_bf16(values)))), words, to);
+  };
+  const Index whole = copy.columns / width * width;
+  const FirstLanes<Tag<float>> last(copy.columns - whole);
+  for (Index row = 0; row < copy.rows; ++row) {
+    const auto* from = static_cast<const float*>(advance(copy.from, row * copy.from_row_stride));
+    auto* to = static_cast<std::uint16_t*>(advance(copy.to, row * copy.to_line_stride));
+    for (Index column = 0; column < whole; column += width) store_halves(load(from + column), to + column);
+    if (whole == copy.columns) continue;
+    std::uint16_t rest[width];
+    store_halves(last.load(from + whole), rest);
+    std::copy_n(rest, copy.columns - whole, to + whole);
+  }
+}
+
+template <class Codec, bool IsShifted>
 constexpr NarrowKernels kernels_for() {
-  using Format = WideningFormat<Codec, HasZeroPoints>;
-  return {.multiply = Tiling<Format>::multiply, .widen = widen<Format>, .narrow = narrow<Codec>};
+  using Format = WideningFormat<Codec, IsShifted>;
+  NarrowKernels kernels{.multiply = nullptr, .widen = widen<Format>, .narrow = narrow<Codec>};
+  if constexpr (format_of(Codec::storage).widens_in_registers) kernels.multiply = Tiling<Format>::multiply;
+  return kernels;
+}
+
+template <class... Codecs>
+constexpr StorageKernels kernels_of_codecs() {
+  StorageKernels all{{}, {}, survey, find_extremes, round_to_bf16, narrow_rows};
+  const auto add = [&]<class Codec>(Codec) {
+    constexpr auto index = static_cast<std::size_t>(Codec::storage);
+    all.plain[index] = kernels_for<Codec, false>();
+    if constexpr (storage_formats[index].arithmetic == Arithmetic::int8)
+      all.shifted[index] = kernels_for<Codec, true>();
+  };
+  (add(Codecs()), ...);
+  return all;
 }
 
 }  // namespace
 
-constinit const StorageKernels storage_kernels{.bf16 = kernels_for<BFloat16Codec>(),
-                                               .f16 = kernels_for<Float16Codec>(),
-                                               .int8 = kernels_for<IntegerCodec<8>>(),
-                                               .int4 = kernels_for<IntegerCodec<4>>(),
-                                               .int8_with_zero_points = kernels_for<IntegerCodec<8>, true>(),
-                                               .int4_with_zero_points = kernels_for<IntegerCodec<4>, true>(),
-                                               .survey = survey,
-                                               .find_extremes = find_extremes,
-                                               .round_to_bf16 = round_to_bf16};
+constinit const StorageKernels storage_kernels =
+    kernels_of_codecs<BFloat16Codec, Float16Codec, IntegerCodec<Storage::int16>, IntegerCodec<Storage::int8>,
+                      SixBitCodec, IntegerCodec<Storage::int4>>();
 
 }  // namespace oarlock::kernels::OARLOCK_ISA
 HWY_AFTER_NAMESPACE();

@@ -1,29 +1,18 @@
 #pragma once
 
+#include <array>
+
 #include "kernels/product/kernels.hpp"
-#include "oarlock/packed.hpp"
+#include "kernels/product/storage.hpp"
 
 // Kernels for weights narrower than f32. A line still serves 16 columns, and so holds several steps of depth.
 // docs/file-format.md gives each layout.
 
 namespace oarlock::kernels {
 
-inline constexpr Index narrow_panel_columns = 16;
-
-/// The steps of depth in one line.
-constexpr Index steps_per_line(Storage storage) {
-  switch (storage) {
-    case Storage::bf16:
-    case Storage::f16: return 2;
-    case Storage::int8: return 4;
-    case Storage::int4: return 8;
-    default: return 1;
-  }
-}
-
 struct NarrowKernels {
   /// Widens the weights in registers, with the bits of the f32 kernel. The depth is whole lines, and a's rows
-  /// are contiguous.
+  /// are contiguous. Null if the storage must be widened first.
   BlockKernel multiply;
   /// Widens the block's right operand, in whole lines and whole panels, into contiguous f32 panels.
   void (*widen)(const Block& block, float* panels, Index panel_stride);
@@ -40,25 +29,23 @@ struct Survey {
 };
 
 struct StorageKernels {
-  NarrowKernels bf16, f16, int8, int4, int8_with_zero_points, int4_with_zero_points;
+  /// By `Storage`. The second are for groups with a zero point or an offset.
+  std::array<NarrowKernels, storage_formats.size()> plain, shifted;
   /// Takes `steps` steps of an f32 panel into account.
   void (*survey)(const float* panel, Index steps, Survey& survey);
   /// Keeps the value of largest magnitude of each of a panel's 16 columns.
   void (*find_extremes)(const float* panel, Index steps, float* extremes);
   /// Rounds `count` values, a multiple of 16, to bf16 in place.
   void (*round_to_bf16)(float* values, Index count);
+  /// Narrows contiguous rows of f32 to contiguous rows of bf16 or f16.
+  void (*narrow_rows)(const PanelCopy& copy, DType half);
 };
 
 OARLOCK_DECLARE_KERNELS(StorageKernels, storage_kernels)
 
 inline const NarrowKernels& narrow_kernels(Isa isa, const PackedLayout& layout) {
   const StorageKernels& all = storage_kernels(isa);
-  switch (layout.storage) {
-    case Storage::bf16: return all.bf16;
-    case Storage::f16: return all.f16;
-    case Storage::int8: return layout.has_zero_points ? all.int8_with_zero_points : all.int8;
-    default: return layout.has_zero_points ? all.int4_with_zero_points : all.int4;
-  }
+  return (is_shifted(layout) ? all.shifted : all.plain)[static_cast<std::size_t>(layout.storage)];
 }
 
 }  // namespace oarlock::kernels

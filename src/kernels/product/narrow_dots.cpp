@@ -1,10 +1,10 @@
 #include "kernels/product/narrow_dots.hpp"
 
-#include <bit>
 #include <limits>
 
-#include "kernels/product/codecs.hpp"
+#include "kernels/product/repeat.hpp"
 #include "kernels/product/tiling.hpp"
+#include "kernels/quantized/staging.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace oarlock::kernels::OARLOCK_ISA {
@@ -55,30 +55,7 @@ struct PairFormat : DotFormat<std::int32_t> {
     }
   };
 
-  static HWY_INLINE Ints multiply_add(Ints a, Ints b, Ints sum) {
-#if HWY_TARGET == HWY_AVX3
-    // In one statement, or compilers reorder the additions and spill the sums.
-    Ints products;
-    asm("vpmaddwd %3, %2, %1\n\tvpaddd %1, %0, %0"
-        : "+v"(sum.raw), "=&v"(products.raw)
-        : "v"(a.raw), "v"(b.raw));
-    return sum;
-#elif HWY_TARGET == HWY_AVX2
-    Ints products;
-    asm("vpmaddwd %3, %2, %1\n\tvpaddd %1, %0, %0"
-        : "+x"(sum.raw), "=&x"(products.raw)
-        : "x"(a.raw), "x"(b.raw));
-    return sum;
-#elif HWY_TARGET == HWY_NEON
-    const int16x8_t left = vreinterpretq_s16_s32(a.raw);
-    const int16x8_t right = vreinterpretq_s16_s32(b.raw);
-    return sum +
-           Ints(vpaddq_s32(vmull_s16(vget_low_s16(left), vget_low_s16(right)), vmull_high_s16(left, right)));
-#else
-    const std::int32_t low = static_cast<std::int16_t>(a.raw) * static_cast<std::int16_t>(b.raw);
-    return sum + splat(low + (a.raw >> 16) * (b.raw >> 16));
-#endif
-  }
+  static HWY_INLINE Ints multiply_add(Ints a, Ints b, Ints sum) { return Shorts::multiply_add(a, b, sum); }
 
   static void arrange(const std::uint8_t* row, Index count, bool is_signed, void* out) {
     for (Index i = 0; i < count; i += 4 * Index{width}) {
@@ -90,19 +67,12 @@ struct PairFormat : DotFormat<std::int32_t> {
   }
 };
 
-// Highway has neither dot product, and the compiler is not told that the CPU has them: hence assembly.
-#if HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_NEON
+#if HWY_TARGET != HWY_SCALAR
 struct QuadFormat : DotFormat<std::int32_t> {
-  static constexpr bool reads_signed = HWY_TARGET == HWY_NEON;
+  static constexpr bool reads_signed = ByteDots::takes_signed_weights;
 
-  static HWY_INLINE Ints multiply_add(Ints a, Ints b, Ints sum) {
-#if HWY_TARGET == HWY_AVX3
-    asm("vpdpbusd %2, %1, %0" : "+v"(sum.raw) : "v"(a.raw), "v"(b.raw));
-#else
-    asm(".arch armv8.2-a+dotprod\n\tsdot %0.4s, %1.16b, %2.16b" : "+w"(sum.raw) : "w"(a.raw), "w"(b.raw));
-#endif
-    return sum;
-  }
+  /// Here the weights are the signed operand.
+  static HWY_INLINE Ints multiply_add(Ints a, Ints b, Ints sum) { return ByteDots::multiply_add(b, a, sum); }
 
   static void arrange(const std::uint8_t* row, Index count, bool is_signed, void* out) {
     const Ints shift = splat(is_signed == reads_signed ? 0 : static_cast<std::int32_t>(0x80808080));
@@ -116,12 +86,56 @@ constexpr IntegerMethod by_quads{Tiling<QuadFormat>::multiply, 1, QuadFormat::re
 constexpr IntegerMethod by_quads{};
 #endif
 
-/// Calls `use(values, index)` on each vector of a row. The last is padded with zeros.
-template <class Use>
-HWY_INLINE void for_each_vector(const float* row, Index count, const Use& use) {
-  Index i = 0;
-  for (; i + width <= count; i += width) use(load(row + i), i);
-  if (i < count) use(FirstLanes<Tag<float>>(count - i).load(row + i), i);
+/// `Shorts::multiply_add` for an a that differs from lane to lane, where NEON's takes a broadcast.
+HWY_INLINE Ints add_pairs_of_products(Ints a, Ints b, Ints sum) {
+#if HWY_TARGET == HWY_NEON
+  const int16x8_t x = vreinterpretq_s16_s32(a.raw), y = vreinterpretq_s16_s32(b.raw);
+  return sum + Ints(vpaddq_s32(vmull_s16(vget_low_s16(x), vget_low_s16(y)), vmull_high_s16(x, y)));
+#else
+  return Shorts::multiply_add(a, b, sum);
+#endif
+}
+
+/// Rows of bytes by one contiguous column.
+template <class Left, class Right>
+void multiply_by_column(const Block& block) {
+  constexpr int tall = 4;
+  constexpr Index stretch = Index{4} * width;
+  const auto pair = []<int First, class Byte>(const Byte* bytes, std::integral_constant<int, First>,
+                                              const auto& taken) OARLOCK_INLINE_LAMBDA {
+    const Ints words = taken.load(reinterpret_cast<const std::int32_t*>(bytes));
+    return std::is_signed_v<Byte> ? signed_pair<First>(words) : unsigned_pair<First>(words);
+  };
+  const auto* column = static_cast<const Right*>(block.b);
+  const Index whole = block.depth / stretch * stretch;
+  const Index last_words = (block.depth - whole) / 4;
+  const FirstLanes<Tag<std::int32_t>> last(last_words);
+  for (Index first = 0; first < block.rows; first += tall) {
+    const Left* rows[tall];
+    Ints sums[tall];
+    for_each_constant<tall>([&](auto r) OARLOCK_INLINE_LAMBDA {
+      rows[r] = static_cast<const Left*>(
+          advance(block.a, std::min(first + r, block.rows - 1) * block.a_row_stride));
+      sums[r] = splat(0);
+    });
+    const auto add_stretch = [&](Index step, const auto& taken) OARLOCK_INLINE_LAMBDA {
+      for_each_constant<2 * tall>([&](auto i) OARLOCK_INLINE_LAMBDA {
+        const std::integral_constant<int, i % 2> half;
+        if (half == 0) prefetch_to_l1(rows[i / 2] + step + tall * block.a_row_stride);
+        sums[i / 2] = add_pairs_of_products(pair(rows[i / 2] + step, half, taken),
+                                            pair(column + step, half, taken), sums[i / 2]);
+      });
+    };
+    for (Index step = 0; step < whole; step += stretch) add_stretch(step, AllLanes<std::int32_t>());
+    if (last_words != 0) add_stretch(whole, last);
+    for (Index r = 0; r < std::min<Index>(tall, block.rows - first); ++r) {
+      auto& c = *static_cast<std::uint32_t*>(advance(block.c, (first + r) * block.c_row_stride));
+      auto sum = static_cast<std::uint32_t>(hn::GetLane(hn::SumOfLanes(Tag<std::int32_t>(), sums[r])));
+      for (Index step = whole + 4 * last_words; step < block.depth; ++step)
+        sum += static_cast<std::uint32_t>(rows[r][step] * column[step]);
+      c = block.epilogue.beta == 0 ? sum : c + sum;
+    }
+  }
 }
 
 #if HWY_TARGET == HWY_AVX3
@@ -147,12 +161,7 @@ constexpr decltype(NarrowDotKernels::narrow_to_bf16) narrow_to_bf16 = nullptr;
 #endif
 
 float quantize(const float* row, Index count, std::uint8_t* out) {
-  // As integers, magnitudes keep their order and NaN is the largest.
-  Ints magnitudes = splat(0);
-  for_each_vector(row, count, [&](Floats values, Index) OARLOCK_INLINE_LAMBDA {
-    magnitudes = hn::Max(magnitudes, bits_of(hn::Abs(values)));
-  });
-  const auto largest = std::bit_cast<float>(hn::GetLane(hn::MaxOfLanes(Tag<std::int32_t>(), magnitudes)));
+  const float largest = largest_magnitude(row, count);
   constexpr float most = std::numeric_limits<float>::max();
   if (largest == 0 || !(largest <= most)) {
     std::memset(out, 0, static_cast<std::size_t>(count));
@@ -223,6 +232,9 @@ void finish(const IntegerSums& sums, const Block& block) {
 constinit const NarrowDotKernels narrow_dot_kernels{
     .by_pairs = {Tiling<PairFormat>::multiply, 2, true, true, PairFormat::arrange},
     .by_quads = by_quads,
+    .signed_by_column = repeat<multiply_by_column<std::int8_t, std::int8_t>>,
+    .unsigned_by_column = repeat<multiply_by_column<std::uint8_t, std::int8_t>>,
+    .by_unsigned_column = repeat<multiply_by_column<std::int8_t, std::uint8_t>>,
     .quantize = quantize,
     .interleave = interleave,
     .finish_i32 = finish<std::int32_t>,

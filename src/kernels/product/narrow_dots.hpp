@@ -36,6 +36,10 @@ struct NarrowDotKernels {
   IntegerMethod by_pairs;
   /// Needs `has_byte_dot_product`.
   IntegerMethod by_quads;
+  /// Contiguous rows of bytes by one contiguous column. The bytes are signed unless the name says otherwise.
+  BatchKernel signed_by_column;
+  BatchKernel unsigned_by_column;
+  BatchKernel by_unsigned_column;
   /// Rounds a row to whole numbers within ±127, and returns their scale, which is NaN unless the row is
   /// finite. `out` takes a multiple of 16.
   float (*quantize)(const float* row, Index count, std::uint8_t* out);

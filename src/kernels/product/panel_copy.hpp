@@ -67,8 +67,11 @@ class PanelCopier {
     Vec<T> square[width];
     Cursors<1> from(source(row, column), 0);
     OARLOCK_UNROLL
-    for (int i = 0; i < width; ++i, from.move(copy_.from_column_stride))
+    for (int i = 0; i < width; ++i, from.move(copy_.from_column_stride)) {
       square[i] = load_as<T>(from.template at<From>(0));
+      // A CPU's own prefetcher loses track of so many streams.
+      prefetch_to_l2(advance(from.template at<From>(0), width * copy_.from_column_stride));
+    }
     transpose_square<T>(square);
     Cursors<1> to(target(row, column), 0);
     OARLOCK_UNROLL
@@ -90,11 +93,22 @@ class PanelCopier {
   }
 
   HWY_INLINE void copy_elements() const {
-    for (Index first = 0; first < copy_.columns; first += panel) {
-      const Index end = std::min(first + panel, copy_.columns);
-      for (Index row = 0; row < copy_.rows; ++row) {
-        for (Index column = first; column < end; ++column)
-          *target(row, column) = static_cast<T>(*source(row, column));
+    const Index stride = copy_.from_column_stride;
+    for (Index row = 0; row < copy_.rows; ++row) {
+      for (Index column = 0; column < copy_.columns; column += width) {
+        const Index count = std::min<Index>(copy_.columns - column, width);
+        const From* from = source(row, column);
+        const auto gather = [&](From* to) OARLOCK_INLINE_LAMBDA {
+#pragma GCC unroll 4
+          for (Index i = 0; i < count; ++i) to[i] = *static_cast<const From*>(advance(from, i * stride));
+        };
+        if constexpr (std::same_as<From, T>) {
+          gather(target(row, column));
+        } else {
+          From halves[width] = {};
+          gather(halves);
+          FirstLanes<Tag<T>>(count).store(load_as<T>(halves), target(row, column));
+        }
       }
     }
   }

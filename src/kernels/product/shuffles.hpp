@@ -1,5 +1,7 @@
 #pragma once
 
+#include <bit>
+
 #include "kernels/product/tile.hpp"
 
 HWY_BEFORE_NAMESPACE();
@@ -42,6 +44,23 @@ HWY_INLINE void transpose_square([[maybe_unused]] Vec<T> (&square)[lanes<T>]) {
     });
     for_each_constant<lanes<T>>([&](auto i) OARLOCK_INLINE_LAMBDA { square[i] = dealt[i]; });
     transpose_square<T, 2 * Merged>(square);
+  }
+}
+
+/// The same for vectors that may be shorter than the machine's.
+template <class D, int Size>
+HWY_INLINE void transpose_square(D d, hn::Vec<D> (&square)[Size]) {
+  if constexpr (Size == lanes<hn::TFromD<D>>) {
+    transpose_square<hn::TFromD<D>>(square);
+  } else {
+    for_each_constant<std::countr_zero(unsigned{Size})>([&](auto /*round*/) OARLOCK_INLINE_LAMBDA {
+      hn::Vec<D> dealt[Size];
+      for_each_constant<Size / 2>([&](auto i) OARLOCK_INLINE_LAMBDA {
+        dealt[i] = ConcatEven(d, square[2 * i + 1], square[2 * i]);
+        dealt[Size / 2 + i] = ConcatOdd(d, square[2 * i + 1], square[2 * i]);
+      });
+      for_each_constant<Size>([&](auto i) OARLOCK_INLINE_LAMBDA { square[i] = dealt[i]; });
+    });
   }
 }
 

@@ -1,12 +1,13 @@
 #pragma once
 
-// The one tile and the one epilogue. A `Format` says how the right operand is stored and multiplied:
+// The one tile, and its epilogue. A `Format` says how the right operand is stored and multiplied:
 //
-//   Sum, Word          the types of a sum, and of what is broadcast from a
-//   steps_per_line     how many steps of depth one line holds
+//   Sum, Word, Output  the types of a sum, of what is read from a, and of c
+//   steps_per_line, line_bytes, words_per_step      what a line of b holds, and what meets it in a
 //   max_rows, vectors_for(rows), has_every_width    the tiles to build
 //   Reader<Vectors>    made at a block's column; `next_run` gives a number of steps, and `get` their vectors
-//   multiply_add       adds one step's products to a vector of sums
+//   left, multiply_add  broadcast one step of a row, and add its products to a vector of sums
+//   Totals<Rows, Vectors>  what becomes of the sums before and after each run, and at the end
 
 #include <algorithm>
 #include <utility>
@@ -22,8 +23,18 @@ template <class T>
 inline constexpr int panel_columns = static_cast<int>(cache_line / sizeof(T));
 
 /// How far ahead of its loads a tile prefetches b. A low tile waits for memory, and a tall one for the L2
-/// cache.
-constexpr int lines_ahead(int rows) { return rows <= 4 ? 24 : 8; }
+/// cache. The CPUs that stop at AVX2 lose by having many more lines on the way.
+constexpr Index lines_ahead(int rows, int panels, bool prefetches_near) {
+  if (rows > 4) return 8;
+  if (this_isa == Isa::avx2) return std::min(24, 40 / panels);
+  return this_isa == Isa::avx512 && prefetches_near ? 4 : 24;
+}
+
+/// Whether tiles of few enough rows can take panels that are not neighbours.
+template <class Format>
+concept Spreads = requires {
+  Format::most_rows_to_spread;
+};
 
 /// Calls `body` with each of 0 to Count - 1 as a constant.
 template <int Count, class Body>
@@ -33,14 +44,6 @@ HWY_INLINE void for_each_constant(const Body& body) {
     body(std::integral_constant<int, Count - 1>());
   }
 }
-
-/// Stands in for `FirstLanes` where a vector is whole.
-template <class T>
-struct AllLanes {
-  HWY_INLINE explicit AllLanes(Index /*count*/ = 0) {}
-  HWY_INLINE Vec<T> load(const T* from) const { return hn::LoadU(Tag<T>(), from); }
-  HWY_INLINE void store(Vec<T> value, T* to) const { hn::StoreU(value, Tag<T>(), to); }
-};
 
 template <class T, bool Ragged>
 using LastLanes = std::conditional_t<Ragged, FirstLanes<Tag<T>>, AllLanes<T>>;
@@ -111,26 +114,31 @@ template <class Format, int Rows, int Vectors, TileLayout Layout, bool Ragged>
 void multiply_tile(const Block& block, Index row, Index column, Lookahead& shared_lookahead) {
   using Sum = typename Format::Sum;
   using Word = typename Format::Word;
+  using Output = typename Format::Output;
   constexpr int width = lanes<Sum>;
   constexpr int panel = panel_columns<Sum>;
   constexpr int panels = (Vectors * width + panel - 1) / panel;
   constexpr int line_steps = Format::steps_per_line;
+  constexpr int line_size = Format::line_bytes / cache_line;
   constexpr bool streams = Layout == TileLayout::streaming;
   constexpr bool is_row_major = Layout == TileLayout::row_major;
   // With next to no arithmetic on each line, the loads themselves run far enough ahead.
-  constexpr bool prefetches_b = streams && (Rows > 2 || line_steps > 1);
+  constexpr bool prefetches_b = streams && (Rows > 2 || line_steps > 1 || !std::same_as<Sum, Output>);
 
-  const LastLanes<Sum, Ragged> last(block.columns - column - (Vectors - 1) * width);
-  auto* c = static_cast<Sum*>(advance(block.c, row * block.c_row_stride)) + column;
+  const LastLanes<Output, Ragged> last(block.columns - column - (Vectors - 1) * width);
+  auto* c = static_cast<Output*>(advance(block.c, row * block.c_row_stride)) + column;
   Cursors<Rows> a(advance(block.a, row * block.a_row_stride), block.a_row_stride);
   const auto first = static_cast<std::size_t>(column);
   Cursors<is_row_major ? 1 : panels> b(
       advance(block.b, first / panel * block.b_panel_stride + first % panel * sizeof(Sum)),
-      block.b_panel_stride);
+      block.b_panel_stride * (Spreads<Format> ? block.panel_spacing : 1));
   typename Format::template Reader<Vectors> reader(block, column);
-  const Index a_line =
-      streams || is_row_major || line_steps > 1 ? line_steps * Index{sizeof(Word)} : block.a_step_stride;
-  const Index b_line = streams ? cache_line : block.b_line_stride;
+  const Index a_line = streams || is_row_major || !Format::has_every_width
+                           ? line_steps * Format::words_per_step * Index{sizeof(Word)}
+                           : block.a_step_stride;
+  const Index b_line = streams ? Format::line_bytes : block.b_line_stride;
+  typename Format::template Totals<Rows, Vectors> totals(a);
+  const Index b_ahead = lines_ahead(Rows, panels, block.prefetches_near) * cache_line;
   Lookahead lookahead = shared_lookahead;
 
   Vec<Sum> sums[Rows][Vectors];
@@ -148,7 +156,7 @@ void multiply_tile(const Block& block, Index row, Index column, Lookahead& share
     for_each_constant<Lines * line_steps>([&](auto step) OARLOCK_INLINE_LAMBDA {
       const auto line = [&](int p) OARLOCK_INLINE_LAMBDA {
         return is_row_major ? b.template at<Word>(0) + p * panel
-                            : b.template at<Word>(p) + step / line_steps * panel;
+                            : b.template at<Word>(p) + step / line_steps * line_size * panel;
       };
       const auto read = [&](int v) OARLOCK_INLINE_LAMBDA {
         return reader.template get<step % line_steps>(line(v * width / panel) + v * width % panel, v, last);
@@ -161,36 +169,40 @@ void multiply_tile(const Block& block, Index row, Index column, Lookahead& share
       if (is_row_major) b.move(b_line);
       OARLOCK_UNROLL
       for (int r = 0; r < Rows; ++r) {
-        const Vec<Word> left = splat(a.template at<Word>(r)[step]);
+        const auto left = Format::left(a.template at<Word>(r) + step * Format::words_per_step);
         OARLOCK_UNROLL
         for (int v = 0; v < Vectors; ++v)
           sums[r][v] = Format::multiply_add(left, Rows > 1 ? right[v] : read(v), sums[r][v]);
         // One prefetch after each row: a burst of them would fill the queue of misses.
-        if (step % line_steps != 0) continue;
+        if (step % line_steps >= line_size) continue;
         OARLOCK_UNROLL
         for (int p = r; p < (prefetches_b ? panels : 0); p += Rows)
-          prefetch_to_l1(line(p) + lines_ahead(Rows) * panel);
-        if (Rows > 2 && r == Rows - 1) lookahead.prefetch<step / line_steps>();
+          prefetch_to_l1(advance(line(p), b_ahead + step % line_steps * cache_line));
+        if (Rows > 2 && r == Rows - 1)
+          lookahead.prefetch<step / line_steps * line_size + step % line_steps>();
       }
     });
     a.move(Lines * a_line);
     if (!is_row_major) b.move(Lines * b_line);
-    if (Rows > 2) lookahead.move(Lines);
+    if (Rows > 2) lookahead.move(Lines * line_size);
   };
 
   constexpr int unroll = (streams || is_row_major) && line_steps == 1 ? 4 : 1;
   Index depth_left = block.depth;
   do {
-    Index steps = reader.next_run(depth_left);
-    depth_left -= steps;
+    const Index run = reader.next_run(depth_left);
+    Index steps = run;
+    depth_left -= run;
+    totals.begin_run(sums, a);
     if constexpr (unroll > 1) {
       for (; steps >= unroll; steps -= unroll) multiply_lines(std::integral_constant<int, unroll>());
     }
     for (; steps != 0; steps -= line_steps) multiply_lines(std::integral_constant<int, 1>());
+    totals.end_run(sums, a, reader, run);
   } while (depth_left != 0);
 
   shared_lookahead.continue_from(lookahead);
-  store_tile(sums, block, c, column, last);
+  totals.store(sums, block, c, column, last);
 }
 
 /// f32 or f64 as it is.
@@ -198,20 +210,25 @@ template <class T>
 struct PlainFormat {
   using Sum = T;
   using Word = T;
+  using Output = T;
   static constexpr int steps_per_line = 1;
+  static constexpr int line_bytes = cache_line;
+  static constexpr int words_per_step = 1;
   static constexpr bool has_every_width = true;
+  static constexpr int usual_rows = usual_tile_rows(this_isa);
+  static constexpr int max_rows = tallest_tile_rows(this_isa);
+  static constexpr int vectors_for(int rows) { return tile_vectors(this_isa, rows); }
 
-  // 6 × 4 sums, 4 vectors of b and a broadcast take 29 of 32 registers, and 8 × 3 take 28 with a quarter less
-  // traffic from the L2 cache; 6 × 2 take 15 of 16. Few rows need
-  // more vectors to hide the latency of an FMA. A tile narrower than a panel is a power of two, so it stays
-  // inside one.
-  static constexpr int usual_rows = lanes<T> == 1 ? 2 : 6;
-  static constexpr int max_rows = lanes<T> == 1 ? 2 : 8;
-  static constexpr int vectors_for(int rows) {
-    if (lanes<T> == 1) return 4;
-    if (vector_registers == 16) return rows == 1 ? 8 : rows == 2 ? 4 : rows <= 6 ? 2 : 1;
-    return rows <= 6 ? 4 : lanes<T> == panel_columns<T> ? 3 : 2;
-  }
+  /// The sums run on over the whole depth.
+  template <int Rows, int Vectors>
+  struct Totals {
+    HWY_INLINE explicit Totals(Cursors<Rows>& /*a*/) {}
+    HWY_INLINE void begin_run(auto&... /*sums and a*/) const {}
+    HWY_INLINE void end_run(auto&... /*sums, a, reader and steps*/) const {}
+    HWY_INLINE void store(auto& sums, const Block& block, T* c, Index column, const auto& last) const {
+      store_tile(sums, block, c, column, last);
+    }
+  };
 
   template <int Vectors>
   struct Reader {
@@ -223,6 +240,7 @@ struct PlainFormat {
     }
   };
 
+  static HWY_INLINE Vec<T> left(const T* step) { return splat(*step); }
   static HWY_INLINE Vec<T> multiply_add(Vec<T> a, Vec<T> b, Vec<T> sum) {
 #if HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2
     // Left to itself g++ moves sums between registers, spills some, and gathers the prefetches in one burst.

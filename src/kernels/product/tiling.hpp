@@ -17,6 +17,7 @@ void multiply_by_tiles(const Block& block);
 template <class Format>
 class Tiling {
   using Sum = typename Format::Sum;
+  using Output = typename Format::Output;
   using Tile = void (*)(const Block&, Index, Index, Lookahead&);
   static constexpr int width = lanes<Sum>;
   static constexpr int max_vectors = Format::vectors_for(1);
@@ -26,7 +27,7 @@ class Tiling {
   static HWY_INLINE void multiply(const Block& block) {
     const Index tall = takes_tall_tiles(block) ? Format::max_rows : Format::usual_rows;
     const Index wide = Format::vectors_for(static_cast<int>(std::min(block.rows, tall))) * width;
-    const Index lines = block.depth / Format::steps_per_line;
+    const Index lines = block.depth / Format::steps_per_line * (Format::line_bytes / cache_line);
     const TileLayout layout = layout_of(block);
     const bool walks_backwards = block.reversed && ((block.columns | wide) & (wide - 1)) == 0;
 
@@ -47,17 +48,17 @@ class Tiling {
                        block.a_row_stride, std::min(rows_left - rows, tall)},
                       lines);
       }
-      for (Index done = 0; done < block.columns;) {
+      for (Index done = multiply_spread(block, wide, next_block); done < block.columns;) {
         const Index columns = columns_of_next_tile(block.columns - done, wide);
         const Index column = walks_backwards ? block.columns - done - columns : done;
         tile_for(rows, columns, layout)(block, row, column,
                                         block.streams_a && done == 0 ? next_rows : next_block);
         done += columns;
       }
-      if constexpr (std::floating_point<Sum>) {
+      if constexpr (std::floating_point<Output>) {
         if (block.epilogue.activation != Activation::none) {
           activate_rows(block.epilogue.activation,
-                        static_cast<Sum*>(advance(block.c, row * block.c_row_stride)), block.c_row_stride,
+                        static_cast<Output*>(advance(block.c, row * block.c_row_stride)), block.c_row_stride,
                         rows, block.columns);
         }
       }
@@ -66,6 +67,21 @@ class Tiling {
   }
 
  private:
+  /// Few rows wait for memory, which is fastest with several long streams. So a tile takes a panel from each
+  /// of a few bands of columns, and the next goes on where it left off. Returns the columns that are done.
+  static HWY_INLINE Index multiply_spread(const Block& block, Index wide, Lookahead& lookahead) {
+    if constexpr (Spreads<Format>) {
+      if (block.rows > Format::most_rows_to_spread || wide <= panel_columns<Sum>) return 0;
+      Block spread = block;
+      spread.panel_spacing = block.columns / wide;
+      const Tile tile = tile_for(block.rows, wide, TileLayout::streaming);
+      for (Index panel = 0; panel < spread.panel_spacing; ++panel)
+        tile(spread, 0, panel * panel_columns<Sum>, lookahead);
+      return spread.panel_spacing * wide;
+    }
+    return 0;
+  }
+
   static HWY_INLINE bool takes_tall_tiles(const Block& block) {
     constexpr int vectors = Format::vectors_for(Format::max_rows);
     if (block.columns <= vectors * width) return true;  // Few columns leave registers for more rows.
@@ -75,7 +91,8 @@ class Tiling {
   static HWY_INLINE Index columns_of_next_tile(Index left, Index wide) {
     if (left < wide) return Format::has_every_width ? left : std::min<Index>(left, width);
     // Two and two vectors, rather than three and one.
-    return wide == 3 * width && left > wide && left <= wide + width ? 2 * width : wide;
+    return Format::has_every_width && wide == 3 * width && left > wide && left <= wide + width ? 2 * width
+                                                                                               : wide;
   }
 
   static HWY_INLINE TileLayout layout_of(const Block& block) {
@@ -96,7 +113,8 @@ class Tiling {
 
   /// Only some tiles pay for the size of an unrolled loop.
   static constexpr bool is_worth_building(int rows, int vectors, TileLayout layout, bool is_ragged) {
-    const bool is_usual_width = vectors == Format::vectors_for(Format::usual_rows);
+    const bool is_usual_width = vectors == Format::vectors_for(Format::usual_rows) &&
+                                (Format::has_every_width || 2 * rows >= Format::usual_rows);
     const bool is_widest = vectors == Format::vectors_for(rows);
     const bool is_tall = rows > Format::usual_rows && width == panel_columns<Sum>;
     if (layout == TileLayout::row_major)

@@ -4,12 +4,57 @@
 #include <array>
 #include <utility>
 
-#include "kernels/product/tile.hpp"
+#include "kernels/product/repeat.hpp"
+#include "kernels/product/shuffles.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace oarlock::kernels::OARLOCK_ISA {
 
-inline constexpr int tiny_depth = lanes<float> == 1 ? 4 : vector_registers / 2;
+/// Calls `use` with the tag of the shortest vector that holds `count` elements. A long one would straddle two
+/// cache lines on most rows.
+template <class T, class Use>
+HWY_INLINE auto with_shortest_vector(Index count, const Use& use) {
+  const Index bytes = count * Index{sizeof(T)};
+  if (bytes <= 16) return use(hn::CappedTag<T, 16 / sizeof(T)>());
+  return bytes <= 32 ? use(hn::CappedTag<T, 32 / sizeof(T)>()) : use(Tag<T>());
+}
+
+/// Writes c = alpha·sum + beta·c to some lanes, with the bits of a tile's epilogue.
+template <class D>
+class ScaledStore {
+  using T = hn::TFromD<D>;
+
+ public:
+  HWY_INLINE ScaledStore(const Epilogue& epilogue, Index columns)
+      : some_(columns),
+        alpha_(static_cast<T>(epilogue.alpha)),
+        beta_(static_cast<T>(epilogue.beta)),
+        reads_c_(epilogue.beta != 0),
+        is_plain_(epilogue.alpha == 1 && !reads_c_) {}
+
+  /// For `Rows` rows of c from `c`, which it moves past them.
+  template <int Rows>
+  HWY_INLINE void write(hn::Vec<D> (&sums)[Rows], void*& c, Index row_stride) const {
+    if (HWY_UNLIKELY(!is_plain_)) {
+      for_each_constant<Rows>([&](auto r) OARLOCK_INLINE_LAMBDA {
+        const auto* old = static_cast<const T*>(advance(c, r * row_stride));
+        sums[r] = reads_c_ ? fma(sums[r], hn::Set(D(), alpha_), hn::Set(D(), beta_) * some_.load(old))
+                           : sums[r] * hn::Set(D(), alpha_);
+      });
+    }
+    for_each_constant<Rows>([&](auto r) OARLOCK_INLINE_LAMBDA {
+      some_.store(sums[r], static_cast<T*>(c));
+      c = advance(c, row_stride);
+    });
+  }
+
+ private:
+  FirstLanes<D> some_;
+  T alpha_;
+  T beta_;
+  bool reads_c_;
+  bool is_plain_;
+};
 
 /// Stops the compiler from finishing one chain before it begins the next.
 template <class V, int Count>
@@ -18,86 +63,170 @@ HWY_INLINE void keep_in_order(V (&sums)[Count]) {
   for (V& sum : sums) keep_in_register(sum);
 }
 
+/// What a dot product gives for lanes [First, First + Count): each sums every `lanes`-th step, and then they
+/// are added in pairs.
+template <int First, int Count, class D, int Depth>
+HWY_INLINE hn::Vec<D> sum_by_tree(D d, const hn::TFromD<D>* left, const hn::Vec<D> (&right)[Depth]) {
+  if constexpr (Count == 1) {
+    // One sum that starts from 0 is enough to turn a total of -0 into 0, as theirs all do.
+    hn::Vec<D> sum =
+        First == 0 ? fma(hn::Set(d, left[0]), right[0], hn::Zero(d)) : hn::Set(d, left[First]) * right[First];
+    OARLOCK_UNROLL
+    for (int k = First + lanes<hn::TFromD<D>>; k < Depth; k += lanes<hn::TFromD<D>>)
+      sum = fma(hn::Set(d, left[k]), right[k], sum);
+    return sum;
+  } else if constexpr (First + Count / 2 >= Depth) {
+    return sum_by_tree<First, Count / 2>(d, left, right);
+  } else {
+    return sum_by_tree<First, Count / 2>(d, left, right) +
+           sum_by_tree<First + Count / 2, Count / 2>(d, left, right);
+  }
+}
+
+/// How a tiny kernel takes b, and sums.
+enum class Tiny { plain, transposing, by_tree };
+
+template <class D, int Depth, Tiny Kind>
+HWY_INLINE void load_right(const void* b, Index line_stride, Index column_stride, Index columns,
+                           hn::Vec<D> (&right)[Depth]) {
+  using T = hn::TFromD<D>;
+  constexpr int width = static_cast<int>(hn::MaxLanes(D()));
+  if (Depth > width || Kind == Tiny::plain || (Kind == Tiny::by_tree && column_stride == sizeof(T))) {
+    const FirstLanes<D> some(columns);
+    for_each_constant<Depth>([&](auto k) OARLOCK_INLINE_LAMBDA {
+      right[k] = some.load(static_cast<const T*>(b));
+      b = advance(b, line_stride);
+      asm("" : "+r"(b));  // Or g++ keeps each offset on the stack.
+    });
+  } else if constexpr (Depth <= width && Kind != Tiny::plain) {
+    const FirstLanes<D> some(Depth);
+    hn::Vec<D> square[width];
+    for_each_constant<width>([&](auto j) OARLOCK_INLINE_LAMBDA {
+      square[j] = j < columns ? some.load(static_cast<const T*>(b)) : hn::Zero(D());
+      b = advance(b, column_stride);
+      asm("" : "+r"(b));
+    });
+    transpose_square(D(), square);
+    for_each_constant<Depth>([&](auto k) OARLOCK_INLINE_LAMBDA { right[k] = square[k]; });
+  }
+}
+
 /// Products whose right operand fits in `Depth` vectors.
-template <class D, int Depth>
+template <class D, int Depth, Tiny Kind>
 void multiply_tiny(const Block& block, const Repeats& repeats) {
   using T = hn::TFromD<D>;
   // A long chain needs others beside it, and a large matrix its successor prefetched.
-  constexpr bool is_deep = Depth > 8;
+  constexpr bool is_deep = Depth > 8 && Kind != Tiny::by_tree;
   const D d;
-  const FirstLanes<D> some(block.columns);
-  const auto alpha = hn::Set(d, static_cast<T>(block.epilogue.alpha));
-  const auto beta = hn::Set(d, static_cast<T>(block.epilogue.beta));
-  const Block shape = block;  // Copies, so that stores to c cannot seem to change them.
-  const Repeats batch = repeats;
-
-  const auto multiply_all = [&](auto finish) OARLOCK_INLINE_LAMBDA {
-    const void* a = shape.a;
-    const void* b = shape.b;
-    void* c = shape.c;
-    for (Index count = batch.count; count > 0; --count) {
-      hn::Vec<D> right[Depth];
-      OARLOCK_UNROLL
-      for (int k = 0; k < Depth; ++k) {
-        right[k] = some.load(static_cast<const T*>(advance(b, k * shape.b_line_stride)));
-        if (is_deep) prefetch_to_l1(advance(b, k * shape.b_line_stride + batch.b_stride));
+  // Copies, so that stores to c cannot seem to change them.
+  const Index rows = block.rows, columns = block.columns, a_row = block.a_row_stride,
+              c_row = block.c_row_stride;
+  const Index b_line = block.b_line_stride, b_column = block.b_column_stride;
+  const ScaledStore<D> output(block.epilogue, columns);
+  for (Repeats batch = repeats; batch.count > 0; --batch.count) {
+    hn::Vec<D> right[Depth];
+    load_right<D, Depth, Kind>(batch.b, b_line, b_column, columns, right);
+    const void* a = std::exchange(batch.a, advance(batch.a, batch.a_stride));
+    void* c = std::exchange(batch.c, advance(batch.c, batch.c_stride));
+    batch.b = advance(batch.b, batch.b_stride);
+    if (is_deep && batch.count > 1) {
+      for (Index line = 0; line < std::min<Index>(std::max<Index>(rows, Depth), 16); ++line) {
+        prefetch_to_l1(advance(batch.a, line * a_row));
+        prefetch_to_l1(advance(batch.b, line * (Kind == Tiny::plain ? b_line : b_column)));
+        prefetch_to_l1(advance(batch.c, line * c_row));
       }
-      const auto* a_row = static_cast<const T*>(a);
-      auto* c_row = static_cast<T*>(c);
-      const auto multiply_rows = [&]<int Rows>(std::integral_constant<int, Rows>) OARLOCK_INLINE_LAMBDA {
-        const T* left[Rows];
-        hn::Vec<D> sums[Rows];
-        OARLOCK_UNROLL
-        for (int r = 0; r < Rows; ++r, a_row = static_cast<const T*>(advance(a_row, shape.a_row_stride))) {
-          if (is_deep) prefetch_to_l1(advance(a_row, batch.a_stride));
-          left[r] = a_row;
-          sums[r] = hn::Zero(d);
-        }
+    }
+    const auto multiply_rows = [&]<int Rows>(std::integral_constant<int, Rows>) OARLOCK_INLINE_LAMBDA {
+      const T* left[Rows];
+      hn::Vec<D> sums[Rows];
+      for_each_constant<Rows>([&](auto r) OARLOCK_INLINE_LAMBDA {
+        // A plain pointer for each row lets a broadcast stay fused with its FMA.
+        asm("" : "+r"(a));
+        left[r] = static_cast<const T*>(std::exchange(a, advance(a, a_row)));
+        sums[r] = hn::Zero(d);
+      });
+      if constexpr (Kind == Tiny::by_tree) {
+        sums[0] = sum_by_tree<0, lanes<T>>(d, left[0], right);
+      } else {
         OARLOCK_UNROLL
         for (int k = 0; k < Depth; ++k) {
           OARLOCK_UNROLL
           for (int r = 0; r < Rows; ++r) sums[r] = fma(hn::Set(d, left[r][k]), right[k], sums[r]);
           if (Rows > 1) keep_in_order(sums);
         }
-        OARLOCK_UNROLL
-        for (int r = 0; r < Rows; ++r, c_row = static_cast<T*>(advance(c_row, shape.c_row_stride))) {
-          if (is_deep) prefetch_to_l1(advance(c_row, batch.c_stride));
-          some.store(finish(sums[r], c_row), c_row);
-        }
-      };
-      Index rows = shape.rows;
-      if constexpr (is_deep) {
-        for (; rows >= 4; rows -= 4) multiply_rows(std::integral_constant<int, 4>());
       }
-      for (; rows > 0; --rows) multiply_rows(std::integral_constant<int, 1>());
-      a = advance(a, batch.a_stride);
-      b = advance(b, batch.b_stride);
-      c = advance(c, batch.c_stride);
+      output.write(sums, c, c_row);
+    };
+    Index rows_left = rows;
+    if constexpr (is_deep) {
+      for (; rows_left >= 4; rows_left -= 4) multiply_rows(std::integral_constant<int, 4>());
     }
-  };
-  const bool reads_c = block.epilogue.beta != 0;
-  if (!reads_c && block.epilogue.alpha == 1) return multiply_all([](auto sum, const T*) { return sum; });
-  multiply_all(
-      [&](auto sum, const T* c) { return reads_c ? fma(sum, alpha, beta * some.load(c)) : sum * alpha; });
+    for (; rows_left > 0; --rows_left) multiply_rows(std::integral_constant<int, 1>());
+  }
 }
 
 template <class D, int... Steps>
-HWY_INLINE void multiply_tiny_of_depth(const Block& block, const Repeats& repeats,
-                                       std::integer_sequence<int, Steps...>) {
-  static constexpr std::array kernels{multiply_tiny<D, Steps + 1>...};
-  kernels[static_cast<std::size_t>(block.depth - 1)](block, repeats);
+BatchKernel tiny_kernel_of_depth(const Block& block, bool sums_by_tree,
+                                 std::integer_sequence<int, Steps...>) {
+  static constexpr BatchKernel plain[] = {multiply_tiny<D, Steps + 1, Tiny::plain>...};
+  static constexpr BatchKernel by_tree[] = {multiply_tiny<D, Steps + 1, Tiny::by_tree>...};
+  static constexpr BatchKernel transposing[] = {
+      multiply_tiny<D, std::min<int>(Steps + 1, hn::MaxLanes(D())), Tiny::transposing>...};
+  const bool transposes = block.b_column_stride != sizeof(hn::TFromD<D>);
+  return (sums_by_tree ? by_tree : transposes ? transposing : plain)[block.depth - 1];
 }
 
-/// Uses the shortest vector that holds a row: a long one would straddle two cache lines on most rows.
 template <class T>
-void multiply_tiny(const Block& block, const Repeats& repeats) {
-  constexpr auto short_depths = std::make_integer_sequence<int, std::min(tiny_depth, 8)>();
-  const Index row_bytes = block.depth <= 8 ? block.columns * Index{sizeof(T)} : cache_line;
-  if (row_bytes <= 16)
-    return multiply_tiny_of_depth<hn::CappedTag<T, 16 / sizeof(T)>>(block, repeats, short_depths);
-  if (row_bytes <= 32)
-    return multiply_tiny_of_depth<hn::CappedTag<T, 32 / sizeof(T)>>(block, repeats, short_depths);
-  multiply_tiny_of_depth<Tag<T>>(block, repeats, std::make_integer_sequence<int, tiny_depth>());
+BatchKernel tiny_kernel(const Block& block, bool sums_by_tree);
+
+/// For a b of two vectors' width: each strip in turn, for as many members as stay in the cache.
+template <class T>
+void multiply_in_strips(const Block& block, const Repeats& repeats) {
+  constexpr Index members_at_once = 8;
+  Block strip = block;
+  for (Index done = 0; done < repeats.count; done += members_at_once) {
+    Repeats some = repeats;
+    some.count = std::min(members_at_once, repeats.count - done);
+    some.a = advance(repeats.a, done * repeats.a_stride);
+    for (Index column = 0; column < block.columns; column += lanes<T>) {
+      strip.columns = std::min<Index>(block.columns - column, lanes<T>);
+      some.b = static_cast<const T*>(advance(repeats.b, done * repeats.b_stride)) + column;
+      some.c = static_cast<T*>(advance(repeats.c, done * repeats.c_stride)) + column;
+      tiny_kernel<T>(strip, false)(strip, some);
+    }
+  }
+}
+
+/// For few rows and a wide b, whose strips make a batch.
+template <class T, bool SumsByTree>
+void multiply_many_strips(const Block& block, const Repeats& repeats) {
+  Block whole = block, last = block;
+  whole.columns = lanes<T>;
+  last.columns = (block.columns - 1) % lanes<T> + 1;
+  const Index before_last = block.columns - last.columns;
+  const BatchKernel on_whole = tiny_kernel<T>(whole, SumsByTree), on_last = tiny_kernel<T>(last, SumsByTree);
+  for_each_member(whole, repeats, [&]() OARLOCK_INLINE_LAMBDA {
+    on_whole(whole, {whole.a, whole.b, whole.c, before_last / lanes<T>, 0, lanes<T> * block.b_column_stride,
+                     sizeof(Vec<T>)});
+    on_last(last, {whole.a, advance(whole.b, before_last * block.b_column_stride),
+                   static_cast<T*>(whole.c) + before_last});
+  });
+}
+
+template <class T>
+BatchKernel tiny_kernel(const Block& block, bool sums_by_tree) {
+  if (block.columns > lanes<T> && block.rows <= most_rows_for_many_strips)
+    return sums_by_tree ? multiply_many_strips<T, true> : multiply_many_strips<T, false>;
+  if (block.columns > lanes<T>) return multiply_in_strips<T>;
+  constexpr int deepest = tiny_depth_of(this_isa);
+  constexpr int deepest_if_short = std::min(deepest, 8);
+  const Index count = block.depth > deepest_if_short       ? lanes<T>
+                      : block.b_column_stride == sizeof(T) ? block.columns
+                                                           : std::max(block.columns, block.depth);
+  return with_shortest_vector<T>(count, [&]<class D>(D) OARLOCK_INLINE_LAMBDA {
+    constexpr int depths = hn::MaxLanes(D()) == lanes<T> ? deepest : deepest_if_short;
+    return tiny_kernel_of_depth<D>(block, sums_by_tree, std::make_integer_sequence<int, depths>());
+  });
 }
 
 }  // namespace oarlock::kernels::OARLOCK_ISA

@@ -18,6 +18,15 @@ void arrange(const Solver& solver, const Matrices& from, Transpose op, const Mat
   solver.arrange(op == plain ? from : from.t(), to, {.part = part, .conjugate = op == adjoint});
 }
 
+/// Calls `call(part, first)`, where `part(dense)` is as much of a batch as the Jacobi routines take.
+template <class Call>
+void in_parts(const Dense& a, const Call& call) {
+  for (Index done = 0; done < a.count; done += most_for_jacobi) {
+    const auto first = static_cast<int>(done);
+    call([&](const Dense& whole) { return whole.members(first, most_for_jacobi); }, first);
+  }
+}
+
 // LU
 
 struct Lu {
@@ -32,7 +41,7 @@ Lu factor(Solver& solver) {
   std::int32_t* has_nan = solver.marks();
   solver.for_elements(a, MarkMatrices{a, MarkMatrices::nan, has_nan, 1});
   solver.for_elements(a, Overwrite{a, Overwrite::identity, has_nan});
-  solver->getrf(a, pivots, solver.stream().take<std::int32_t>(a.count));
+  solver->getrf(a, pivots, solver.marks());
   solver.for_elements(a, Overwrite{a, Overwrite::nan, has_nan});
   solver.for_elements(pivots, CountPivotsFromZero{pivots, a.rows});
   return {a, pivots};
@@ -85,8 +94,9 @@ Transpose to_lower(const Solver& solver) { return solver.problem().settings.uppe
 
 Dense lower_triangle(Solver& solver, bool is_hermitian) {
   const Matrices a = solver.input(0);
-  const bool upper = solver.problem().settings.upper;
-  return solver.copy_of(upper ? a.t() : a, {Arrangement::lower, upper, is_hermitian});
+  const linalg::Settings& settings = solver.problem().settings;
+  return solver.copy_of(settings.upper ? a.t() : a,
+                        {Arrangement::lower, settings.upper != settings.conjugate, is_hermitian});
 }
 
 void cholesky(Solver& solver) {
@@ -118,7 +128,9 @@ void eigh(Solver& solver) {
   const Dense a = lower_triangle(solver, true), values = solver.reals(a.rows);
   solver.require_finite(a);
   solver.require_success(Status::not_converged, [&](std::int32_t* info) {
-    solver->syev(a, values, solver.output(1).rows > 0, info);
+    in_parts(a, [&](auto part, int first) {
+      solver->syev(part(a), part(values), solver.output(1).rows > 0, info + first);
+    });
   });
   solver.arrange(values, solver.output(0));
   solver.arrange(a, solver.output(1));
@@ -168,7 +180,11 @@ Svd singular_factors(Solver& solver, Vectors vectors) {
   const Index u_columns = vectors == Vectors::none ? 0 : vectors == Vectors::thin ? n : m;
   Dense u = solver.dense(m, m <= largest_for_jacobi ? m : u_columns);
   solver.require_success(Status::not_converged, [&](std::int32_t* info) {
-    if (m <= largest_for_jacobi) return solver->gesvdj(a, values, u, v, vectors != Vectors::none, info);
+    if (m <= largest_for_jacobi) {
+      return in_parts(a, [&](auto part, int first) {
+        solver->gesvdj(part(a), part(values), part(u), part(v), vectors != Vectors::none, info + first);
+      });
+    }
     const Dense vh = solver.dense(n, v.columns);
     solver->gesvd(a, values, u, vh, info);
     arrange(solver, vh, adjoint, v);
@@ -273,14 +289,17 @@ void run(Solver& solver) {
     case Operation::svd: return svd(solver);
     case Operation::pinv: return pinv(solver);
     case Operation::lstsq: return lstsq(solver);
-    case Operation::eig: break;
+    case Operation::generalized_eigh:
+    case Operation::eig:
+    case Operation::expm: break;
   }
 }
 
 }  // namespace
 
 std::optional<linalg::Failure> decompose(const linalg::Problem& problem, const ContextState& context) {
-  if (problem.operation == Operation::eig)
+  const Operation operation = problem.operation;
+  if (operation == Operation::generalized_eigh || operation == Operation::eig || operation == Operation::expm)
     fail(ErrorCode::unsupported, "{}: not supported on {}", problem.name, problem.place);
   Solver solver(problem, context);
   run(solver);

@@ -55,9 +55,9 @@ class Solver {
   /// Runs `call(info)`. The matrices whose `info` is not 0 fail.
   template <class Call>
   void require_success(Status otherwise, const Call& call) {
-    const Dense info = dense(DType::i32, 1, 1);
-    call(info.matrix<std::int32_t>(0));
-    fail_if(MarkMatrices::not_zero, info, otherwise);
+    std::int32_t* info = marks();
+    call(info);
+    fail_if(MarkMatrices::not_zero, Dense{info, DType::i32, 1, 1, 1, static_cast<int>(count_)}, otherwise);
   }
 
   /// Blanks the results of the matrices that failed. Writes the statuses if they are wanted, and otherwise

@@ -1,8 +1,10 @@
 // The four least-squares drivers, brought to one meaning of rcond.
 
 #include <algorithm>
+#include <cmath>
 #include <limits>
 
+#include "linalg/lapack/careful.hpp"
 #include "linalg/lapack/worker.hpp"
 
 namespace oarlock::linalg::lapack {
@@ -66,22 +68,32 @@ Status lstsq(Worker& worker, const Operands& operands) {
   const Matrix x = worker.matrix(a.longer_side(), std::max<Index>(b.columns, 1));
   fill(x, 0);
   copy(b, x.first(b.rows, b.columns));
-  if (!is_finite(a) || !is_finite(x)) return Status::not_finite;
+  const std::optional<int> exponent = scale_into_range(a);
+  if (!exponent || !is_finite(x)) return Status::not_finite;
+  const Matrix exponents = worker.integers(b.columns);
+  for (Index j = 0; j < b.columns; ++j)
+    set(exponents, j, 0, scale_into_range(x.block(0, j, b.rows, 1)).value_or(0));
+  const auto exponent_of = [&](Index j) { return static_cast<int>(get(exponents, j).real()); };
+  const Matrix difference = worker.copy_of(x.first(residuals.is_empty() ? 0 : b.rows, b.columns));
 
   const Matrix found_rank = worker.integers(1), values = worker.reals(a.shorter_side());
   const Status status = run_driver(worker, a, x, found_rank, values);
   if (status != Status::ok) return status;
-  copy(x, solution);
-  copy(found_rank, rank);
-  copy(values, singular_values);
   if (!residuals.is_empty()) {
     // The drivers leave residuals behind only at full rank, which a batch cannot promise for all.
-    const Matrix difference = worker.copy_of(b);
     copy(source, a);
-    worker.gemm(-1, a, 'N', x, 'N', 1, difference);
+    scale_by_power_of_two(a, *exponent);
+    worker.gemm(-1, a, x, 1, difference);
     for (Index j = 0; j < b.columns; ++j)
-      set(residuals, j, 0, sum_of_squares(difference.block(0, j, b.rows, 1)));
+      set(residuals, j, 0,
+          std::ldexp(sum_of_squares(difference.block(0, j, b.rows, 1)), -2 * exponent_of(j)));
   }
+  for (Index j = 0; j < b.columns; ++j)
+    scale_by_power_of_two(x.block(0, j, a.columns, 1), *exponent - exponent_of(j));
+  copy(x, solution);
+  copy(found_rank, rank);
+  if (!singular_values.is_empty()) scale_by_power_of_two(values, -*exponent);
+  copy(values, singular_values);
   return Status::ok;
 }
 

@@ -7,24 +7,16 @@
 
 namespace oarlock::linalg::lapack {
 
-Matrix Worker::buffer(DType dtype, Index rows, Index columns) {
+Matrix Worker::buffer(Workspace& workspace, DType dtype, Index rows, Index columns) const {
   const Index leading = std::max<Index>(rows, 1);
   const Index elements = checked_product(problem_.name, leading, std::max<Index>(columns, 1));
   // OpenBLAS 0.3.21's complex gemv reads one stride past a vector, which may be a row of any matrix here.
   const Index spare = is_complex(dtype) ? std::max(problem_.a().rows, problem_.a().columns) : 0;
   const Index bytes = checked_product(problem_.name, elements + spare, bytes_of(dtype));
-  Buffer& next = buffers_.at(taken_);
-  if (!next.memory || next.bytes < bytes) {
-    // Scratch memory is released from the last taken to the first.
-    for (std::size_t i = buffers_.size(); i-- > taken_;) buffers_[i].memory.reset();
-    next.memory.emplace(bytes);
-    next.bytes = bytes;
-  }
-  ++taken_;
-  return {next.memory->data(), dtype, rows, columns, 1, leading};
+  return {workspace.take(bytes), dtype, rows, columns, 1, leading};
 }
 
-Matrix Worker::copy_of(const Matrix& source) {
+Matrix Worker::copy_of(const Matrix& source) const {
   const Matrix result = matrix(source.rows, source.columns);
   copy(source, result);
   return result;
@@ -55,7 +47,7 @@ WorkSizes Worker::settle(const WorkSizes& minimum, Answers& answers) const {
           larger(minimum.integers, answers[2], integer_type())};
 }
 
-Worker::Work Worker::work(const WorkSizes& sizes) {
+Worker::Work Worker::work(const WorkSizes& sizes) const {
   return {matrix(sizes.work, 1).data, reals(sizes.real_work).data, integers(sizes.integers).data, sizes};
 }
 
@@ -66,16 +58,9 @@ std::array<double, 2> Worker::scalar(double value) const {
   return result;
 }
 
-void Worker::trsm(const Matrix& a, bool upper, char op, bool unit_diagonal, const Matrix& b) const {
-  library_.call(Routine::trsm, dtype(), 'L', upper ? 'U' : 'L', op, unit_diagonal ? 'U' : 'N', b.rows,
-                b.columns, scalar(1).data(), a.data, a.column_stride, b.data, b.column_stride);
-}
-
-void Worker::gemm(double alpha, const Matrix& a, char a_op, const Matrix& b, char b_op, double beta,
-                  const Matrix& c) const {
-  library_.call(Routine::gemm, dtype(), a_op, b_op, c.rows, c.columns, a_op == 'N' ? a.columns : a.rows,
-                scalar(alpha).data(), a.data, a.column_stride, b.data, b.column_stride, scalar(beta).data(),
-                c.data, c.column_stride);
+void Worker::gemm(double alpha, const Matrix& a, const Matrix& b, double beta, const Matrix& c) const {
+  library_.call(Routine::gemm, dtype(), 'N', 'N', c.rows, c.columns, a.columns, scalar(alpha).data(), a.data,
+                a.column_stride, b.data, b.column_stride, scalar(beta).data(), c.data, c.column_stride);
 }
 
 void Worker::throw_misbehaved(Routine routine, const char* deed, Index value) const {

@@ -1,9 +1,9 @@
 #include "ops/sparse/merge.hpp"
 
+#include "backends/cuda/sparse.hpp"
 #include "oarlock/vector.hpp"
 #include "ops/sparse/apply_rows.hpp"
 #include "ops/sparse/checks.hpp"
-#include "backends/cuda/sparse.hpp"
 #include "ops/sparse/distinct_ids.hpp"
 #include "trace/trace.hpp"
 

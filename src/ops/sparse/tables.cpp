@@ -1,10 +1,10 @@
 // Operations between sparse rows and a dense table.
 
+#include "backends/cuda/sparse.hpp"
 #include "core/convert.hpp"
 #include "oarlock/vector.hpp"
 #include "ops/sparse/apply_rows.hpp"
 #include "ops/sparse/checks.hpp"
-#include "backends/cuda/sparse.hpp"
 #include "ops/sparse/merge.hpp"
 #include "ops/sparse/row_queue.hpp"
 #include "trace/trace.hpp"

@@ -2,10 +2,10 @@
 #include <cstring>
 #include <limits>
 
-#include "oarlock/vector.hpp"
-#include "trace/trace.hpp"
 #include "backends/cuda/vectors.hpp"
+#include "oarlock/vector.hpp"
 #include "ops/vector/walk.hpp"
+#include "trace/trace.hpp"
 
 namespace oarlock {
 namespace {

@@ -1,11 +1,11 @@
 #include <array>
 
-#include "oarlock/vector.hpp"
-#include "trace/trace.hpp"
 #include "backends/cuda/vectors.hpp"
-#include "ops/vector/walk.hpp"
 #include "backends/vendor/search.hpp"
 #include "backends/vendor/vectors.hpp"
+#include "oarlock/vector.hpp"
+#include "ops/vector/walk.hpp"
+#include "trace/trace.hpp"
 
 namespace oarlock {
 namespace {
@@ -14,7 +14,8 @@ using kernels::Map;
 using Operand = ElementWalk::Operand;
 
 constexpr std::array<const char*, kernels::map_count> map_names{
-    "add", "sub", "mul", "div", "axpy", "scale", "square", "reciprocal", "pow", "exp", "erf", "activate"};
+    "add",        "sub", "mul", "div", "axpy",     "scale", "square",
+    "reciprocal", "pow", "exp", "erf", "activate", "log",   "sqrt"};
 
 constexpr Index least_for_a_thread(Map map) {
   return map >= Map::pow ? elements_per_thread / 4 : elements_per_thread;
@@ -92,16 +93,17 @@ void map_runs(const ContextState& context, int threads, const ElementWalk& walk,
     vendor::map(*library, map, y.dtype(), first, second, result, count, parameter);
   };
   if (library != nullptr && is_plain_call(map, a, b, y, vendor::longest_vector)) {
-    const vendor::ThreadScope scope(*library, context.threads(),
+    const vendor::ThreadScope scope(context.threads(),
                                     static_cast<double>(map <= Map::scale ? y.size() : 16 * y.size()));
     return call_vendor(a.data(), b.data(), y.data(), y.size());
   }
 
   const ElementWalk walk = checked_walk(checks, map, a, b, y);
+  if (map >= Map::log) checks.on_cpu(y.place());
   if (y.size() == 0 || (map == Map::axpy && parameter == 0)) return;
-  if (!y.place().is_cpu()) return cuda::map(checks, map, walk, a, b, y, parameter, context);
+  if (!y.place().is_cpu()) return cuda::map(checks, map, walk.nest(), a, b, y, parameter, context);
   if (library != nullptr) {
-    const vendor::ThreadScope scope(*library, context.threads());
+    const vendor::ThreadScope scope(context.threads());
     return map_runs(context, 1, walk, map, a, b, y, call_vendor);
   }
   const kernels::MapRun kernel = kernels::vector_kernels(context.isa, y.dtype())[map];
@@ -166,6 +168,10 @@ void pow(const ConstView& x, double exponent, const View& y, const Context& cont
 void exp(const ConstView& x, const View& y, const Context& context) { map<Map::exp>(x, y, y, 0, context); }
 
 void erf(const ConstView& x, const View& y, const Context& context) { map<Map::erf>(x, y, y, 0, context); }
+
+void log(const ConstView& x, const View& y, const Context& context) { map<Map::log>(x, y, y, 0, context); }
+
+void sqrt(const ConstView& x, const View& y, const Context& context) { map<Map::sqrt>(x, y, y, 0, context); }
 
 void activate(Activation activation, const ConstView& x, const View& y, const Context& context) {
   const int number = static_cast<int>(activation);

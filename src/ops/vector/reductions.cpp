@@ -1,13 +1,13 @@
 #include <cmath>
 #include <numeric>
 
-#include "core/memory.hpp"
-#include "oarlock/vector.hpp"
-#include "trace/trace.hpp"
 #include "backends/cuda/vectors.hpp"
-#include "ops/vector/walk.hpp"
 #include "backends/vendor/search.hpp"
 #include "backends/vendor/vectors.hpp"
+#include "core/memory.hpp"
+#include "oarlock/vector.hpp"
+#include "ops/vector/walk.hpp"
+#include "trace/trace.hpp"
 
 namespace oarlock {
 namespace {
@@ -88,7 +88,7 @@ void check_operand(const Checks& checks, const ConstView& x) {
                       kernels::vector_kernels(context.isa, x.dtype())[reduction]);
   }
   const vendor::Library& library = vendor::blas_of(context);
-  const vendor::ThreadScope scope(library, context.threads(), static_cast<double>(x.size()));
+  const vendor::ThreadScope scope(context.threads(), static_cast<double>(x.size()));
   const auto call_vendor = [&](const void* a, const void* b, Index count) {
     return vendor::sum(library, reduction, x.dtype(), a, b, count);
   };

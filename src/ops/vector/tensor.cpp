@@ -2,11 +2,11 @@
 
 #include <cstring>
 
+#include "backends/cuda/memory.hpp"
 #include "core/checks.hpp"
 #include "core/convert.hpp"
 #include "core/memory.hpp"
 #include "core/shapes.hpp"
-#include "backends/cuda/memory.hpp"
 
 namespace oarlock {
 

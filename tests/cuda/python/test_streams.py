@@ -55,6 +55,12 @@ def test_the_consumers_stream_waits_for_ours(x):
         assert torch.from_dlpack(result).sum().item() == 5 * SIZE
 
 
+def test_the_threads_default_stream_waits_for_pytorch(x):
+    with torch.cuda.stream(torch.cuda.Stream()), oarlock.use(stream=2):
+        stall()
+        assert oarlock.asum(x.fill_(3)) == 3 * SIZE
+
+
 def test_calls_with_an_out_return_before_the_stream_reaches_them():
     a, out = torch.randn(256, 256, device="cuda"), torch.empty(256, 256, device="cuda")
     weight, stream = oarlock.pack(a), torch.cuda.Stream()

@@ -3,14 +3,16 @@
 // libraries.
 
 #include <algorithm>
+#include <atomic>
 #include <cstring>
 #include <numeric>
+#include <set>
 
-#include "core/convert.hpp"
 #include "backends/cuda/driver.hpp"
+#include "backends/vendor/search.hpp"
+#include "core/convert.hpp"
 #include "cuda/simulated/memory.hpp"
 #include "linalg/matrix.hpp"
-#include "backends/vendor/search.hpp"
 
 namespace oarlock::test {
 namespace {
@@ -23,6 +25,9 @@ DeviceMemory& memory = *new DeviceMemory;
 
 /// What each stream has been asked to do since it was last read, one word for each call.
 std::map<const void*, std::string>& histories = *new std::map<const void*, std::string>;
+
+std::set<const void*>& destroyed_streams = *new std::set<const void*>;
+std::atomic<int> device_waits = 0;
 
 void require(bool condition, const char* rule) {
   if (!condition) throw_error(ErrorCode::device, std::string("the simulated device requires ") + rule);
@@ -82,7 +87,9 @@ linalg::Matrix matrix_of(const Dense& dense, int index) {
 
 class SimulatedQueue final : public Queue {
  public:
-  explicit SimulatedQueue(void* stream) : stream_(stream) {}
+  explicit SimulatedQueue(void* stream) : stream_(stream) {
+    require(!destroyed_streams.contains(stream), "a stream that has not been destroyed");
+  }
 
   void* allocate(Index bytes) override {
     void* block = memory.allocate(bytes);
@@ -97,7 +104,11 @@ class SimulatedQueue final : public Queue {
     std::memcpy(to, from, bytes);
   }
   void wait() override { const Step step(this, "wait"); }
-  void wait_for(int /*producer_device*/, void* /*producer*/) override { const Step step(this, "wait_for"); }
+  std::shared_ptr<void> record() override { return std::make_shared<int>(); }
+  void wait_for(void* event) override {
+    const Step step(this, "wait_for");
+    require(event != nullptr, "an event");
+  }
 
   void launch(const Kernel& kernel, Index items) override {
     const Step step(this, "kernel");
@@ -177,7 +188,8 @@ class SimulatedQueue final : public Queue {
 
   void potrf(const Dense& a, std::int32_t* info) override {
     each(a, "potrf", [&](int i) {
-      info[i] = lapack(Routine::potrf, a, 'L', a.rows, a.matrix(i), a.rows);
+      // The batched routine is not known to write anything but failures.
+      if (const int column = lapack(Routine::potrf, a, 'L', a.rows, a.matrix(i), a.rows)) info[i] = column;
       if (a.rows > 1) set(matrix_of(a, i), 0, 1, 77);  // As the batched routine may.
     });
   }
@@ -198,6 +210,8 @@ class SimulatedQueue final : public Queue {
 
   void syev(const Dense& a, const Dense& values, bool with_vectors, std::int32_t* info) override {
     require(a.step == a.rows * a.rows && values.step == a.rows, "a batch with no gaps");
+    require(a.rows > largest_for_jacobi || a.count <= most_for_jacobi,
+            "a batch whose workspace fits 32 bits");
     each(a, "syev", [&](int i) {
       require(is_finite(matrix_of(a, i)), "finite input");
       const auto run = [&](auto... more_work) {
@@ -218,6 +232,7 @@ class SimulatedQueue final : public Queue {
   void gesvdj(const Dense& a, const Dense& values, const Dense& u, const Dense& v, bool with_vectors,
               std::int32_t* info) override {
     require(std::max(a.rows, a.columns) <= 32, "sides up to 32");
+    require(a.count <= most_for_jacobi, "a batch whose workspace fits 32 bits");
     require(a.step == a.rows * a.columns && u.step == a.rows * a.rows && v.step == a.columns * a.columns,
             "square factors with no gaps");
     each(a, "gesvdj", [&](int i) {
@@ -272,8 +287,11 @@ class SimulatedDriver final : public Driver {
   int device_count() override { return 2; }
   DeviceInfo describe(int /*device*/) override { return {"simulated", Index{1} << 30, 0}; }
   void* allocate(int /*device*/, Index bytes) override { return SimulatedQueue(nullptr).allocate(bytes); }
-  void release(int /*device*/, void* block) noexcept override { memory.release(block); }
-  void wait(int /*device*/) override {}
+  void release(int /*device*/, void* block) noexcept override {
+    ++device_waits;
+    memory.release(block);
+  }
+  void wait(int /*device*/) override { ++device_waits; }
   std::unique_ptr<Queue> open(int /*device*/, void* stream) override {
     return std::make_unique<SimulatedQueue>(stream);
   }
@@ -294,4 +312,13 @@ extern "C" [[gnu::visibility("default")]] const char* oarlock_simulated_history(
   const oarlock::test::DeviceMemory::Access lock(oarlock::test::memory);
   last = std::exchange(oarlock::test::histories[stream], {});
   return last.c_str();
+}
+
+/// How often the host has waited for a whole device, as it does to free a tensor.
+extern "C" [[gnu::visibility("default")]] int oarlock_simulated_device_waits() {
+  return oarlock::test::device_waits;
+}
+
+extern "C" [[gnu::visibility("default")]] void oarlock_simulated_destroy_stream(const void* stream) {
+  oarlock::test::destroyed_streams.insert(stream);
 }

@@ -13,7 +13,7 @@ const Index page = sysconf(_SC_PAGESIZE);
 
 }  // namespace
 
-DeviceMemory::Access::Access(DeviceMemory& memory) : memory_(memory), lock_(memory.mutex_) {
+DeviceMemory::Access::Access(DeviceMemory& owner) : memory_(owner), lock_(owner.mutex_) {
   memory_.protect(PROT_READ | PROT_WRITE);
 }
 

@@ -13,7 +13,7 @@ class DeviceMemory {
  public:
   class Access {
    public:
-    explicit Access(DeviceMemory& memory);
+    explicit Access(DeviceMemory& owner);
     ~Access();
 
    private:

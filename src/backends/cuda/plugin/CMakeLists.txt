@@ -16,6 +16,7 @@ enable_language(CUDA)
 set(CMAKE_CUDA20_STANDARD_COMPILE_OPTION -std=c++20)  # CMake knows it only from 3.25.2.
 
 add_library(oarlock_cuda MODULE device_code.cu handles.cpp products.cpp runtime.cpp solvers.cpp status.cpp)
+set_target_properties(oarlock_cuda PROPERTIES UNITY_BUILD OFF)
 target_include_directories(oarlock_cuda PRIVATE ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/src)
 target_compile_definitions(oarlock_cuda PRIVATE OARLOCK_VERSION="${PROJECT_VERSION}")
 # Multiply-adds are fused only where written, as on the CPU.

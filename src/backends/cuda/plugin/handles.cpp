@@ -4,7 +4,8 @@ namespace oarlock::cuda {
 
 OnDevice::OnDevice(int device) : device_(device) {
   OARLOCK_CALL(cudaGetDevice, &before_);
-  if (before_ != device) OARLOCK_CALL(cudaSetDevice, device);
+  // A new thread has a current device but no current context, which cuBLAS needs and this call gives it.
+  OARLOCK_CALL(cudaSetDevice, device);
 }
 
 OnDevice::~OnDevice() {
@@ -39,6 +40,9 @@ void Device::Return::operator()(Handles* handles) const {
 cudaMemPool_t Device::pool() {
   const std::lock_guard lock(mutex_);
   if (pool_ != nullptr) return pool_;
+  int has_pools = 0;
+  OARLOCK_CALL(cudaDeviceGetAttribute, &has_pools, cudaDevAttrMemoryPoolsSupported, number_);
+  if (has_pools == 0) return nullptr;
   cudaMemPoolProps properties{};
   properties.allocType = cudaMemAllocationTypePinned;
   properties.location = {cudaMemLocationTypeDevice, number_};

@@ -57,6 +57,9 @@ struct Handles {
   Owned<cublasHandle_t, cublasDestroy> blas;
   Owned<cublasLtHandle_t, cublasLtDestroy> fused;
   Owned<cusolverDnHandle_t, cusolverDnDestroy> solver;
+  Owned<cusolverDnParams_t, cusolverDnDestroyParams> solver_settings;
+  /// The solver's handle has memory of its own, which is in use until this.
+  Owned<cudaEvent_t, cudaEventDestroy> solver_done;
   std::map<FusedPlan::Key, FusedPlan> plans;
 };
 
@@ -73,7 +76,7 @@ class Device {
 
   /// There are as many sets as calls have ever run at once.
   Loan lend_handles();
-  /// For working memory. A pool of our own leaves the host's settings alone.
+  /// For working memory. A pool of our own leaves the host's settings alone. Null if the device has no pools.
   cudaMemPool_t pool();
 
  private:

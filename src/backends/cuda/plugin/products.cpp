@@ -12,17 +12,6 @@ namespace {
 constexpr std::uint64_t most_workspace_bytes = std::uint64_t{32} << 20;
 constexpr std::size_t most_plans = 4096;
 
-cudaDataType type_of(DType dtype) {
-  switch (dtype) {
-    case DType::f64: return CUDA_R_64F;
-    case DType::bf16: return CUDA_R_16BF;
-    case DType::f16: return CUDA_R_16F;
-    case DType::c64: return CUDA_C_32F;
-    case DType::c128: return CUDA_C_64F;
-    default: return CUDA_R_32F;
-  }
-}
-
 bool is_double(const GemmCall& call) { return call.c.dtype == DType::f64 || call.c.dtype == DType::c128; }
 
 cublasComputeType_t compute_type_of(const GemmCall& call) {
@@ -94,7 +83,9 @@ FusedPlan make_plan(cublasLtHandle_t handle, const GemmCall& call, const void* b
   int found = 0;
   const cublasStatus_t status = cublasLtMatmulAlgoGetHeuristic(handle, plan.operation, plan.a, plan.b, plan.c,
                                                                plan.c, preference, 1, &best, &found);
-  if (status != CUBLAS_STATUS_NOT_SUPPORTED) check(status, "cublasLtMatmulAlgoGetHeuristic");
+  // The leading dimension along a side of length 1 means nothing, and may not be to its taste.
+  const bool is_refused = status == CUBLAS_STATUS_INVALID_VALUE && std::min({call.m, call.n, call.k}) == 1;
+  if (status != CUBLAS_STATUS_NOT_SUPPORTED && !is_refused) check(status, "cublasLtMatmulAlgoGetHeuristic");
   if (status == CUBLAS_STATUS_SUCCESS && found > 0) plan.choice = best;
   return plan;
 }
@@ -198,9 +189,12 @@ bool CudaQueue::fused_gemm(const GemmCall& call, const void* bias, bool relu) {
   const Factor alpha(call, call.alpha), beta(call, call.beta);
   const std::size_t bytes = plan.choice->workspaceSize;
   Workspace workspace(*this);
-  OARLOCK_CALL(cublasLtMatmul, held.fused, plan.operation, &alpha, call.a.data, plan.a, call.b.data, plan.b,
-               &beta, call.c.data, plan.c, call.c.data, plan.c, &plan.choice->algo,
-               workspace.take(static_cast<Index>(bytes)), bytes, stream_);
+  const cublasStatus_t status =
+      cublasLtMatmul(held.fused, plan.operation, &alpha, call.a.data, plan.a, call.b.data, plan.b, &beta,
+                     call.c.data, plan.c, call.c.data, plan.c, &plan.choice->algo,
+                     workspace.take(static_cast<Index>(bytes)), bytes, stream_);
+  if (status == CUBLAS_STATUS_NOT_SUPPORTED) return false;
+  check(status, "cublasLtMatmul");
   return true;
 }
 

@@ -9,12 +9,14 @@ class CudaQueue final : public Queue {
  public:
   CudaQueue(int device, void* stream)
       : current_(device), device_(Device::numbered(device)), stream_(static_cast<cudaStream_t>(stream)) {}
+  ~CudaQueue() override;
 
   void* allocate(Index bytes) override;
   void release(void* memory) noexcept override;
   void copy(const void* from, void* to, Index bytes) override;
   void wait() override;
-  void wait_for(int producer_device, void* producer) override;
+  std::shared_ptr<void> record() override;
+  void wait_for(void* event) override;
 
   void launch(const Kernel& kernel, Index items) override;
   void sort(const Order& from, const Order& to, int bits) override;
@@ -51,7 +53,20 @@ class CudaQueue final : public Queue {
   Device& device_;
   cudaStream_t stream_;
   Device::Loan handles_;
+  bool has_used_solver_ = false;
+  cudaMemPool_t pool_ = nullptr;
 };
+
+constexpr cudaDataType type_of(DType dtype) {
+  switch (dtype) {
+    case DType::f64: return CUDA_R_64F;
+    case DType::bf16: return CUDA_R_16BF;
+    case DType::f16: return CUDA_R_16F;
+    case DType::c64: return CUDA_C_32F;
+    case DType::c128: return CUDA_C_64F;
+    default: return CUDA_R_32F;
+  }
+}
 
 constexpr cublasOperation_t operation_of(Transpose transpose) {
   return transpose == Transpose::no ? CUBLAS_OP_N : transpose == Transpose::yes ? CUBLAS_OP_T : CUBLAS_OP_C;

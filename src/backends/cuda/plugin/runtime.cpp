@@ -71,13 +71,29 @@ void run_cub(Queue& queue, const char* name, const Algorithm& algorithm) {
 
 }  // namespace
 
+CudaQueue::~CudaQueue() {
+  if (has_used_solver_) cudaEventRecord(handles_->solver_done, stream_);
+}
+
 void* CudaQueue::allocate(Index bytes) {
   void* memory = nullptr;
-  OARLOCK_CALL(cudaMallocFromPoolAsync, &memory, static_cast<std::size_t>(bytes), device_.pool(), stream_);
+  if (pool_ == nullptr) pool_ = device_.pool();
+  if (pool_ != nullptr) {
+    OARLOCK_CALL(cudaMallocFromPoolAsync, &memory, static_cast<std::size_t>(bytes), pool_, stream_);
+  } else {
+    OARLOCK_CALL(cudaMalloc, &memory, static_cast<std::size_t>(bytes));
+  }
   return memory;
 }
 
-void CudaQueue::release(void* memory) noexcept { cudaFreeAsync(memory, stream_); }
+void CudaQueue::release(void* memory) noexcept {
+  if (pool_ != nullptr) {
+    cudaFreeAsync(memory, stream_);
+  } else {
+    cudaStreamSynchronize(stream_);
+    cudaFree(memory);
+  }
+}
 
 void CudaQueue::copy(const void* from, void* to, Index bytes) {
   OARLOCK_CALL(cudaMemcpyAsync, to, from, static_cast<std::size_t>(bytes), cudaMemcpyDefault, stream_);
@@ -85,14 +101,16 @@ void CudaQueue::copy(const void* from, void* to, Index bytes) {
 
 void CudaQueue::wait() { OARLOCK_CALL(cudaStreamSynchronize, stream_); }
 
-void CudaQueue::wait_for(int producer_device, void* producer) {
-  Owned<cudaEvent_t, cudaEventDestroy> reached;
-  {
-    const OnDevice current(producer_device);
-    OARLOCK_CALL(cudaEventCreateWithFlags, reached.address(), cudaEventDisableTiming);
-    OARLOCK_CALL(cudaEventRecord, reached, static_cast<cudaStream_t>(producer));
-  }
-  OARLOCK_CALL(cudaStreamWaitEvent, stream_, reached, 0);
+std::shared_ptr<void> CudaQueue::record() {
+  cudaEvent_t event = nullptr;
+  OARLOCK_CALL(cudaEventCreateWithFlags, &event, cudaEventDisableTiming);
+  std::shared_ptr<void> owner(event, cudaEventDestroy);
+  OARLOCK_CALL(cudaEventRecord, event, stream_);
+  return owner;
+}
+
+void CudaQueue::wait_for(void* event) {
+  OARLOCK_CALL(cudaStreamWaitEvent, stream_, static_cast<cudaEvent_t>(event), 0);
 }
 
 void CudaQueue::launch(const Kernel& kernel, Index items) {

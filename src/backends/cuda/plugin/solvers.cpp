@@ -23,12 +23,8 @@ namespace {
     static constexpr auto orgqr = cusolverDn##t##org##qr;                                \
     static constexpr auto syevj_batched_size = cusolverDn##t##sy##evjBatched_bufferSize; \
     static constexpr auto syevj_batched = cusolverDn##t##sy##evjBatched;                 \
-    static constexpr auto syevd_size = cusolverDn##t##sy##evd_bufferSize;                \
-    static constexpr auto syevd = cusolverDn##t##sy##evd;                                \
     static constexpr auto gesvdj_batched_size = cusolverDn##t##gesvdjBatched_bufferSize; \
     static constexpr auto gesvdj_batched = cusolverDn##t##gesvdjBatched;                 \
-    static constexpr auto gesvd_size = cusolverDn##t##gesvd_bufferSize;                  \
-    static constexpr auto gesvd = cusolverDn##t##gesvd;                                  \
   }
 OARLOCK_ROUTINES(Single, float, S, sy, org);
 OARLOCK_ROUTINES(Double, double, D, sy, org);
@@ -58,13 +54,43 @@ cusolverEigMode_t job_for(bool with_vectors) {
   return with_vectors ? CUSOLVER_EIG_MODE_VECTOR : CUSOLVER_EIG_MODE_NOVECTOR;
 }
 
+template <class T>
+T* take_work(Workspace& workspace, int size) {
+  if (size < 0)
+    raise(ErrorCode::overflow, "the workspace for this matrix overflows cuSOLVER's 32-bit integers");
+  return workspace.take<T>(Index{size} + 1);
+}
+
+/// The working memory of a routine with 64-bit sizes.
+struct WideWork {
+  WideWork(Queue& owner, Workspace& workspace, std::size_t device_size, std::size_t host_size)
+      : queue(owner), device(workspace.take(static_cast<Index>(device_size) + 1)), host(host_size) {}
+
+  /// The host's part must last as long as the work that uses it.
+  void finish() const {
+    if (!host.empty()) queue.wait();
+  }
+
+  Queue& queue;
+  void* device;
+  std::vector<std::byte> host;
+};
+
 }  // namespace
 
 cusolverDnHandle_t CudaQueue::solver() {
-  auto& handle = handles().solver;
-  if (handle == nullptr) OARLOCK_CALL(cusolverDnCreate, handle.address());
-  OARLOCK_CALL(cusolverDnSetStream, handle, stream_);
-  return handle;
+  Handles& held = handles();
+  if (has_used_solver_) return held.solver;
+  if (held.solver == nullptr) OARLOCK_CALL(cusolverDnCreate, held.solver.address());
+  if (held.solver_settings == nullptr) OARLOCK_CALL(cusolverDnCreateParams, held.solver_settings.address());
+  if (held.solver_done == nullptr) {
+    OARLOCK_CALL(cudaEventCreateWithFlags, held.solver_done.address(), cudaEventDisableTiming);
+  } else {
+    wait_for(held.solver_done);
+  }
+  OARLOCK_CALL(cusolverDnSetStream, held.solver, stream_);
+  has_used_solver_ = true;
+  return held.solver;
 }
 
 template <class T>
@@ -83,7 +109,7 @@ void CudaQueue::getrf(const Dense& a, const Dense& pivots, std::int32_t* info) {
     }
     int size = 0;
     OARLOCK_CALL(R::getrf_size, solver(), a.rows, a.columns, a.matrix<T>(0), a.rows, &size);
-    T* work = workspace.take<T>(Index{size} + 1);
+    T* work = take_work<T>(workspace, size);
     for (int i = 0; i < a.count; ++i)
       OARLOCK_CALL(R::getrf, solver(), a.rows, a.columns, a.matrix<T>(i), a.rows, work, pivots.matrix<int>(i),
                    info + i);
@@ -118,7 +144,7 @@ void CudaQueue::potrf(const Dense& a, std::int32_t* info) {
                           info, a.count);
     int size = 0;
     OARLOCK_CALL(R::potrf_size, solver(), lower, a.rows, a.matrix<T>(0), a.rows, &size);
-    T* work = workspace.take<T>(Index{size} + 1);
+    T* work = take_work<T>(workspace, size);
     for (int i = 0; i < a.count; ++i)
       OARLOCK_CALL(R::potrf, solver(), lower, a.rows, a.matrix<T>(i), a.rows, work, size, info + i);
   });
@@ -136,7 +162,7 @@ void CudaQueue::geqrf(const Dense& a, const Dense& taus) {
     }
     int size = 0;
     OARLOCK_CALL(R::geqrf_size, solver(), a.rows, a.columns, a.matrix<T>(0), a.rows, &size);
-    T* work = workspace.take<T>(Index{size} + 1);
+    T* work = take_work<T>(workspace, size);
     int* info = workspace.take<int>(1);
     for (int i = 0; i < a.count; ++i)
       OARLOCK_CALL(R::geqrf, solver(), a.rows, a.columns, a.matrix<T>(i), a.rows, taus.matrix<T>(i), work,
@@ -150,7 +176,7 @@ void CudaQueue::orgqr(const Dense& q, const Dense& taus) {
     int size = 0;
     OARLOCK_CALL(R::orgqr_size, solver(), q.rows, q.columns, taus.rows, q.matrix<T>(0), q.rows,
                  taus.matrix<T>(0), &size);
-    T* work = workspace.take<T>(Index{size} + 1);
+    T* work = take_work<T>(workspace, size);
     int* info = workspace.take<int>(1);
     for (int i = 0; i < q.count; ++i) {
       OARLOCK_CALL(R::orgqr, solver(), q.rows, q.columns, taus.rows, q.matrix<T>(i), q.rows,
@@ -164,23 +190,28 @@ void CudaQueue::syev(const Dense& a, const Dense& values, bool with_vectors, std
   with_routines(a.dtype, [&]<class R, class T>() {
     using Real = typename R::Real;
     Workspace workspace(*this);
-    int size = 0;
     if (a.count > 1 && a.rows <= largest_for_jacobi) {
+      int size = 0;
       // By default it iterates to the type's epsilon, and sorts the values.
       Owned<syevjInfo_t, cusolverDnDestroySyevjInfo> settings;
       OARLOCK_CALL(cusolverDnCreateSyevjInfo, settings.address());
       OARLOCK_CALL(R::syevj_batched_size, solver(), job, lower, a.rows, a.matrix<T>(0), a.rows,
                    values.matrix<Real>(0), &size, settings, a.count);
       return OARLOCK_CALL(R::syevj_batched, solver(), job, lower, a.rows, a.matrix<T>(0), a.rows,
-                          values.matrix<Real>(0), workspace.take<T>(Index{size} + 1), size, info, settings,
+                          values.matrix<Real>(0), take_work<T>(workspace, size), size, info, settings,
                           a.count);
     }
-    OARLOCK_CALL(R::syevd_size, solver(), job, lower, a.rows, a.matrix<T>(0), a.rows, values.matrix<Real>(0),
-                 &size);
-    T* work = workspace.take<T>(Index{size} + 1);
+    cusolverDnHandle_t handle = solver();
+    const cudaDataType type = type_of(a.dtype), real = type_of(values.dtype);
+    std::size_t device_bytes = 0, host_bytes = 0;
+    OARLOCK_CALL(cusolverDnXsyevd_bufferSize, handle, handles().solver_settings, job, lower, a.rows, type,
+                 a.data, a.rows, real, values.data, type, &device_bytes, &host_bytes);
+    WideWork work(*this, workspace, device_bytes, host_bytes);
     for (int i = 0; i < a.count; ++i) {
-      OARLOCK_CALL(R::syevd, solver(), job, lower, a.rows, a.matrix<T>(i), a.rows, values.matrix<Real>(i),
-                   work, size, info + i);
+      OARLOCK_CALL(cusolverDnXsyevd, handle, handles().solver_settings, job, lower, a.rows, type, a.matrix(i),
+                   a.rows, real, values.matrix(i), type, work.device, device_bytes, work.host.data(),
+                   host_bytes, info + i);
+      work.finish();
     }
   });
 }
@@ -188,19 +219,20 @@ void CudaQueue::syev(const Dense& a, const Dense& values, bool with_vectors, std
 void CudaQueue::gesvd(const Dense& a, const Dense& values, const Dense& u, const Dense& vh,
                       std::int32_t* info) {
   const signed char job = u.columns == 0 ? 'N' : u.columns == u.rows ? 'A' : 'S';
-  with_routines(a.dtype, [&]<class R, class T>() {
-    using Real = typename R::Real;
-    Workspace workspace(*this);
-    int size = 0;
-    OARLOCK_CALL(R::gesvd_size, solver(), a.rows, a.columns, &size);
-    T* work = workspace.take<T>(Index{size} + 1);
-    Real* unconverged = workspace.take<Real>(5 * Index{a.columns});
-    for (int i = 0; i < a.count; ++i) {
-      OARLOCK_CALL(R::gesvd, solver(), job, job, a.rows, a.columns, a.matrix<T>(i), a.rows,
-                   values.matrix<Real>(i), u.matrix<T>(i), u.rows, vh.matrix<T>(i), vh.rows, work, size,
-                   unconverged, info + i);
-    }
-  });
+  cusolverDnHandle_t handle = solver();
+  const cudaDataType type = type_of(a.dtype), real = type_of(values.dtype);
+  std::size_t device_bytes = 0, host_bytes = 0;
+  OARLOCK_CALL(cusolverDnXgesvd_bufferSize, handle, handles().solver_settings, job, job, a.rows, a.columns,
+               type, a.data, a.rows, real, values.data, type, u.data, u.rows, type, vh.data, vh.rows, type,
+               &device_bytes, &host_bytes);
+  Workspace workspace(*this);
+  WideWork work(*this, workspace, device_bytes, host_bytes);
+  for (int i = 0; i < a.count; ++i) {
+    OARLOCK_CALL(cusolverDnXgesvd, handle, handles().solver_settings, job, job, a.rows, a.columns, type,
+                 a.matrix(i), a.rows, real, values.matrix(i), type, u.matrix(i), u.rows, type, vh.matrix(i),
+                 vh.rows, type, work.device, device_bytes, work.host.data(), host_bytes, info + i);
+    work.finish();
+  }
 }
 
 void CudaQueue::gesvdj(const Dense& a, const Dense& values, const Dense& u, const Dense& v, bool with_vectors,
@@ -217,7 +249,7 @@ void CudaQueue::gesvdj(const Dense& a, const Dense& values, const Dense& u, cons
                  a.count);
     OARLOCK_CALL(R::gesvdj_batched, solver(), job, a.rows, a.columns, a.matrix<T>(0), a.rows,
                  values.matrix<Real>(0), u.matrix<T>(0), u.rows, v.matrix<T>(0), v.rows,
-                 workspace.take<T>(Index{size} + 1), size, info, settings, a.count);
+                 take_work<T>(workspace, size), size, info, settings, a.count);
   });
 }
 

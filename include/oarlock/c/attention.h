@@ -1,0 +1,62 @@
+/* Attention and its cache. */
+#ifndef OARLOCK_C_ATTENTION_H
+#define OARLOCK_C_ATTENTION_H
+
+#include "oarlock/c/weights.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+typedef struct oarlock_attention_options {
+  size_t size;
+  const oarlock_view* mask; /* or NULL */
+  double scale;             /* Used if has_scale is not 0. */
+  int64_t window;           /* 0 for none */
+  int32_t has_scale;
+  int32_t causal;
+} oarlock_attention_options;
+#define OARLOCK_ATTENTION_OPTIONS_INIT \
+  { sizeof(oarlock_attention_options), NULL, 0, 0, 0, 0 }
+
+/* Operands are [..., heads, tokens, head_size]. */
+OARLOCK_C_API oarlock_status oarlock_attention(const oarlock_view* q, const oarlock_view* k,
+                                               const oarlock_view* v, const oarlock_view* out,
+                                               const oarlock_attention_options* options,
+                                               const oarlock_context* context);
+
+/* Operands are [rows, heads, head_size]. */
+OARLOCK_C_API oarlock_status oarlock_ragged_attention(const oarlock_view* q, oarlock_offsets query_offsets,
+                                                      const oarlock_view* k, const oarlock_view* v,
+                                                      oarlock_offsets key_offsets, const oarlock_view* out,
+                                                      const oarlock_attention_options* options,
+                                                      const oarlock_context* context);
+
+/* A KeyValueCache */
+typedef struct oarlock_cache oarlock_cache;
+
+OARLOCK_C_API oarlock_status oarlock_cache_create(int64_t heads, int64_t head_size, int64_t capacity,
+                                                  int32_t storage, oarlock_cache** cache);
+OARLOCK_C_API oarlock_status oarlock_cache_clone(const oarlock_cache* cache, oarlock_cache** copy);
+OARLOCK_C_API void oarlock_cache_free(oarlock_cache* cache);
+OARLOCK_C_API oarlock_status oarlock_cache_append(oarlock_cache* cache, const oarlock_view* keys,
+                                                  const oarlock_view* values, const oarlock_context* context);
+OARLOCK_C_API oarlock_status oarlock_cache_truncate(oarlock_cache* cache, int64_t tokens);
+OARLOCK_C_API oarlock_status oarlock_cache_read(const oarlock_cache* cache, const oarlock_view* keys,
+                                                const oarlock_view* values);
+
+/* The tokens that it holds, or -1 for NULL. */
+OARLOCK_C_API int64_t oarlock_cache_size(const oarlock_cache* cache);
+
+/* With one cache, or one for each sequence of q [sequences, heads, tokens, head_size]. */
+OARLOCK_C_API oarlock_status oarlock_cached_attention(const oarlock_view* q,
+                                                      const oarlock_cache* const* caches, size_t count,
+                                                      const oarlock_view* out,
+                                                      const oarlock_attention_options* options,
+                                                      const oarlock_context* context);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

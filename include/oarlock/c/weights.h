@@ -1,0 +1,104 @@
+/* Packed weights. */
+#ifndef OARLOCK_C_WEIGHTS_H
+#define OARLOCK_C_WEIGHTS_H
+
+#include "oarlock/c/core.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+typedef struct oarlock_weight oarlock_weight;
+
+enum {
+  OARLOCK_STORAGE_AS_GIVEN,
+  OARLOCK_STORAGE_EXACT,
+  OARLOCK_STORAGE_F64,
+  OARLOCK_STORAGE_F32,
+  OARLOCK_STORAGE_BF16,
+  OARLOCK_STORAGE_F16,
+  OARLOCK_STORAGE_INT8,
+  OARLOCK_STORAGE_INT4,
+  OARLOCK_STORAGE_INT16,
+  OARLOCK_STORAGE_INT6
+};
+enum { OARLOCK_SCALE_TYPE_F32, OARLOCK_SCALE_TYPE_F16, OARLOCK_SCALE_TYPE_TWO_LEVEL };
+
+typedef struct oarlock_pack_options {
+  size_t size;
+  int64_t storage;
+  /* The rest are for int8, int6 and int4. */
+  int64_t group_size; /* The inputs that share a scale; 0 for the default, -1 for all */
+  int64_t scale_type;
+  int32_t search_scales;           /* If not 0, several scales are tried for each group. */
+  int32_t zero_points;             /* If not 0, each group gets a zero point. */
+  const oarlock_view* calibration; /* XᵀX [inputs, inputs] for sample activations X, or NULL */
+  /* For oarlock_pack_quantized alone. Each may be NULL. */
+  const oarlock_view* offsets;
+  const oarlock_view* scale_factors;
+  const oarlock_view* offset_factors;
+} oarlock_pack_options;
+#define OARLOCK_PACK_OPTIONS_INIT                                                                        \
+  {                                                                                                      \
+    sizeof(oarlock_pack_options), OARLOCK_STORAGE_AS_GIVEN, 0, OARLOCK_SCALE_TYPE_F32, 0, 0, NULL, NULL, \
+        NULL, NULL                                                                                       \
+  }
+
+/* `values` is [outputs, inputs]. */
+OARLOCK_C_API oarlock_status oarlock_pack(const oarlock_view* values, const oarlock_pack_options* options,
+                                          const oarlock_context* context, oarlock_weight** weight);
+/* Element [o, i] is (values[o, i] - zero_points[o, g])·scales[o, g]. `zero_points` may be NULL. */
+OARLOCK_C_API oarlock_status oarlock_pack_quantized(const oarlock_view* values, const oarlock_view* scales,
+                                                    const oarlock_view* zero_points,
+                                                    const oarlock_pack_options* options,
+                                                    const oarlock_context* context, oarlock_weight** weight);
+OARLOCK_C_API void oarlock_weight_free(oarlock_weight* weight);
+
+/* Each gives -1 for NULL. */
+OARLOCK_C_API int64_t oarlock_weight_outputs(const oarlock_weight* weight);
+OARLOCK_C_API int64_t oarlock_weight_inputs(const oarlock_weight* weight);
+OARLOCK_C_API int32_t oarlock_weight_storage(const oarlock_weight* weight);
+
+OARLOCK_C_API oarlock_status oarlock_unpack(const oarlock_weight* weight, const oarlock_view* out,
+                                            const oarlock_context* context);
+/* `ids` is [count] i64, and `out` is [count, inputs]. */
+OARLOCK_C_API oarlock_status oarlock_gather_rows(const oarlock_weight* table, const oarlock_view* ids,
+                                                 const oarlock_view* out, const oarlock_context* context);
+
+/* All that is needed to read a packed weight's bytes. */
+typedef struct oarlock_layout {
+  int64_t storage, outputs, inputs, group_size, has_zero_points, version, scale_type, has_offsets;
+  int64_t reserved[4]; /* 0 */
+} oarlock_layout;
+
+OARLOCK_C_API oarlock_status oarlock_packed_layout(const oarlock_view* values,
+                                                   const oarlock_pack_options* options,
+                                                   const oarlock_context* context, oarlock_layout* layout);
+OARLOCK_C_API oarlock_status oarlock_packed_size(const oarlock_layout* layout, size_t* bytes);
+OARLOCK_C_API oarlock_status oarlock_weight_layout(const oarlock_weight* weight, oarlock_layout* layout);
+OARLOCK_C_API oarlock_status oarlock_weight_bytes(const oarlock_weight* weight, const void** data,
+                                                  size_t* bytes);
+
+/* With these two the memory is the caller's, is aligned to 8 bytes, and must outlive the weight. */
+OARLOCK_C_API oarlock_status oarlock_pack_into(const oarlock_view* values, void* memory, size_t bytes,
+                                               const oarlock_pack_options* options,
+                                               const oarlock_context* context, oarlock_weight** weight);
+OARLOCK_C_API oarlock_status oarlock_weight_borrow(const void* memory, size_t bytes,
+                                                   const oarlock_layout* layout, oarlock_weight** weight);
+
+OARLOCK_C_API oarlock_status oarlock_weight_clone(const oarlock_weight* weight, oarlock_weight** copy);
+OARLOCK_C_API oarlock_status oarlock_repack(const oarlock_view* values, oarlock_weight* weight,
+                                            const oarlock_context* context);
+
+/* Any output may be NULL. */
+OARLOCK_C_API oarlock_status oarlock_unpack_quantized(const oarlock_weight* weight,
+                                                      const oarlock_view* values, const oarlock_view* scales,
+                                                      const oarlock_view* zero_points,
+                                                      const oarlock_view* offsets,
+                                                      const oarlock_context* context);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,10 @@
+"""Runs a PyTorch model on Oarlock.
+
+model = oarlock.torch.convert(model)  # exact
+model = oarlock.torch.convert(model, storage="int16", arithmetic="int16")
+"""
+
+from oarlock.torch._convert import convert, report
+from oarlock.torch._files import load, save
+
+__all__ = ["convert", "load", "report", "save"]

@@ -1,0 +1,146 @@
+"""Oarlock's operations on tensors. Each is also a custom operator, for autograd, compile and export."""
+
+import os
+from typing import Any, Sequence  # noqa: UP035 PyTorch 2.4 makes schemas from this Sequence alone.
+
+import torch
+from torch import Tensor, get_num_threads
+from torch.utils.dlpack import from_dlpack, to_dlpack
+
+from oarlock import _core
+
+_core.torch_find_open_mp(os.fsencode(torch._C.__file__))
+
+
+def capsule(tensor: Tensor | None) -> object:
+    return None if tensor is None else to_dlpack(tensor.resolve_neg() if tensor.is_neg() else tensor)
+
+
+def needs_gradient(*tensors: Tensor | None) -> bool:
+    return torch.is_grad_enabled() and any(each is not None and each.requires_grad for each in tensors)
+
+
+def takes_forward_gradients() -> bool:
+    return torch.autograd.forward_ad._current_level >= 0
+
+
+def is_watched(x: Tensor) -> bool:
+    """Whether something must see each operator: a compiler, a tracer, a transform or a Tensor subclass."""
+    return bool(
+        torch.compiler.is_compiling()
+        or type(x) is not Tensor
+        or torch._C._is_tracing()
+        or torch._C._are_functorch_transforms_active()
+        or takes_forward_gradients()
+    )
+
+
+def shared(weight: _core.Weight) -> tuple[Tensor, list[int]]:
+    """A packed weight as its bytes and the numbers of its layout, which is all that an operator can take."""
+    data, layout = _core.torch_share_weight(weight)
+    with torch.inference_mode(False):
+        return from_dlpack(data), layout
+
+
+def borrowed(packed: Tensor, layout: Sequence[int]) -> _core.Weight:
+    return _core.torch_borrow_weight(to_dlpack(packed), layout)
+
+
+def new_output(x: Tensor, width: int) -> Tensor:
+    # Slicing a torch.Size and passing a tuple would each cost more than a small layer.
+    return x.new_empty(*tuple(x.shape)[:-1], width)
+
+
+def run_linear(
+    x: Tensor, weight: _core.Weight, bias: Tensor | None, activation: str, arithmetic: str
+) -> Tensor:
+    y = new_output(x, weight.shape[0])
+    _core.torch_linear(
+        get_num_threads(), capsule(x), weight, capsule(bias), activation, arithmetic, to_dlpack(y)
+    )
+    return y
+
+
+def run_gather(weight: _core.Weight, ids: Tensor | None, dtype: torch.dtype) -> Tensor:
+    """The rows with these ids, or all."""
+    outputs, inputs = weight.shape
+    shape = (outputs,) if ids is None else ids.shape
+    rows = torch.empty(
+        (*shape, inputs), dtype=torch.float64 if weight.storage == "f64" else torch.float32, device="cpu"
+    )
+    flat = None if ids is None else ids.reshape(-1).long()
+    _core.torch_gather(get_num_threads(), weight, capsule(flat), to_dlpack(rows.view(-1, inputs)))
+    return rows.to(dtype)
+
+
+def run_norm(x: Tensor, weight: Tensor | None, bias: Tensor | None, eps: float, centres: bool) -> Tensor:
+    y = x.new_empty(x.shape)
+    _core.torch_norm(
+        get_num_threads(), centres, capsule(x), capsule(weight), capsule(bias), eps, to_dlpack(y)
+    )
+    return y
+
+
+def run_attention(
+    q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None, causal: bool, scale: float | None
+) -> Tensor:
+    """From operands [batch, heads, tokens, size], a result [batch, tokens, heads, size]."""
+    out = _like_attention(q, k, v)
+    operands = capsule(q), capsule(k), capsule(v), capsule(mask)
+    _core.torch_attention(get_num_threads(), *operands, causal, scale, to_dlpack(out))
+    return out
+
+
+def _like_attention(q: Tensor, _k: Tensor, v: Tensor, *_options: object) -> Tensor:
+    return q.new_empty((q.shape[0], q.shape[2], q.shape[1], v.shape[3]))
+
+
+@torch.library.custom_op("oarlock::linear", mutates_args=(), device_types="cpu")
+def linear(x: Tensor, packed: Tensor, layout: Sequence[int], bias: Tensor | None, arithmetic: str) -> Tensor:
+    return run_linear(x, borrowed(packed, layout), bias, "none", arithmetic)
+
+
+@torch.library.custom_op("oarlock::linear_transposed", mutates_args=(), device_types="cpu")
+def linear_transposed(dy: Tensor, packed: Tensor, layout: Sequence[int]) -> Tensor:
+    wide = dy.to(torch.promote_types(dy.dtype, torch.float32))
+    dx = wide.new_empty((*dy.shape[:-1], layout[2]))
+    _core.torch_transposed(get_num_threads(), capsule(wide), borrowed(packed, layout), to_dlpack(dx))
+    return dx.to(dy.dtype)
+
+
+@torch.library.custom_op("oarlock::gather_rows", mutates_args=(), device_types="cpu")
+def gather_rows(packed: Tensor, layout: Sequence[int], ids: Tensor | None, dtype: torch.dtype) -> Tensor:
+    return run_gather(borrowed(packed, layout), ids, dtype)
+
+
+norm = torch.library.custom_op("oarlock::norm", run_norm, mutates_args=(), device_types="cpu")
+attention = torch.library.custom_op("oarlock::attention", run_attention, mutates_args=(), device_types="cpu")
+
+linear.register_fake(lambda x, packed, layout, *_: x.new_empty((*x.shape[:-1], layout[1])))
+linear_transposed.register_fake(lambda dy, packed, layout: dy.new_empty((*dy.shape[:-1], layout[2])))
+gather_rows.register_fake(
+    lambda packed, layout, ids, dtype: packed.new_empty(
+        (*(layout[1:2] if ids is None else ids.shape), layout[2]), dtype=dtype
+    )
+)
+norm.register_fake(lambda x, *_: x.new_empty(x.shape))
+attention.register_fake(_like_attention)
+
+
+def _keep_weight(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
+    ctx.save_for_backward(inputs[1])
+    ctx.layout = inputs[2]
+    ctx.has_bias = len(inputs) > 3 and inputs[3] is not None
+
+
+def _linear_backward(ctx: Any, dy: Tensor) -> tuple[Tensor | None, ...]:
+    dx = linear_transposed(dy, *ctx.saved_tensors, ctx.layout) if ctx.needs_input_grad[0] else None
+    return dx, None, None, dy.reshape(-1, dy.shape[-1]).sum(0) if ctx.has_bias else None, None
+
+
+def _transposed_backward(ctx: Any, ddx: Tensor) -> tuple[Tensor | None, ...]:
+    return linear(ddx, *ctx.saved_tensors, ctx.layout, None, "full"), None, None
+
+
+linear.register_autograd(_linear_backward, setup_context=_keep_weight)
+linear_transposed.register_autograd(_transposed_backward, setup_context=_keep_weight)

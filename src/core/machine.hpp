@@ -1,0 +1,23 @@
+#pragma once
+
+#include "core/arithmetic.hpp"
+#include "oarlock/context.hpp"
+
+namespace oarlock {
+
+/// All that a plan may know of a CPU. It is a value, so that a test can describe a machine that it is not on.
+struct Machine {
+  Isa isa;
+  Index l2_cache_bytes;
+  /// Whether kernels may use the optional instructions: VNNI or Arm's sdot, and AVX-512's for bf16.
+  bool has_byte_dot_product = false;
+  bool has_bf16_dot_product = false;
+  /// Whether rows that lie far apart are read about as fast as contiguous ones. AMD's prefetchers follow any
+  /// stride, where Intel's stop at 2 KB.
+  bool follows_long_strides = false;
+  /// Whether streams from memory are best left to the CPU's own prefetcher. Zen 4 reads them a quarter slower
+  /// if they are prefetched from far ahead.
+  bool prefers_near_prefetch = false;
+};
+
+}  // namespace oarlock

@@ -1,1 +1,0 @@
-oarlock_sources(../backends/cuda/loader.cpp ../backends/cuda/stream.cpp)

@@ -1,0 +1,217 @@
+#include "io/gguf/types.hpp"
+
+#include <algorithm>
+
+#include "core/dtypes.hpp"
+#include "core/memory.hpp"
+#include "io/gguf/blocks.hpp"
+#include "threads/parallel.hpp"
+#include "weights/panels.hpp"
+
+namespace oarlock::io::gguf {
+namespace {
+
+constexpr Index width = kernels::narrow_panel_columns;
+constexpr Index slab_bytes = Index{4} << 20;
+constexpr double bytes_per_thread = 32768;
+
+template <class Block>
+constexpr int elements_of = Block::layout.scale_type == ScaleType::two_level ? 256 : 32;
+
+/// Sets a column's entry in one of a run of rows of 16.
+template <class T>
+void put(void* rows, Index row, Index column, T value) {
+  std::memcpy(static_cast<T*>(rows) + row * width + column, &value, sizeof value);
+}
+
+using Words = std::uint32_t __attribute__((vector_size(16)));
+using Square = std::array<Words, 4>;
+
+Square transposed(const Square& rows) {
+  const auto lower = [](Words a, Words b) { return __builtin_shufflevector(a, b, 0, 4, 1, 5); };
+  const auto upper = [](Words a, Words b) { return __builtin_shufflevector(a, b, 2, 6, 3, 7); };
+  const Square mixed{lower(rows[0], rows[2]), lower(rows[1], rows[3]), upper(rows[0], rows[2]),
+                     upper(rows[1], rows[3])};
+  return {lower(mixed[0], mixed[1]), upper(mixed[0], mixed[1]), lower(mixed[2], mixed[3]),
+          upper(mixed[2], mixed[3])};
+}
+
+/// Four of a column's words: 32 integers in int4, and otherwise 16 of a byte each.
+template <class Block>
+Words words_of(const Block& block, int number) {
+  if constexpr (Block::layout.storage != Storage::int4)
+    return reinterpret_cast<Words>(block.integers(number));
+  const auto paired = [&](int part) {
+    using Pairs = std::uint16_t __attribute__((vector_size(16)));
+    const Pairs pairs = reinterpret_cast<Pairs>(block.integers(part)) & 0x0F0F;
+    return reinterpret_cast<Sixteen>(pairs | pairs >> 4);
+  };
+  return reinterpret_cast<Words>(__builtin_shufflevector(paired(2 * number), paired(2 * number + 1), 0, 2, 4,
+                                                         6, 8, 10, 12, 14, 16, 18, 20, 22, 24, 26, 28, 30));
+}
+
+/// Writes the integers of four neighbouring columns, as docs/file-format.md lays them out. `blocks` is the
+/// first one's, and only `count` of them exist.
+template <class Block>
+void put_integers(const Block* blocks, Index stride, Index count, std::byte* out) {
+  constexpr Storage storage = Block::layout.storage;
+#pragma GCC unroll 2
+  for (int number = 0; number < elements_of<Block> / (storage == Storage::int4 ? 32 : 16); ++number) {
+    const auto column = [&](Index which) {
+      return which < count ? words_of(blocks[which * stride], number) : Words{};
+    };
+    const Square steps = transposed({column(0), column(1), column(2), column(3)});
+#pragma GCC unroll 4
+    for (int step = 0; step < (storage == Storage::int6 ? 3 : 4); ++step, out += cache_line) {
+      Words words = steps[step];
+      if constexpr (storage == Storage::int6)
+        words = (words & 0x3F3F3F3F) | (steps[3] << (6 - 2 * step) & 0xC0C0C0C0);
+      std::memcpy(out, &words, sizeof words);
+    }
+  }
+}
+
+template <class Block>
+[[gnu::flatten]] void convert_panel(Bytes matrix, const Panels& panels, Index output) {
+  constexpr PackedLayout layout = Block::layout;
+  constexpr int groups = elements_of<Block> / layout.group_size;
+  const Index blocks = panels.layout.inputs / elements_of<Block>;
+  const Index columns = std::min(width, panels.layout.outputs - output);
+  const auto* rows = reinterpret_cast<const Block*>(matrix.data()) + output * blocks;
+  const kernels::GroupTable scales = panels.scales(output),
+                            offsets = layout.has_offsets ? panels.offsets(output) : scales;
+  // Sixteen short rows at once defeat the CPU's prefetcher, so the next panel's are asked for in order.
+  const auto* ahead = reinterpret_cast<const std::byte*>(rows + columns * blocks);
+  const std::byte* end = matrix.data() + matrix.size();
+  for (Index at = 0; at < blocks; ++at) {
+    for (std::size_t asked = 0; asked < width * sizeof(Block) && end - ahead > cache_line;
+         asked += cache_line)
+      __builtin_prefetch(ahead += cache_line, 0, 2);
+    std::byte* lines = panels.line(output, at * elements_of<Block>);
+    for (Index column = 0; column < columns; column += 4)
+      put_integers(rows + column * blocks + at, blocks, columns - column, lines + 4 * column);
+    for (Index column = 0; column < columns; ++column) {
+      const Block& block = rows[column * blocks + at];
+#pragma GCC unroll 16
+      for (int group = 0; group < groups; ++group) {
+        put(scales.entries, at * groups + group, column, block.scale(group));
+        if constexpr (layout.has_offsets)
+          put(offsets.entries, at * groups + group, column, block.offset(group));
+      }
+      if constexpr (layout.scale_type == ScaleType::two_level) {
+        put(scales.factors, at, column, block.d);
+        if constexpr (layout.has_offsets) put(offsets.factors, at, column, -block.dmin);
+      }
+    }
+  }
+}
+
+template <class Block>
+constexpr Type quantized(std::uint32_t number, std::string_view name) {
+  return {number, name, elements_of<Block>, sizeof(Block), {}, Block::layout, convert_panel<Block>};
+}
+
+constexpr auto types = std::to_array<Type>({
+    {0, "F32", 1, 4, DType::f32, {Storage::f32}},
+    {1, "F16", 1, 2, DType::f16, {Storage::f16}},
+    {30, "BF16", 1, 2, DType::bf16, {Storage::bf16}},
+    quantized<Q4_0>(2, "Q4_0"),
+    quantized<Q4_1>(3, "Q4_1"),
+    quantized<Q5_0>(6, "Q5_0"),
+    quantized<Q5_1>(7, "Q5_1"),
+    quantized<Q8_0>(8, "Q8_0"),
+    quantized<Q2K>(10, "Q2_K"),
+    quantized<Q3K>(11, "Q3_K"),
+    quantized<Q4K>(12, "Q4_K"),
+    quantized<Q5K>(13, "Q5_K"),
+    quantized<Q6K>(14, "Q6_K"),
+    quantized<Iq4Nl>(20, "IQ4_NL"),
+    quantized<Iq4Xs>(23, "IQ4_XS"),
+    quantized<Mxfp4>(39, "MXFP4"),
+    // clang-format off
+    {9, "Q8_1"}, {15, "Q8_K"}, {16, "IQ2_XXS"}, {17, "IQ2_XS"}, {18, "IQ3_XXS"}, {19, "IQ1_S"}, {21, "IQ3_S"},
+    {22, "IQ2_S"}, {24, "I8"}, {25, "I16"}, {26, "I32"}, {27, "I64"}, {28, "F64"}, {29, "IQ1_M"}, {34, "TQ1_0"},
+    {35, "TQ2_0"}, {40, "NVFP4"}, {41, "Q1_0"},
+    // clang-format on
+});
+
+PackedLayout layout_of(const Type& type, Index outputs, Index inputs) {
+  PackedLayout layout = type.layout;
+  layout.outputs = outputs;
+  layout.inputs = inputs;
+  return layout;
+}
+
+/// A few megabytes at a time, so that the file's pages do not add up to a second copy.
+void convert_matrix(const FileBytes& file, const Type& type, Bytes matrix, const PackedLayout& layout,
+                    std::span<std::byte> out, const Context& context) {
+  if (matrix.empty()) return;
+  const Panels panels(layout, out.data());
+  // The padding of a last panel, and of its scales.
+  if (layout.outputs % width != 0)
+    std::fill(panels.line(layout.outputs, 0), out.data() + out.size(), std::byte{0});
+  const Index row_bytes = std::ssize(matrix) / layout.outputs,
+              slab = round_up(ceil_div(slab_bytes, row_bytes), width);
+  for (Index first = 0; first < layout.outputs; first += slab) {
+    const Index count = std::min(slab, layout.outputs - first);
+    const Bytes rows = matrix.subspan(static_cast<std::size_t>(first * row_bytes),
+                                      static_cast<std::size_t>(count * row_bytes));
+    if (type.dtype) {
+      pack_into(ConstView(rows.data(), *type.dtype, {count, layout.inputs}),
+                {panels.line(first, 0), out.data() + out.size()}, {}, context);
+    } else {
+      const int threads = threads_for(state_of(context), static_cast<double>(rows.size()), bytes_per_thread);
+      parallel_ranges(state_of(context), threads, count, width, [&](Index begin, Index end) {
+        for (Index output = first + begin; output < first + end; output += width)
+          type.convert_panel(matrix, panels, output);
+      });
+    }
+    if (first + count < layout.outputs) file.release(rows);
+  }
+}
+
+/// Each block is taken for a row of a matrix.
+void dequantize(const FileBytes& file, const Type& type, Bytes blocks, std::span<std::byte> out,
+                const Context& context) {
+  const PackedLayout layout = layout_of(type, std::ssize(blocks) / type.block_bytes, type.block_elements);
+  const std::size_t size = packed_size(layout);
+  const Scratch scratch(static_cast<Index>(size));
+  convert_matrix(file, type, blocks, layout, {scratch.data(), size}, context);
+  const PackedWeight packed = PackedWeight::borrow({scratch.data(), size}, layout);
+  unpack(packed, View(out.data(), DType::f32, packed.shape()), context);
+}
+
+}  // namespace
+
+const Type& type_numbered(std::uint32_t number, const std::string& tensor) {
+  const auto* type = std::ranges::find(types, number, &Type::number);
+  if (type == types.end()) fail(ErrorCode::unsupported, "{} has the unknown type {}", tensor, number);
+  if (type->block_elements == 0)
+    fail(ErrorCode::unsupported, "{} has the type {}, which Oarlock does not read", tensor, type->name);
+  return *type;
+}
+
+Record record_of(const std::string& name, const Type& type, const std::vector<Index>& shape, Bytes bytes) {
+  Record record;
+  record.entry = {name, std::string(type.name), {}, shape, {}, bytes};
+  if (shape.size() == 2) {
+    const PackedLayout layout = layout_of(type, shape[0], shape[1]);
+    record.entry.layout = layout;
+    record.size = static_cast<Index>(packed_size(layout));
+    record.convert = [&type, bytes, layout](const FileBytes& file, std::span<std::byte> out,
+                                            const Context& context) {
+      convert_matrix(file, type, bytes, layout, out, context);
+    };
+    return record;
+  }
+  record.entry.dtype = type.dtype.value_or(DType::f32);
+  record.size = elements_in(shape) * bytes_of(*record.entry.dtype);
+  if (!type.dtype) {
+    record.convert = [&type, bytes](const FileBytes& file, std::span<std::byte> out, const Context& context) {
+      dequantize(file, type, bytes, out, context);
+    };
+  }
+  return record;
+}
+
+}  // namespace oarlock::io::gguf

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <array>
+
+#include "io/safetensors/header.hpp"
+
+namespace oarlock::io {
+
+/// The tensors that make up one weight.
+struct QuantizedLayer {
+  std::string_view scheme;
+  /// That of the weight, were it not quantized.
+  std::string name;
+  const ModelEntry* values;
+  const ModelEntry* scales;
+  /// In the order of the scheme's list; null for those that the file lacks.
+  std::array<const ModelEntry*, 3> others;
+};
+
+template <class... Arguments>
+[[noreturn]] void refuse_scheme(fmt::string_view format, const Arguments&... arguments) {
+  fail(ErrorCode::unsupported, format, arguments...);
+}
+
+/// Each checks the layer, and gives a record that converts it on demand.
+Record import_fp8(const Model& model, const QuantizedLayer& layer, const QuantizationConfig& config);
+Record import_gptq(const Model& model, const QuantizedLayer& layer, const QuantizationConfig& config);
+Record import_awq(const Model& model, const QuantizedLayer& layer);
+
+}  // namespace oarlock::io

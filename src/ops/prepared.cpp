@@ -1,0 +1,63 @@
+#include <optional>
+
+#include "backends/vendor/products.hpp"
+#include "oarlock/products.hpp"
+#include "ops/route.hpp"
+#include "product/in_place.hpp"
+
+namespace oarlock {
+namespace {
+
+struct Prepared {
+  /// For a product that one call of a kernel computes.
+  std::optional<InPlaceProduct> in_place;
+  Product product;
+  Batch batch;
+  Context context;
+  /// None for a product that is empty, goes to a vendor, or joins its members.
+  std::optional<Plan> plan;
+};
+
+template <bool Transposes>
+void run_in_place(const void* state, const void* a, const void* b, void* c) {
+  // NOLINTNEXTLINE(bugprone-unchecked-optional-access)
+  static_cast<const Prepared*>(state)->in_place->run({Transposes ? b : a, Transposes ? a : b, c});
+}
+
+void run_whole(const void* state, const void* a, const void* b, void* c) {
+  constexpr Checks check("prepared product");
+  const Prepared& prepared = *static_cast<const Prepared*>(state);
+  const ContextState& context = state_of(prepared.context);
+  const Trace trace(context, check.operation());
+  Product product = prepared.product;
+  product.a.data = const_cast<void*>(a);
+  product.b.data = const_cast<void*>(b);
+  product.c.data = c;
+  if (!prepared.plan) return multiply(check, product, prepared.batch, Place::cpu(), prepared.context);
+  if (trace) Trace::planned(describe(*prepared.plan));
+  run_plan(product, prepared.batch, *prepared.plan, context);
+}
+
+}  // namespace
+
+PreparedProduct::PreparedProduct(const ConstView& a, const ConstView& b, const View& c,
+                                 const ProductOptions& options, const Context& context)
+    : run_(run_whole) {
+  constexpr Checks check("prepared product");
+  const auto [product, batch] = checked_matmul(check, a, b, c, options);
+  check.on_cpu(c.place());
+  const auto prepared = std::make_shared<Prepared>(Prepared{{}, product, batch, context, {}});
+  state_ = prepared;
+  const ContextState& state = state_of(context);
+  if (c.size() == 0 || ignores_inputs(product) || goes_to_vendor(product, state) ||
+      members_to_join(product, batch) > 1)
+    return;
+  const Plan& plan = prepared->plan.emplace(plan_product(product, batch.count(), state, state.threads()));
+  if (!plan.method.in_place || plan.partition.threads > 1 || batch.count() > 1 || state.is_traced) return;
+  const Product computed = computed_product(product, plan.method);
+  prepared->in_place.emplace(computed, plan.method, computed.whole(), computed.c, computed.epilogue, false,
+                             state.isa);
+  run_ = plan.method.transposes ? run_in_place<true> : run_in_place<false>;
+}
+
+}  // namespace oarlock

@@ -1,0 +1,1 @@
+oarlock_sources(calibration.cpp grid.cpp quantize.cpp)

@@ -1,0 +1,1 @@
+oarlock_sources(along_axis.cpp norms.cpp rope.cpp)

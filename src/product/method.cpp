@@ -1,0 +1,384 @@
+// Chooses a product's kernel, and what is staged for it.
+
+#include <algorithm>
+#include <cstdlib>
+#include <limits>
+#include <optional>
+
+#include "product/integer.hpp"
+#include "product/plan.hpp"
+
+namespace oarlock {
+namespace {
+
+using namespace tuning;
+using kernels::Geometry;
+
+bool stages_nothing(const Method& method) { return !method.stages_a && !method.stages_b && !method.stages_c; }
+
+bool has_one_real_type(const Product& p) {
+  return is_f32_or_f64(p.c.dtype) && p.a.dtype == p.c.dtype && p.b.dtype == p.c.dtype;
+}
+
+/// Whether each of b's `strips` fits in registers, as it lies or transposed. The types are alike.
+bool is_tiny(const Product& p, const Geometry& geometry, Index strips = 1) {
+  return p.n <= strips * geometry.lanes && p.k <= geometry.tiny_depth && p.a.column_stride == 1 &&
+         p.c.column_stride == 1 &&
+         (p.b.column_stride == 1 || (p.b.row_stride == 1 && p.k <= geometry.lanes)) && !p.is_layer();
+}
+
+/// Works out each way to multiply one product, and its cost.
+class Methods {
+ public:
+  Methods(const Product& product, const Machine& machine)
+      : product_(product),
+        machine_(machine),
+        sums_(product.sums()),
+        geometry_(machine.isa, sums_),
+        cache_(static_cast<double>(machine.l2_cache_bytes)),
+        m_(static_cast<double>(product.m)),
+        n_(static_cast<double>(product.n)),
+        k_(static_cast<double>(product.k)),
+        element_(static_cast<double>(bytes_of(sums_))),
+        per_lane_(1.0 / geometry_.lanes) {}
+
+  Method forward_on_panels() const {
+    const Storage storage = product_.packed->layout.storage;
+    const Index most_rows = !kernels::format_of(storage).widens_in_registers ? 0
+                            : is_quantized(storage)                          ? most_rows_to_widen_integers
+                                                                             : most_rows_to_widen_halves;
+    Method method;
+    method.stages_a =
+        !is_row_major(product_.a) || rows_of_a_collide() || product_.arithmetic == Arithmetic::bf16;
+    method.stages_b = is_narrow(storage) && product_.m > most_rows;
+    method.stages_c = !is_row_major(product_.c);
+    method.cycles = tile_cycles();
+    method.in_place = !is_narrow(storage) && is_one_block(method);
+    if (product_.arithmetic == Arithmetic::bf16 && machine_.has_bf16_dot_product) {
+      method.path = Path::bf16_dots;
+      method.stages_b = false;
+    }
+    return method;
+  }
+
+  Method backward_on_panels() const {
+    Method method;
+    method.stages_a = !is_row_major(product_.a);
+    method.stages_b = product_.m > most_rows_for_backward_dots;
+    method.stages_c = !is_row_major(product_.c);
+    method.cycles = tile_cycles();
+    if (!method.stages_b) {
+      method.path = Path::dots;
+      method.depth_block =
+          (product_.m == 1 ? backward_panels_for_one_row : backward_panels) * product_.packed->width();
+    } else if (product_.m <= most_rows_for_shallow_backward) {
+      method.depth_block = shallow_depth_block;
+    }
+    return method;
+  }
+
+  bool has_thin_weight() const {
+    return product_.n * thin_weight_fraction <= geometry_.lanes && product_.m >= least_rows_for_thin_weight &&
+           product_.arithmetic == Arithmetic::full && is_row_major(product_.c);
+  }
+
+  /// The rows of x take the lanes. The sums keep their order.
+  Method on_thin_weight() const {
+    const Product& p = product_;
+    const bool is_dot = p.n == 1 && p.k > 1 && is_row_major(p.a) && p.c.row_stride == 1;
+    return {.path = is_dot ? Path::transposed_row : Path::tiles,
+            .in_place = is_dot,
+            .unpacks_weight = true,
+            .transposes = true,
+            .stages_b = !is_dot && !is_row_major(p.a.t()),
+            .stages_c = p.c.row_stride != 1,
+            .cycles = vectors(p.m) * k_ * transpose_cycles};
+  }
+
+  Method by_integers() const {
+    return {.path = Path::integers,
+            .stages_c = product_.c.column_stride != 1 || is_half(product_.c.dtype),
+            .uses_dot_products = machine_.has_byte_dot_product,
+            .depth_block = integer_depth_block,
+            .cycles = tile_cycles() / byte_speedup};
+  }
+
+  Method by_quantized_groups() const {
+    const PackedLayout& layout = product_.packed->layout;
+    return {.path = Path::quantized,
+            .stages_a = true,
+            .stages_c = !is_row_major(product_.c),
+            .uses_dot_products = machine_.has_byte_dot_product,
+            .form = kernels::staged_form(layout, machine_.isa, machine_.has_byte_dot_product),
+            .depth_block = layout.storage == Storage::int16 ? layout.group_size : product_.k,
+            .cycles = tile_cycles() / quantized_speedup};
+  }
+
+  Method by_tiles() const {
+    const Product& p = product_;
+    Method method;
+    // The copy of a tall a would leave the cache, and cost more than the collisions.
+    method.stages_a = p.a.dtype != sums_ || (p.m < streaming_rows && rows_of_a_collide()) ||
+                      (p.a.column_stride != 1 && !stays_in_l1(p.a.column_bytes()));
+    method.stages_b = !is_row_major(p.b) || !reads_b_in_place();
+    method.stages_c = !is_row_major(p.c);
+    const bool streams_b =
+        !method.stages_b && b_bytes() > cache_ * cached_b_share && p.n > geometry_.tile_columns;
+    method.depth_block = streams_b ? streams_at_once() : even_depth_block(depth_block);
+    method.cycles = tile_cycles() + cycles_of_staging(method);
+    method.in_place = is_one_block(method);
+    if (p.m != 1 || p.is_layer() || method.stages_b || method.stages_c || p.a.dtype != sums_) return method;
+
+    if (p.n > geometry_.tile_columns && b_bytes() > one_row_b_bytes) {
+      return {.path = Path::one_row,
+              .in_place = true,
+              .depth_block = method.stages_a ? method.depth_block : kernels::one_row_depth,
+              .cycles = method.cycles};
+    }
+    if (p.n <= geometry_.lanes && p.k > method.depth_block && !method.stages_a) {
+      method.path = Path::thin_row;
+      method.in_place = true;
+    }
+    return method;
+  }
+
+  Method by_dots() const {
+    const Product& p = product_;
+    Method method{.path = Path::dots, .cycles = std::numeric_limits<double>::infinity()};
+    if (p.b.row_stride != 1 || p.m > (p.b.dtype == sums_ ? most_rows_for_dots : most_rows_for_dots_on_halves))
+      return method;
+    if (p.b.dtype != sums_ && b_bytes() <= one_row_b_bytes) return method;
+    method.stages_a = !is_row_major(p.a);
+    method.stages_c = !is_row_major(p.c);
+    method.depth_block = even_depth_block(dots_depth_block);
+    method.cycles = n_ * (vectors(p.k) * std::max(m_ * fma_cycles * dots_slowdown, read_cycles) +
+                          sum_across_lanes_cycles * m_) +
+                    cycles_of_staging(method);
+    method.in_place = is_one_block(method) && b_bytes() <= a_bytes_in_l1;
+    return method;
+  }
+
+ private:
+  bool is_row_major(const Matrix& matrix) const { return matrix.dtype == sums_ && matrix.column_stride == 1; }
+
+  double b_bytes() const { return k_ * n_ * element_; }
+
+  /// Whether copying a row-major b into panels would cost more than it saves.
+  bool reads_b_in_place() const {
+    const Product& p = product_;
+    const Index tile = geometry_.tile_columns;
+    if (p.m <= most_rows_on_b_in_place || (p.n <= tile && std::abs(p.b.row_stride) <= 2 * tile)) return true;
+    if (machine_.follows_long_strides) {
+      return p.m <= most_rows_on_long_strides ||
+             b_bytes() <= (p.m <= most_rows_on_cached_strides ? cache_ * cached_b_share : b_bytes_in_place);
+    }
+    const bool splits_lines = p.m >= least_rows_to_align_b && p.b.row_bytes() % cache_line != 0;
+    return b_bytes() <= (splits_lines ? split_b_bytes_in_place : b_bytes_in_place);
+  }
+
+  Index streams_at_once() const {
+    if (machine_.follows_long_strides) return even_depth_block(long_stride_streams);
+    return product_.m <= most_rows_for_few_streams ? few_streams : more_streams;
+  }
+
+  /// Whether a is worth copying just to spread its rows over the cache's sets.
+  bool rows_of_a_collide() const {
+    return product_.m >= least_colliding_rows && product_.n >= least_columns_for_collisions &&
+           !machine_.follows_long_strides && product_.a.row_bytes() % kernels::l1_period == 0;
+  }
+
+  /// Whether k lines at this stride fit the L1 cache, in which a power of two uses few sets.
+  bool stays_in_l1(Index stride) const {
+    const Index spacing = std::clamp<Index>(stride & -stride, cache_line, kernels::l1_period);
+    return k_ * static_cast<double>(spacing) <= a_bytes_in_l1;
+  }
+
+  bool is_one_block(const Method& method) const {
+    return stages_nothing(method) && product_.k <= method.depth_block &&
+           std::max(m_, n_) * k_ * element_ <= cache_ * one_block_share;
+  }
+
+  double vectors(Index length) const {
+    return static_cast<double>((length + geometry_.lanes - 1) & -Index{geometry_.lanes}) * per_lane_;
+  }
+
+  /// Blocks of equal depth, in whole lines.
+  Index even_depth_block(Index most) const {
+    if (product_.k <= most) return most;
+    return round_up(ceil_div(product_.k, ceil_div(product_.k, most)), kernels::narrow_panel_columns);
+  }
+
+  double tile_cycles() const {
+    const double columns = vectors(product_.n);
+    const double step = std::max({m_ * columns * fma_cycles * (columns < 2 ? narrow_tile_slowdown : 1),
+                                  columns * read_cycles, fma_latency});
+    return k_ * step + store_cycles * m_ * columns;
+  }
+
+  double cycles_of_staging(const Method& method) const {
+    const auto cost = [&](bool is_staged, const Matrix& matrix, Index rows, Index columns) {
+      if (!is_staged) return 0.0;
+      if (matrix.column_stride == 1)
+        return staging_cycles + static_cast<double>(rows) * vectors(columns) * copy_cycles;
+      if (matrix.row_stride == 1)
+        return staging_cycles + vectors(rows) * vectors(columns) * geometry_.lanes * transpose_cycles;
+      return staging_cycles + gather_cycles * static_cast<double>(rows) * static_cast<double>(columns);
+    };
+    const Product& p = product_;
+    return cost(method.stages_a, p.a, p.m, p.k) + cost(method.stages_b, p.b, p.k, p.n) +
+           cost(method.stages_c, p.c, p.m, p.n) * (p.epilogue.beta == 0 ? 1 : 2);
+  }
+
+  const Product& product_;
+  const Machine& machine_;
+  DType sums_;
+  Geometry geometry_;
+  double cache_, m_, n_, k_, element_, per_lane_;
+};
+
+bool is_small_and_plain(const Product& p) {
+  if (std::max({p.m, p.n, p.k}) > small_side || p.c.column_stride != 1) return false;
+  if (p.packed != nullptr) {
+    return !p.backward && p.a.column_stride == 1 && !is_narrow(p.packed->layout.storage) &&
+           p.a.dtype == p.packed->dtype && p.c.dtype == p.packed->dtype;
+  }
+  const bool suits_b =
+      p.b.column_stride == 1 || (p.b.row_stride == 1 && std::min(p.m, p.n) >= least_side_to_transpose);
+  return suits_b && p.n > 1 && p.k > 1 && p.k * p.n <= small_b_elements &&
+         std::abs(p.a.column_stride) <= small_a_step && has_one_real_type(p);
+}
+
+Index lines_in_a_row(const Product& p) { return ceil_div(p.n * bytes_of(p.c.dtype), cache_line); }
+
+bool is_too_small_to_stage(const Product& p) {
+  return std::max({p.m, p.n, p.k}) <= small_side && p.c.column_stride == 1 && has_one_real_type(p) &&
+         p.m * p.k * lines_in_a_row(p) <= most_fmas_without_staging;
+}
+
+Method small_method(const Product& p, const Machine& machine) {
+  const Geometry geometry(machine.isa, p.c.dtype);
+  const bool takes_strips = p.b.column_stride == 1 && p.c.dtype == DType::f32 &&
+                            p.m >= least_rows_for_strips && (p.n & (geometry.lanes - 1)) != 0;
+  const bool fits_registers =
+      p.packed == nullptr && is_tiny(p, geometry, takes_strips ? tiny_strips(machine.isa) : 1);
+  const auto rows = std::max<Index>(p.m, kernels::usual_tile_rows(machine.isa));
+  return {.path = fits_registers ? Path::tiny : Path::tiles,
+          .in_place = true,
+          .stages_b = p.packed == nullptr && p.b.column_stride != 1 && !fits_registers,
+          .cycles = static_cast<double>(rows * lines_in_a_row(p) * p.k) * fma_cycles};
+}
+
+Method cheaper(const Method& a, const Method& b) { return b.cycles < a.cycles ? b : a; }
+
+Method on_bytes(const Product& p, const Machine& machine) {
+  if (p.packed != nullptr || std::min(p.m, p.n) > 1 || p.a.column_stride != 1 || p.b.row_stride != 1)
+    return Methods(p, machine).by_integers();
+  const double lines =
+      static_cast<double>(std::max(p.m, p.n)) * static_cast<double>(ceil_div(p.k, cache_line));
+  return {.path = Path::by_column, .in_place = true, .transposes = p.n > 1, .cycles = lines * read_cycles};
+}
+
+Method on_weight(const Product& product, const Machine& machine, bool is_alone) {
+  const Methods methods(product, machine);
+  if (product.arithmetic == Arithmetic::int8 && has_one_plain_scale(product.packed->layout))
+    return methods.by_integers();
+  if (product.arithmetic == Arithmetic::int8 || product.arithmetic == Arithmetic::int16)
+    return methods.by_quantized_groups();
+  if (is_alone && methods.has_thin_weight()) return methods.on_thin_weight();
+  return product.backward ? methods.backward_on_panels() : methods.forward_on_panels();
+}
+
+Method on_matrices(const Product& product, const Machine& machine) {
+  const Methods methods(product, machine);
+  const Method by_tiles = methods.by_tiles();
+  const bool is_plain =
+      by_tiles.in_place && by_tiles.path != Path::thin_row && product.n > 1 && product.k > 1;
+  if (product.is_layer() || is_plain) return by_tiles;
+
+  const Product transposed = product.transposed();
+  const Methods others(transposed, machine);
+  Method other = cheaper(others.by_tiles(), others.by_dots());
+  other.transposes = true;
+  return cheaper(cheaper(by_tiles, methods.by_dots()), other);
+}
+
+/// Keeps b in registers if it fits either way round, and sums as `method` would have.
+Method in_registers_if_tiny(const Product& product, const Method& method, const Geometry& geometry) {
+  if (product.k > std::min<Index>(geometry.tiny_depth, method.depth_block) || !has_one_real_type(product))
+    return method;
+  const bool fits = is_tiny(product, geometry);
+  const bool transposes = (!fits || product.n < product.m) && is_tiny(product.transposed(), geometry);
+  if (!fits && !transposes) return method;
+  const double cycles =
+      static_cast<double>(((transposes ? product.n : product.m) + 1) * (product.k + 2)) * fma_cycles;
+  if (cycles > tiny_advantage * method.cycles + staging_cycles) return method;
+  return {.path = Path::tiny,
+          .in_place = true,
+          .transposes = transposes,
+          .sums_by_tree = method.path == Path::dots,
+          .cycles = cycles};
+}
+
+/// With few rows, a b that is contiguous along k is best transposed in registers, a strip at a time. It
+/// keeps the bits of the method that it replaces.
+std::optional<Method> by_transposed_strips(const Product& p, const Method& method, const Geometry& geometry) {
+  if (p.m > kernels::most_rows_for_many_strips || p.n < least_strips * geometry.lanes ||
+      p.b.row_stride != 1 || p.a.column_stride != 1 || p.c.column_stride != 1 || !has_one_real_type(p) ||
+      p.is_layer())
+    return {};
+  const bool is_shallow = p.k <= std::min<Index>(geometry.lanes, method.depth_block);
+  if (!is_shallow && (p.m > 1 || method.path != Path::tiles)) return {};
+  const auto squares = static_cast<double>(ceil_div(p.n, geometry.lanes) * p.k);
+  return Method{.path = is_shallow ? Path::tiny : Path::transposed_row,
+                .in_place = true,
+                .sums_by_tree = method.path == Path::dots,
+                .depth_block = method.depth_block,
+                .cycles = squares * (read_cycles + static_cast<double>(p.m) * fma_cycles)};
+}
+
+[[gnu::noinline]] Method cheapest_method(const Product& product, const Machine& machine, bool is_alone) {
+  if (is_complex(product.c.dtype)) {
+    const auto multiplications = static_cast<double>(product.m * product.n * product.k);
+    return {
+        .path = Path::complex, .in_place = true, .cycles = multiplications * complex_multiplication_cycles};
+  }
+  if (product.c.dtype == DType::i32) return on_bytes(product, machine);
+  if (product.packed != nullptr) return on_weight(product, machine, is_alone);
+  if (!is_alone) return Methods(product, machine).by_tiles();
+  const Method method = on_matrices(product, machine);
+  const Geometry geometry(machine.isa, product.sums());
+  for (const bool transposes : {false, true}) {
+    if (auto strips = by_transposed_strips(transposes ? product.transposed() : product, method, geometry)) {
+      strips->transposes = transposes;
+      return *strips;
+    }
+  }
+  return in_registers_if_tiny(product, method, geometry);
+}
+
+}  // namespace
+
+Index members_to_join(const Product& p, Index members) {
+  if (p.packed != nullptr || !is_f32_or_f64(p.sums()) || p.n * bytes_of(p.sums()) > most_bytes_to_join ||
+      std::min(p.m, p.k) < least_side_to_join || p.n * members * bytes_of(p.sums()) < 2 * cache_line)
+    return 1;
+  const Index most = std::max(joined_elements / std::max(p.m, p.k), least_joined_columns) / p.n;
+  return ceil_div(members, ceil_div(members, most));
+}
+
+bool suits_complex_loops(const Product& p) {
+  return std::max({p.m, p.n, p.k}) <= most_complex_multiplications &&
+         p.m * p.n * p.k <= most_complex_multiplications && p.k > 0 &&
+         (p.epilogue.alpha != 0 || p.epilogue.alpha_imag != 0);
+}
+
+Method choose_method(const Product& p, const Machine& machine, bool is_alone) {
+  if (is_small_and_plain(p)) return small_method(p, machine);
+  Method cheapest = cheapest_method(p, machine, is_alone);
+  cheapest.prefetches_near = machine.prefers_near_prefetch;
+  // Tiles sum in one order, whichever way round they go.
+  const bool may_skip_staging = cheapest.path == Path::tiles && !cheapest.in_place && p.packed == nullptr;
+  return may_skip_staging && is_too_small_to_stage(p) ? small_method(p, machine) : cheapest;
+}
+
+}  // namespace oarlock

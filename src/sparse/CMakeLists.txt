@@ -1,1 +1,0 @@
-oarlock_sources(../ops/sparse/apply_rows.cpp ../ops/sparse/checks.cpp ../ops/sparse/distinct_ids.cpp ../ops/sparse/merge.cpp ../ops/sparse/selected_rows.cpp ../ops/sparse/tables.cpp ../backends/cuda/sparse.cpp)

@@ -1,1 +1,0 @@
-oarlock_sources(../ops/vector/copy.cpp ../ops/vector/elementwise.cpp ../ops/vector/reductions.cpp ../ops/vector/tensor.cpp ../ops/vector/walk.cpp ../backends/cuda/memory.cpp ../backends/cuda/vectors.cpp)

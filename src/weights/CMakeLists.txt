@@ -1,0 +1,1 @@
+oarlock_sources(encode.cpp matrix.cpp packed_weight.cpp quantized.cpp rows.cpp)

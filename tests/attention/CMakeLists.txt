@@ -1,0 +1,2 @@
+oarlock_test(attention attention_test.cpp)
+target_link_libraries(test_attention PRIVATE oarlock_xxhash)

@@ -1,0 +1,149 @@
+/* Calls each topic of the C API once or twice, on values that are easy to work out. */
+
+#include <math.h>
+
+#include "expect.h"
+
+#define VECTOR(array) \
+  (&(oarlock_view[]){oarlock_vector(array, OARLOCK_F32, sizeof(array) / sizeof(float))}[0])
+#define MATRIX(array, rows, columns) (&(oarlock_view[]){oarlock_matrix(array, OARLOCK_F32, rows, columns)}[0])
+#define STACK(array, ...) \
+  (&(oarlock_view[]){oarlock_array(array, OARLOCK_F32, 3, (int64_t[]){__VA_ARGS__})}[0])
+
+static const float square[] = {1, 2, 3, 4};
+static const int64_t starts[] = {0, 1, 2};
+static const oarlock_offsets two_rows = {starts, 2};
+
+static void test_products(void) {
+  float c[4] = {0}, y[2] = {0};
+  const oarlock_view *a = MATRIX(square, 2, 2), *out = MATRIX(c, 2, 2);
+  oarlock_prepared_product* product;
+  SUCCEEDS(oarlock_prepared_product_create(a, a, out, NULL, NULL, &product));
+  SUCCEEDS(oarlock_prepared_product_run(product, square, (float[]){0, 1, 1, 0}, c));
+  oarlock_prepared_product_free(product);
+  HOLDS(c, 2, 1, 4, 3);
+  SUCCEEDS(oarlock_grouped_gemm(&(oarlock_gemm_arguments){*a, *a, *out, 2, 1}, 1, NULL));
+  HOLDS(c, 16, 21, 34, 47);
+  SUCCEEDS(oarlock_ragged_scores(a, two_rows, a, two_rows, VECTOR(y), NULL, NULL));
+  HOLDS(y, 5, 25);
+  SUCCEEDS(oarlock_ragged_combine(VECTOR(y), two_rows, a, two_rows, out, NULL, NULL));
+  HOLDS(c, 5, 10, 75, 100);
+  REFUSES(oarlock_grouped_gemm(NULL, 1, NULL), OARLOCK_INVALID_ARGUMENT, "products is NULL");
+}
+
+static void test_layers(void) {
+  static int64_t memory[64];
+  float y[4] = {0}, z[4] = {0};
+  const oarlock_view* x = MATRIX(square, 2, 2);
+  oarlock_weight *weight, *borrowed;
+  oarlock_layout layout;
+  size_t bytes;
+  SUCCEEDS(oarlock_packed_layout(x, NULL, NULL, &layout));
+  SUCCEEDS(oarlock_packed_size(&layout, &bytes));
+  SUCCEEDS(oarlock_pack_into(x, memory, bytes, NULL, NULL, &weight));
+  SUCCEEDS(oarlock_weight_borrow(memory, bytes, &layout, &borrowed));
+  const oarlock_linear_layer layers[] = {{weight, MATRIX(y, 2, 2), NULL}, {borrowed, MATRIX(z, 2, 2), NULL}};
+  SUCCEEDS(oarlock_multi_linear(x, layers, 2, NULL));
+  HOLDS(z, 5, 11, 11, 25);
+  oarlock_gated_options gated = OARLOCK_GATED_OPTIONS_INIT;
+  gated.activation = OARLOCK_ACTIVATION_RELU;
+  SUCCEEDS(oarlock_gated_linear(x, weight, borrowed, MATRIX(y, 2, 2), &gated, NULL));
+  HOLDS(y, 25, 121, 121, 625);
+  SUCCEEDS(oarlock_linear_transposed(x, weight, MATRIX(y, 2, 2), NULL, NULL));
+  HOLDS(y, 7, 10, 15, 22);
+  REFUSES(oarlock_repack(x, borrowed, NULL), OARLOCK_READ_ONLY, "borrowed");
+  oarlock_weight_free(borrowed);
+  oarlock_weight_free(weight);
+
+  oarlock_pack_options packing = OARLOCK_PACK_OPTIONS_INIT;
+  oarlock_linear_options options = OARLOCK_LINEAR_OPTIONS_INIT;
+  packing.storage = OARLOCK_STORAGE_INT16;
+  options.arithmetic = OARLOCK_ARITHMETIC_INT16;
+  SUCCEEDS(oarlock_pack(x, &packing, NULL, &weight));
+  SUCCEEDS(oarlock_ragged_linear(x, two_rows, (const oarlock_weight*[]){weight, weight}, MATRIX(y, 2, 2),
+                                 &options, NULL));
+  EXPECT(fabsf(y[3] - 25) < 1e-3);
+  SUCCEEDS(oarlock_unpack_quantized(weight, NULL, MATRIX(y, 2, 1), NULL, NULL, NULL));
+  EXPECT(y[1] == 4.0F / 32767);
+  oarlock_weight_free(weight);
+}
+
+static void test_attention_and_rows(void) {
+  const float zeros[4] = {0};
+  float out[4] = {0}, each[2] = {0};
+  const oarlock_view *q = STACK(zeros, 1, 2, 2), *kv = STACK(square, 1, 2, 2), *y = STACK(out, 1, 2, 2);
+  oarlock_attention_options options = OARLOCK_ATTENTION_OPTIONS_INIT;
+  options.causal = 1;
+  SUCCEEDS(oarlock_attention(q, kv, kv, y, &options, NULL));
+  HOLDS(out, 1, 2, 2, 3);
+  oarlock_cache* cache;
+  SUCCEEDS(oarlock_cache_create(1, 2, 3, OARLOCK_STORAGE_F16, &cache));
+  SUCCEEDS(oarlock_cache_append(cache, kv, kv, NULL));
+  REFUSES(oarlock_cache_append(cache, kv, kv, NULL), OARLOCK_OUT_OF_RANGE, "full");
+  EXPECT(oarlock_cache_size(cache) == 2);
+  SUCCEEDS(oarlock_cached_attention(q, (const oarlock_cache*[]){cache}, 1, y, NULL, NULL));
+  HOLDS(out, 2, 3, 2, 3);
+  oarlock_cache_free(cache);
+
+  oarlock_norm_options norm = OARLOCK_NORM_OPTIONS_INIT;
+  norm.eps = 0;
+  SUCCEEDS(oarlock_layer_norm(kv, NULL, NULL, y, &norm, NULL));
+  HOLDS(out, -1, 1, -1, 1);
+  SUCCEEDS(oarlock_softmax(q, y, -1, NULL));
+  HOLDS(out, 0.5F, 0.5F, 0.5F, 0.5F);
+  SUCCEEDS(oarlock_sum(MATRIX(square, 2, 2), VECTOR(each), 0, NULL));
+  HOLDS(each, 4, 6);
+  const oarlock_view positions = oarlock_vector(starts, OARLOCK_I64, 2);
+  SUCCEEDS(oarlock_rope(kv, &positions, y, NULL, NULL));
+  EXPECT(out[0] == 1 && fabs(out[2] + 1.744977) < 1e-5); /* 3 cos 1 - 4 sin 1 */
+}
+
+static void test_vectors_and_sparse_rows(void) {
+  float y[4] = {0}, values[2] = {0};
+  double dot;
+  SUCCEEDS(oarlock_square(VECTOR(square), VECTOR(y), NULL));
+  SUCCEEDS(oarlock_axpy(-2, VECTOR(square), VECTOR(y), NULL));
+  HOLDS(y, -1, 0, 3, 8);
+  SUCCEEDS(oarlock_dot(VECTOR(square), VECTOR(y), NULL, &dot));
+  EXPECT(dot == 40);
+
+  int64_t ids[4] = {0};
+  const oarlock_selected_rows input = {4, oarlock_vector((int64_t[]){3, 0, 3, 3}, OARLOCK_I64, 4),
+                                       *MATRIX(square, 4, 1)};
+  oarlock_selected_rows merged = {0, oarlock_vector(ids, OARLOCK_I64, 4), *MATRIX(values, 1, 1)};
+  REFUSES(oarlock_merge(&input, 1, &merged, NULL), OARLOCK_SHAPE_MISMATCH, "2 distinct ids");
+  merged.values.shape[0] = 2;
+  SUCCEEDS(oarlock_merge(&input, 1, &merged, NULL));
+  SUCCEEDS(oarlock_add_to(&merged, MATRIX(y, 4, 1), 10, NULL));
+  HOLDS(y, 19, 0, 3, 88);
+}
+
+static void test_decompositions_and_the_machine(void) {
+  const float stack[] = {4, 0, 0, 9, 1, 1, 1, 1};
+  float out[8] = {0}, values[4] = {0};
+  int32_t status[2] = {0};
+  const oarlock_view statuses = oarlock_vector(status, OARLOCK_I32, 2), *a = STACK(stack, 2, 2, 2);
+  REFUSES(oarlock_inv(a, STACK(out, 2, 2, 2), NULL, NULL), OARLOCK_NUMERICAL, "singular");
+  oarlock_linalg_options options = OARLOCK_LINALG_OPTIONS_INIT;
+  options.status = &statuses;
+  SUCCEEDS(oarlock_cholesky(a, STACK(out, 2, 2, 2), &options, NULL));
+  EXPECT(out[3] == 3 && status[0] == OARLOCK_MATRIX_OK && status[1] == OARLOCK_MATRIX_NOT_POSITIVE_DEFINITE);
+  SUCCEEDS(oarlock_svdvals(a, MATRIX(values, 2, 2), NULL, NULL));
+  EXPECT(values[0] == 9 && fabsf(values[2] - 2) < 1e-6);
+
+  oarlock_cpu cpu;
+  oarlock_backend backend;
+  SUCCEEDS(oarlock_cpu_info(&cpu));
+  SUCCEEDS(oarlock_set_num_threads(3));
+  EXPECT(cpu.usable_cpus > 0 && oarlock_num_threads() == 3);
+  REFUSES(oarlock_backend_info("/no/such/library.so", &backend), OARLOCK_UNAVAILABLE, "/no/such");
+}
+
+int main(void) {
+  test_products();
+  test_layers();
+  test_attention_and_rows();
+  test_vectors_and_sparse_rows();
+  test_decompositions_and_the_machine();
+  return failures;
+}
