@@ -1,4 +1,5 @@
 add_custom_target(bench)
+set(CMAKE_UNITY_BUILD OFF)
 
 add_library(bench_worker STATIC product_data.cpp worker.cpp)
 target_include_directories(bench_worker PUBLIC .)
@@ -43,6 +44,21 @@ if(EXISTS ${OARLOCK_PEERS}/lib/libdnnl.so)
   target_include_directories(bench_onednn SYSTEM PRIVATE ${OARLOCK_PEERS}/include)
   # It needs the newer C++ library that comes with it.
   target_link_libraries(bench_onednn PRIVATE ${OARLOCK_PEERS}/lib/libdnnl.so ${OARLOCK_PEERS}/lib/libstdc++.so.6)
+endif()
+
+set(ggml ${OARLOCK_PEERS}/../ggml)
+if(EXISTS ${ggml}/native/bin/libggml-cpu.so)
+  oarlock_contender(ggml ggml.cpp)
+  target_include_directories(bench_ggml SYSTEM PRIVATE ${ggml}/source/ggml/include)
+  target_link_libraries(bench_ggml PRIVATE ${ggml}/native/bin/libggml-cpu.so ${ggml}/native/bin/libggml-base.so)
+endif()
+
+if(EXISTS ${ggml}/native/bin/libllama.so)
+  add_executable(bench_llama EXCLUDE_FROM_ALL contenders/llama_decoder.cpp)
+  target_include_directories(bench_llama SYSTEM PRIVATE ${ggml}/source/include ${ggml}/source/ggml/include)
+  target_link_libraries(bench_llama PRIVATE ${ggml}/native/bin/libllama.so)
+  target_compile_options(bench_llama PRIVATE -Wno-deprecated-declarations)
+  set_target_properties(bench_llama PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bench)
 endif()
 
 find_library(OARLOCK_LIBXSMM xsmm)

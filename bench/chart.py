@@ -1,15 +1,97 @@
-"""Draws a suite of layers as bars: a group for each weight, and in it a bar for each number of rows."""
+"""Charts of our speed over the peers'."""
 
 import re
+import statistics
 from collections import defaultdict
 from pathlib import Path
 
+import records
 from harness import Result
 from matplotlib import colormaps, rc_context
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from tables import Line, runs_of
+
+OURS, OURS_LIGHT, PEER = "#08519c", "#6baed6", "#b0b0b0"
 
 
-def draw(results: list[Result], title: str, path: Path) -> None:
+def save(figure: Figure, path: Path) -> None:
+    for axes in figure.axes:
+        axes.spines[["top", "right"]].set_visible(False)
+    with rc_context({"svg.fonttype": "none", "svg.hashsalt": "oarlock"}):
+        figure.savefig(path, metadata={"Date": None})
+
+
+def draw_cases(lines: list[Line], path: Path) -> None:
+    """A tick for each case, and a dot for each line's geometric mean."""
+    figure = Figure(figsize=(8, 0.8 + 0.34 * len(lines)), layout="constrained")
+    axes = figure.subplots()
+    settings = [setting for setting in records.settings() if setting == records.Setting(setting.machine)]
+    for number, setting in enumerate(settings):
+        colour, shift = f"C{number}", 0.8 * ((number + 0.5) / len(settings) - 0.5)
+        means = {}
+        for place, line in enumerate(lines):
+            if ratios := line.ratios(setting):
+                axes.plot(ratios, [place + shift] * len(ratios), "|", color=colour, alpha=0.4)
+                means[place + shift] = statistics.geometric_mean(ratios)
+        if means:
+            axes.plot(list(means.values()), list(means), "o", color=colour, label=setting.machine_title)
+    figure.legend(loc="outside right upper", frameon=False)
+    axes.axvline(1, color="black", linewidth=0.8)
+    axes.set_xscale("log", base=2)
+    axes.xaxis.set_major_formatter("{x:g}")
+    axes.set_yticks(range(len(lines)), [line.title.replace("`", "") for line in lines])
+    axes.set(xlabel="speed ÷ the fastest peer's, on one thread", ylim=(len(lines) - 0.5, -0.5))
+    save(figure, path)
+
+
+def draw_bars(axes: Axes, title: str, series: dict[tuple[str, str], dict[str, float]]) -> None:
+    """Each series has a name and a colour, and a ratio for each model."""
+    width = 0.8 / len(series)
+    for index, ((name, colour), ratios) in enumerate(series.items()):
+        places = [place - 0.4 + (index + 0.5) * width for place in range(len(ratios))]
+        bars = axes.bar(places, list(ratios.values()), width, color=colour, label=name)
+        axes.bar_label(bars, fmt="%.1f", fontsize=8)
+        axes.set_xticks(range(len(ratios)), list(ratios))
+    axes.axhline(1, color="black", linewidth=0.8)
+    axes.margins(y=0.1)
+    axes.set_title(title, fontsize=10)
+    axes.legend(loc="upper center", bbox_to_anchor=(0.5, -0.1), ncols=2, frameon=False, fontsize=9)
+
+
+def means_by_model(suite: str, machine: str, group: str) -> dict[str, float]:
+    ratios = defaultdict(list)
+    for (model, _, _), groups in runs_of(suite, machine).items():
+        ratios[model].append(float(groups[group]["ratio"]))
+    return {model: statistics.geometric_mean(each) for model, each in ratios.items()}
+
+
+def draw_models(machine: str, path: Path) -> None:
+    figure = Figure(figsize=(8, 3), layout="constrained")
+    left, right = figure.subplots(1, 2, sharey=True, width_ratios=(2, 3))
+    phases = {"prompt": OURS_LIGHT, "decoding": OURS}
+    draw_bars(
+        left,
+        "SmolLM2: speed ÷ llama.cpp's",
+        {
+            (f"Oarlock, {phase}", colour): means_by_model("decoders", machine, phase)
+            for phase, colour in phases.items()
+        },
+    )
+    ways = {"exact": OURS_LIGHT, "int16": OURS, "ONNX Runtime": PEER}
+    draw_bars(
+        right,
+        "Speed ÷ eager PyTorch's",
+        {
+            (way if colour == PEER else f"Oarlock, {way}", colour): means_by_model("pytorch", machine, way)
+            for way, colour in ways.items()
+        },
+    )
+    save(figure, path)
+
+
+def draw_layers(results: list[Result], title: str, path: Path) -> None:
+    """A group of bars for each weight, and in it a bar for each number of rows."""
     ratios: dict[str, dict[str, float]] = defaultdict(dict)
     for result in results:
         if shape := re.search(r"(\d+)×(\d+×\d+)", result.case.label):
@@ -26,7 +108,5 @@ def draw(results: list[Result], title: str, path: Path) -> None:
     axes.axhline(1, color="black", linewidth=0.8)
     axes.set_xticks(range(len(weights)), weights)
     axes.set(title=title, xlabel="weight, outputs × inputs", ylabel="speed ÷ the fastest peer's")
-    axes.spines[["top", "right"]].set_visible(False)
     figure.legend(title="rows", loc="outside right center", frameon=False)
-    with rc_context({"svg.fonttype": "none", "svg.hashsalt": "oarlock"}):
-        figure.savefig(path, metadata={"Date": None})
+    save(figure, path)

@@ -11,6 +11,7 @@ namespace bench {
 /// The operands of a linalg case, the same for every contender: `count` row-major matrices of order n. All
 /// contenders leave a and b unchanged.
 ///
+///   lu               factors x and pivots
 ///   inv              x = a⁻¹
 ///   solve            s = a⁻¹·b
 ///   cholesky         the lower triangle of x
@@ -60,21 +61,35 @@ struct DecompositionData {
   std::vector<std::shared_ptr<void>> memory;
   T *a = array(count * n * n), *x = array(count * n * n), *vh = array(count * n * n);
   T *b = array(count * n), *s = array(count * n);
-  /// LAPACK leaves eigenvectors so, and is not charged for turning them.
-  bool vectors_are_rows = false;
+  std::vector<std::int32_t> pivots = std::vector<std::int32_t>(count * n);
+  /// LAPACK is not charged for turning x. Its LU is then that of aᵀ, with pivots that count from 1.
+  bool x_is_transposed = false;
 
  private:
+  Index row_before_swaps(Index matrix, Index row) const {
+    for (Index k = n - 1; k >= 0; --k) {
+      const Index other = pivots[matrix * n + k] - x_is_transposed;
+      row = row == k ? other : row == other ? k : row;
+    }
+    return row;
+  }
+
   double residual(Index matrix, Index i, Index j) const {
     const auto at = [&](const T* stack, Index row, Index column) -> double {
       return stack[(matrix * n + row) * n + column];
     };
-    const auto vector = [&](Index row, Index k) { return vectors_are_rows ? at(x, k, row) : at(x, row, k); };
+    const auto vector = [&](Index row, Index k) { return x_is_transposed ? at(x, k, row) : at(x, row, k); };
     const bool is_solve = operation.ends_with("solve");
     double sum = operation == "inv" ? i == j : is_solve ? b[matrix * n + i] : at(a, i, j), size = 1;
+    if (operation == "lu") {
+      const Index row = row_before_swaps(matrix, i);
+      sum = x_is_transposed ? at(a, j, row) : at(a, row, j);
+    }
     for (Index k = 0; k < n; ++k) {
       const double term = is_solve                  ? at(a, i, k) * s[matrix * n + k]
                           : operation == "inv"      ? at(a, i, k) * at(x, k, j)
-                          : operation == "cholesky" ? (k <= j ? at(x, i, k) * at(x, j, k) : 0)
+                          : operation == "lu"       ? (k <= j ? (k < i ? vector(i, k) : 1) * vector(k, j) : 0)
+                          : operation == "cholesky" ? (k <= j ? vector(i, k) * vector(j, k) : 0)
                                                     : vector(i, k) * s[matrix * n + k] *
                                                           (operation == "svd" ? at(vh, k, j) : vector(j, k));
       sum -= term;
@@ -88,7 +103,7 @@ struct DecompositionData {
 template <template <class> class Ways>
 struct DecompositionOperations {
   DecompositionOperations() {
-    for (const char* name : {"inv", "solve", "cholesky", "cholesky_solve", "eigh", "svd"}) {
+    for (const char* name : {"lu", "inv", "solve", "cholesky", "cholesky_solve", "eigh", "svd"}) {
       const Operation added(name, [](const Case& wanted) {
         return wanted.word("type") == "f64" ? trial<double>(wanted) : trial<float>(wanted);
       });

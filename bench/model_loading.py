@@ -1,4 +1,7 @@
-"""Times loading a packed file beside reading and packing the checkpoint, and measures packing's memory."""
+"""Times loading a packed file beside reading and packing the checkpoint, and measures packing's memory.
+
+A GGUF file is timed beside a copy of its bytes.
+"""
 
 import argparse
 import statistics
@@ -53,15 +56,32 @@ def report(source: Path, packed: Path, storage: str) -> None:
     print(f"| {storage} | {packing:.0f} | {loading:.1f} | {ratio:.0f} | {first_use:.0f} | {memory:.0f} |")
 
 
+def report_gguf(source: Path, packed: Path) -> None:
+    data = np.fromfile(source, np.uint8)
+    target = data.copy()
+    contenders = (lambda: load(source), lambda: np.copyto(target, data), data.copy)
+    turns = [[milliseconds(work) for work in contenders] for _ in range(5)]
+    opening, copying, copying_anew = map(statistics.median, zip(*turns, strict=True))
+    memory = peak_megabytes("pack", source, "-o", packed)
+    largest = max(weight.nbytes for weight in load(source))
+    print(f"Opening {data.size / 1e6:.0f} MB and taking each weight: {opening:.1f} ms.")
+    print(f"memcpy: {copying:.1f} ms, or {copying_anew:.1f} ms into new memory.")
+    print(f"oarlock pack: {memory:.0f} MB, for a largest weight of {largest / 1e6:.0f} MB.")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
-        "model", nargs="?", type=Path, help="a safetensors file; default: openai-community/gpt2"
+        "model", nargs="?", type=Path, help="a safetensors or GGUF file; default: openai-community/gpt2"
     )
     source = parser.parse_args().model or Path(hf_hub_download("openai-community/gpt2", "model.safetensors"))
     subprocess.run(
         ["cmake", "--build", BUILD, "--target", "oarlock_cli"], check=True, stdout=subprocess.DEVNULL
     )
+
+    if source.suffix == ".gguf":
+        with tempfile.TemporaryDirectory() as folder:
+            return report_gguf(source, Path(folder, "packed.safetensors"))
 
     largest = max(tensor.nbytes for tensor in oarlock.load(source).values())
     print(f"The file has {source.stat().st_size / 1e6:.0f} MB, and its largest tensor {largest / 1e6:.0f}.\n")

@@ -1,5 +1,7 @@
 #include "worker.hpp"
 
+#include <sys/mman.h>
+
 #include <algorithm>
 #include <chrono>
 #include <cstdlib>
@@ -10,6 +12,8 @@
 
 namespace bench {
 namespace {
+
+constexpr double usual_turn = 0.01;
 
 std::string program_argument;
 
@@ -24,17 +28,18 @@ double seconds_for(const std::function<void()>& work, Index calls) {
   return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
 }
 
-/// The median of samples taken over 10 ms, after 3 ms to warm the caches and settle the clock speed.
-double seconds_per_call(const std::function<void()>& work) {
+/// The median of samples taken over a turn, after a third as long to warm the caches and settle the clock
+/// speed.
+double seconds_per_call(const std::function<void()>& work, double turn = usual_turn) {
   Index calls = 1;
   double sample = seconds_for(work, calls);
-  if (sample > 0.05) return sample;
-  for (double warmed = sample; warmed < 0.003; warmed += sample) {
-    if (sample < 0.0003) calls *= 2;
+  if (sample > 5 * turn) return sample;
+  for (double warmed = sample; warmed < turn / 3; warmed += sample) {
+    if (sample < turn / 30) calls *= 2;
     sample = seconds_for(work, calls);
   }
   std::vector<double> samples;
-  for (double spent = 0; spent < 0.01; spent += samples.back()) samples.push_back(seconds_for(work, calls));
+  for (double spent = 0; spent < turn; spent += samples.back()) samples.push_back(seconds_for(work, calls));
   std::ranges::sort(samples);
   return samples[(samples.size() - 1) / 2] / static_cast<double>(calls);
 }
@@ -92,19 +97,33 @@ std::shared_ptr<void> allocate(Index bytes) {
   return {std::memset(std::aligned_alloc(64, size), 0, size), std::free};
 }
 
+namespace {
+
+/// glibc's own request for huge pages misses a heap that grows in small steps, and in some programs is never
+/// made. The harness has freed memory stay in the heap.
+void put_heap_on_huge_pages() {
+  constexpr std::size_t bytes = std::size_t{4} << 30;
+  void* heap = std::aligned_alloc(std::size_t{2} << 20, bytes);
+  madvise(heap, bytes, MADV_HUGEPAGE);
+  std::free(heap);
+}
+
+}  // namespace
 }  // namespace bench
 
 int main(int count, char** arguments) {
   using namespace bench;
   if (count > 1) program_argument = arguments[1];
+  put_heap_on_huge_pages();
   Trial trial;
   for (std::string line; std::getline(std::cin, line); std::cout << std::endl) {
-    if (line == "about") {
+    const Case wanted = parse(line);
+    if (wanted.operation == "about") {
       std::cout << about();
-    } else if (line == "time") {
-      std::cout << (trial.seconds ? trial.seconds() : seconds_per_call(trial.ways.front()));
+    } else if (wanted.operation == "time") {
+      const double turn = std::stod(wanted.word("seconds", std::to_string(usual_turn)));
+      std::cout << (trial.seconds ? trial.seconds() : seconds_per_call(trial.ways.front(), turn));
     } else {
-      const Case wanted = parse(line);
       trial = {};
       if (operations().contains(wanted.operation)) trial = operations()[wanted.operation](wanted);
       if (trial.ways.empty() && !trial.seconds) {

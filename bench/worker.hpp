@@ -3,7 +3,7 @@
 // A contender is a program that compare.py drives through its standard input, a line at a time:
 //
 //   OPERATION key=value ...   prepares a case, and answers with the result's error, or "unsupported"
-//   time                      answers with the seconds that one call of the prepared case takes
+//   time [seconds=TURN]       answers with the seconds that one call of the prepared case takes
 //   about                     answers with the contender's name and version
 
 #include <cstdint>

@@ -7,8 +7,9 @@ namespace {
 
 /// The seconds that `flops` f32 operations take at the FMA peak.
 Trial peak(const Case& wanted) {
-  return {.seconds = [flops = static_cast<double>(wanted.number("flops"))] {
-    return flops / oarlock::cli::measure_peak_flops(oarlock::Context().isa(), threads());
+  return {.seconds = [flops = static_cast<double>(wanted.number("flops")),
+                      count = static_cast<int>(wanted.number("threads", threads()))] {
+    return flops / oarlock::cli::measure_peak_flops(oarlock::Context().isa(), count);
   }};
 }
 

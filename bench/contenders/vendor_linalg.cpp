@@ -47,14 +47,20 @@ class Ways {
  public:
   using List = std::vector<std::function<void()>>;
 
-  explicit Ways(DecompositionData<T>& data) : d(data) { d.vectors_are_rows = d.operation == "eigh"; }
+  explicit Ways(DecompositionData<T>& data) : d(data) {
+    d.x_is_transposed = d.operation == "eigh" || d.operation == "lu";
+  }
 
   List all() {
     List ways = d.operation == "inv"                  ? inverses()
                 : d.operation == "solve"              ? solves()
                 : d.operation.starts_with("cholesky") ? choleskys()
                                                       : List{};
-    if (d.operation == "eigh") {
+    if (d.operation == "lu") {
+      ways.push_back(in_blocks(1, [this](Index i, int) {
+        getrf(n, n, copy_of_a(i, 1, d.x + i * area), n, &d.pivots[i * n], info.data());
+      }));
+    } else if (d.operation == "eigh") {
       for (const char triangle : {'L', 'U'}) {
         ways.push_back(in_blocks(1, [this, triangle](Index i, int) {
           syevd('V', triangle, n, copy_of_a(i, 1, d.x + i * area), n, d.s + i * n, work, work_size,
@@ -125,16 +131,21 @@ class Ways {
 
   List choleskys() {
     const bool solves = d.operation == "cholesky_solve";
-    List ways{in_blocks(1, [this, solves](Index i, int) {
-      T* factor = copy_of_a(i, 1, d.x + i * area);
-      potrf('U', n, factor, n, info.data());
-      if (solves) potrs('U', n, 1, factor, n, copy_of_b(i, 1), n, info.data());
-    })};
+    List ways;
+    for (const char triangle : {'L', 'U'}) {
+      ways.push_back(in_blocks(1, [this, solves, triangle](Index i, int) {
+        d.x_is_transposed = triangle == 'L';
+        T* factor = copy_of_a(i, 1, d.x + i * area);
+        potrf(triangle, n, factor, n, info.data());
+        if (solves) potrs(triangle, n, 1, factor, n, copy_of_b(i, 1), n, info.data());
+      }));
+    }
     if (!potrf_compact || d.count == 1) return ways;
     const int format = vendor_function<int()>("mkl_get_format_compact")();
     ways.push_back(in_blocks(block, [this, solves, format](Index i, int count) {
       constexpr int column_major = 102, plain = 111, transposed = 112, upper = 121, non_unit = 131,
                     left = 141;
+      d.x_is_transposed = false;
       pack.by_value(column_major, n, n, pointers(d.a + i * area, area, count), n, scratch, n, format, count);
       potrf_compact.by_value(column_major, upper, n, scratch, n, info.data(), format, count);
       unpack.by_value(column_major, n, n, pointers(d.x + i * area, area, count), n, scratch, n, format,

@@ -75,9 +75,10 @@ Trial packed(const std::shared_ptr<ProductData>& data) {
         Blas<T>::template find<void(int, int, int, int, int, int, const T*, int, const T*, int, T, T*, int)>(
             "gemm_compute");
     Buffers copies;
-    while (std::ssize(copies) < d.copies(bytes)) {
-      // Not zeroed: MKL asks for megabytes that it never touches.
-      copies.emplace_back(std::aligned_alloc(64, (packed_size(b_matrix, m, n, k) / 64 + 1) * 64), std::free);
+    // MKL asks for megabytes that it never touches, and on huge pages they would fill the memory.
+    const auto asked = static_cast<Index>((packed_size(b_matrix, m, n, k) / 64 + 1) * 64);
+    while (std::ssize(copies) < std::min(d.copies(bytes), (Index{8} << 30) / asked)) {
+      copies.emplace_back(std::aligned_alloc(64, asked), std::free);
       pack(row_major, b_matrix, transposed, m, n, k, 1, d.b<T>(), k, static_cast<T*>(copies.back().get()));
     }
     ways.push_back(rotating(copies)([=, a = d.a<T>(), c = d.c<T>()](const T* b) {

@@ -1,27 +1,57 @@
-"""Narrow weights against our own f32, and against the peers that have them."""
+"""Narrow weights and integer arithmetic against our own f32, and against the peers that have them."""
 
+import math
 from dataclasses import replace
 
 from harness import Case, Suite
 
-from suites.products import LAYERS, against_ourselves, cold, product
+from suites.products import LAYERS, against_ourselves, cold, cold_then_hot, product
 
-# The bits of a weight, and the error that rounding to them leaves.
-STORAGES = {"bf16": (16, 2e-3), "f16": (16, 3e-4), "int8": (8, 4e-3), "int4": (5, 7e-2)}
+# The bits of a weight, and the most that rounding to them moves a sum, relative to a typical sum's size.
+STORAGES = {
+    "bf16": (16, 0.02),
+    "f16": (16, 3e-3),
+    "int16": (16, 4e-3),
+    "int8": (8, 0.06),
+    "int6": (7, 0.15),
+    "int4": (5, 0.6),
+}
 # How many multiply-adds an instruction does in each lane, on a CPU that has one for the type.
-DOT_PRODUCTS = {"bf16": 2, "int8": 4}
+DOT_PRODUCTS = {"bf16": 2, "int16": 2, "int8": 4}
+QUANTIZED_PEERS = {"int4": ("ggml q4_0", "ggml q4_K", "ort"), "int8": ("ggml q8_0", "ort")}
 
 
 def stored(storage: str, m: int, n: int, k: int) -> Case:
-    bits, tolerance = STORAGES[storage]
-    case = against_ourselves(product("packed", m, n, k), storage, f"storage={storage}")
+    bits, error = STORAGES[storage]
     return replace(
-        case, label=f"{storage} {m}×{n}×{k}", tolerance=tolerance, bytes=n * k * bits // 8 + 4 * m * (n + k)
+        against_ourselves(product("packed", m, n, k), storage, f"storage={storage}"),
+        label=f"{storage} {m}×{n}×{k}",
+        tolerance=error / math.sqrt(k),
+        bytes=n * k * bits // 8 + 4 * m * (n + k),
+        group=storage,
     )
 
 
-def in_rotation(case: Case) -> Case:
-    return replace(cold(case), label=f"{case.label} cold", peer_request=f"{case.peer_request} cold=1")
+def integer(storage: str, m: int, n: int, k: int) -> Case:
+    case = stored(storage, m, n, k)
+    arithmetic, group = ("int16", 0) if storage == "int16" else ("int8", 32)
+    return replace(
+        case,
+        request=f"{case.request} arithmetic={arithmetic} group={group}",
+        flops=case.flops // DOT_PRODUCTS[arithmetic],
+        peers=QUANTIZED_PEERS.get(storage, ("oarlock",)),
+    )
+
+
+def k_quant(name: str, storage: str, m: int, n: int, k: int) -> Case:
+    case = integer(storage, m, n, k)
+    return replace(
+        case,
+        label=f"{name} {m}×{n}×{k}",
+        request=f"{case.request} scales=two_level",
+        peers=(f"ggml {name}",),
+        group=name,
+    )
 
 
 def dot_products(dtype: str, m: int, n: int, k: int) -> Case:
@@ -34,15 +64,39 @@ def dot_products(dtype: str, m: int, n: int, k: int) -> Case:
     )
 
 
+FLOAT_ARITHMETIC = ("bf16", "f16", "int8", "int4")
+# The first weight is narrower than one of Q4_K's blocks.
+WIDE_LAYERS = [(m, n, k) for m, n, k in LAYERS if k > 128]
+
 SUITES = {
     "narrow": Suite(
-        [stored(storage, *shape) for storage in STORAGES for shape in LAYERS]
-        + [in_rotation(stored(storage, 1, 4096, 4096)) for storage in STORAGES],
+        [
+            replace(cold(case), label=f"{case.label} cold", group="cold")
+            for case in (stored(storage, 1, 4096, 4096) for storage in FLOAT_ARITHMETIC)
+        ]
+        + [stored(storage, *shape) for storage in FLOAT_ARITHMETIC for shape in LAYERS],
         peers=("oarlock",),
     ),
     "narrow-bf16": Suite([dot_products("bf16", *shape) for shape in LAYERS], peers=("onednn",)),
     "narrow-int8": Suite([dot_products("int8", *shape) for shape in LAYERS], peers=("onednn",)),
     "narrow-int4": Suite(
-        [replace(stored("int4", *shape), peer_request="") for shape in LAYERS], peers=("onnxruntime",)
+        cold_then_hot([stored("int4", *shape) for shape in WIDE_LAYERS]), peers=QUANTIZED_PEERS["int4"]
+    ),
+    "gguf": Suite(
+        cold_then_hot(
+            [
+                k_quant(*kind, m, n, k)
+                for kind in (("q4_K", "int4"), ("q6_K", "int6"))
+                for m, n, k in LAYERS
+                if k % 256 == 0
+            ]
+        ),
+        peers=("ggml q4_K", "ggml q6_K"),
+    ),
+    "integer": Suite(
+        cold_then_hot(
+            [integer(storage, *shape) for storage in ("int4", "int8", "int16") for shape in WIDE_LAYERS]
+        ),
+        peers=("ggml q4_0", "ggml q4_K", "ggml q8_0", "ort", "oarlock"),
     ),
 }

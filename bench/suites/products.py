@@ -28,7 +28,21 @@ def product(
 
 
 def cold(case: Case) -> Case:
-    return replace(case, request=case.request + " cold=1", footprint=COLD_FOOTPRINT)
+    return replace(
+        case,
+        request=f"{case.request} cold=1",
+        peer_request=case.peer_request and f"{case.peer_request} cold=1",
+        footprint=COLD_FOOTPRINT,
+    )
+
+
+def cold_then_hot(cases: list[Case]) -> list[Case]:
+    """A model's weights are cold, so those lead."""
+    return [
+        replace(case, label=f"{case.label} {state}", group=f"{case.group} {state}".strip())
+        for state, group in (("cold", [cold(case) for case in cases]), ("hot", cases))
+        for case in group
+    ]
 
 
 def against_ourselves(case: Case, label: str, extra: str = "", peer_request: str = "") -> Case:
@@ -38,6 +52,11 @@ def against_ourselves(case: Case, label: str, extra: str = "", peer_request: str
         request=f"{case.request} {extra}",
         peer_request=peer_request or case.request,
     )
+
+
+def prepared(order: int, dtype: str = "f32") -> Case:
+    case = product("gemm", order, order, order, dtype)
+    return replace(case, label=f"prepared {case.label}", request=f"{case.request} prepared=1")
 
 
 def gemms(shapes: list[tuple[int, int, int]]) -> list[Case]:
@@ -99,7 +118,7 @@ ODD_GEMMS = [(n, n, n) for n in (13, 61, 509)] + [
 ]
 
 SUITES = {
-    "packed": Suite(PACKED),
+    "packed": Suite(cold_then_hot(PACKED)),
     "cold": Suite([cold(case) for case in PACKED]),
     "gemm": Suite(
         gemms(
@@ -108,6 +127,9 @@ SUITES = {
         )
     ),
     "batch": Suite([case for dtype in TYPES for case in batches(dtype)]),
+    "prepared": Suite(
+        [prepared(order, dtype) for dtype in TYPES for order in (4, 6, 8, 13, 16, 23, 32)], peers=("libxsmm",)
+    ),
     "ragged": Suite([case for dtype in TYPES for case in ragged(dtype)]),
     "odd": Suite([product("packed", *shape) for shape in ODD_LAYERS] + gemms(ODD_GEMMS)),
     "layer": Suite(layer_costs(), peers=("oarlock",)),

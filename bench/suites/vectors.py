@@ -28,6 +28,7 @@ SPARSE_CASES = [
         f"{operation} {count} ids, width {width}",
         f"{operation} count={count} width={width} height={height}",
         0,
+        group=operation,
     )
     for operation in ("merge", "scatter")
     for width, height in ((16, 10**7), (128, 10**6))

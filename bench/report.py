@@ -1,0 +1,86 @@
+"""Draws the tables and charts of docs/performance.md from the recorded results."""
+
+import re
+from pathlib import Path
+
+import tables
+from tables import Line
+
+DOCS = Path(__file__).parent.parent / "docs"
+PAGE = DOCS / "performance.md"
+MACHINE_OF_MODELS_CHART = "zen-5"
+
+QUESTIONS = {
+    "integer": [
+        *(
+            Line(f"{title}, {state}", "integer", (f"{storage} {state}",))
+            for storage, title in (("int4", "int4"), ("int8", "int8"), ("int16", "int16 over our f32"))
+            for state in ("cold", "hot")
+        ),
+        Line("Q4_K, cold", "gguf", ("q4_K cold",)),
+        Line("Q6_K, cold", "gguf", ("q6_K cold",)),
+    ],
+    "attention": [
+        Line("Prompts of 16 to 2,048 tokens", "attention", ("prompts",)),
+        Line("A decoding step, cold", "attention", ("steps",)),
+        *(Line(f"`{name}`", "attention", (name,)) for name in ("rms_norm", "layer_norm", "softmax")),
+    ],
+    "products": [
+        Line("Packed f32 layers, cold", "packed", ("cold",)),
+        Line("Packed f32 layers, hot", "packed", ("hot",)),
+        Line("One product, with each transpose", "gemm"),
+        Line("Batches of small products", "batch"),
+        Line("Ragged batches", "ragged"),
+        Line("A prepared product, 4³ to 32³", "prepared"),
+        Line("Awkward shapes", "cliffs", ("products",)),
+        Line("1,000 random products in Python", "sweep"),
+    ],
+    "vectors": [
+        Line("`axpy`, `add`, `mul`, `dot`, `exp`", "vector"),
+        Line("The same, at odd lengths and addresses", "vector-odd"),
+        Line("Merging Zipf-distributed ids", "sparse", ("merge",)),
+        Line("Adding their rows to a table", "sparse", ("scatter",)),
+    ],
+    "decompositions": [
+        Line("Batches: `inv` and the solves", "linalg", ("inv", "solve", "cholesky_solve")),
+        Line("Batches: `cholesky`", "linalg", ("cholesky",)),
+        Line("Batches: `eigh` and `svd`", "linalg", ("eigh", "svd")),
+        Line("Batches: complex, tall and the rest", "linalg-lanes"),
+        Line("Order 49 to 1,000: LU, `solve`, `inv`", "linalg-blocks", ("lu", "solve", "inv")),
+        Line("Order 49 to 1,000: `cholesky`", "linalg-blocks", ("cholesky",)),
+        Line("Order 2,000 and 4,000: LU, `solve`, `inv`", "linalg-large", ("lu", "solve", "inv")),
+        Line("Order 2,000 and 4,000: `cholesky`", "linalg-large", ("cholesky",)),
+        Line("Awkward shapes", "cliffs", ("decompositions",)),
+    ],
+}
+WHOLE_MODELS = {
+    "decoders": [Line(phase.title(), "decoders", (phase,)) for phase in ("prompt", "decoding")],
+    "pytorch": [
+        Line(way, "pytorch", (way,)) for way in ("exact", "int16", "int8", "ONNX Runtime", "PyTorch's int8")
+    ],
+}
+
+
+def table(name: str, machine: str | None) -> str:
+    if machine:
+        return {"decoders": tables.decoders, "pytorch": tables.pytorch}[name](machine)
+    return tables.summary((QUESTIONS | WHOLE_MODELS)[name])
+
+
+def with_tables(page: str) -> str:
+    """Each table follows a comment that names it, and a machine if it lists each case there."""
+    marked_table = r"(<!-- table: (\w+)(?: on (\S+))? -->\n)(\|.*\n)*"
+    return re.sub(marked_table, lambda found: f"{found[1]}{table(found[2], found[3])}\n", page)
+
+
+def main() -> None:
+    import chart  # The tests read the tables without Matplotlib.
+
+    PAGE.write_text(with_tables(PAGE.read_text()))
+    chart.draw_models(MACHINE_OF_MODELS_CHART, DOCS / "charts/models.svg")
+    for name, lines in QUESTIONS.items():
+        chart.draw_cases(lines, DOCS / f"charts/{name}.svg")
+
+
+if __name__ == "__main__":
+    main()
