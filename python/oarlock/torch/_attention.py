@@ -1,4 +1,4 @@
-"""Oarlock's attention, as one of the implementations that transformers can choose."""
+"""Oarlock's attention under transformers. Models branch on the name "sdpa", so it runs under that name."""
 
 import sys
 from typing import Any
@@ -8,7 +8,42 @@ from torch import Tensor, nn
 
 from oarlock.torch import _operators as operators
 
-NAME = "oarlock"
+MARK = "_oarlock_attention"
+# What the configuration in a pickle from release 0.2 asks for.
+PICKLED_NAME = "oarlock"
+
+
+class Mark:
+    """On a module whose attention is ours. All other models in the process keep PyTorch's."""
+
+    def __init__(self) -> None:
+        from transformers.modeling_utils import ALL_ATTENTION_FUNCTIONS
+
+        if ALL_ATTENTION_FUNCTIONS["sdpa"] is _stock():
+            ALL_ATTENTION_FUNCTIONS.register("sdpa", _attend)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Mark, ()  # It may be read in another process.
+
+
+def _stock() -> Any:
+    return sys.modules["transformers.integrations.sdpa_attention"].sdpa_attention_forward
+
+
+def _is_usual(query: Tensor, key: Tensor, value: Tensor, *masks: Tensor | None) -> bool:
+    """Whether the operands are ones that we take, with nothing that must follow PyTorch's own operators."""
+    if not (query.is_cpu and query.dtype == key.dtype == value.dtype != torch.float64):
+        return False
+    if not (query.dim() == key.dim() == 4 and key.shape[:3] == value.shape[:3] and key.numel() > 0):
+        return False
+    if query.shape[0] not in (1, key.shape[0]) or query.shape[1] % key.shape[1] != 0:
+        return False
+    return not (
+        operators.needs_gradient(query, key, value, *masks)
+        or operators.is_transformed()
+        or torch.is_autocast_enabled("cpu")
+        or (operators.is_watched(query, key, value, *masks) and not torch.compiler.is_compiling())
+    )
 
 
 def _attend(
@@ -21,68 +56,89 @@ def _attend(
     scaling: float | None = None,
     is_causal: bool | None = None,
     **options: Any,
-) -> tuple[Tensor, None]:
+) -> Any:
     """Follows transformers' "sdpa", and leaves to it whatever else is asked."""
     bias, mask = options.get("position_bias"), attention_mask
-    is_compiling = torch.compiler.is_compiling()
     if (
-        dropout
-        or options.get("softcap") is not None
-        or query.dtype == torch.float64
-        or not query.is_cpu
-        or operators.needs_gradient(query, key, value, mask, bias)
-        or (operators.is_watched(query) and not is_compiling)
+        getattr(module, MARK, None) is not None
+        and not dropout
+        and options.get("softcap") is None
+        and _is_usual(query, key, value, mask, bias)
     ):
-        sdpa = sys.modules["transformers.integrations.sdpa_attention"].sdpa_attention_forward
-        return sdpa(
-            module, query, key, value, mask, dropout=dropout, scaling=scaling, is_causal=is_causal, **options
-        )
-
-    tokens = query.shape[2]
-    causal = bool(
-        mask is None
-        and (getattr(module, "is_causal", True) if is_causal is None else is_causal)
-        and tokens > 1
+        wants_causal = getattr(module, "is_causal", True) if is_causal is None else is_causal
+        causal = bool(mask is None and wants_causal and query.shape[2] > 1)
+        # With fewer keys than queries, PyTorch aligns a causal mask otherwise.
+        if not causal or key.shape[2] >= query.shape[2]:
+            return _run(query, key, value, mask, bias, causal, scaling), None
+    return _stock()(
+        module, query, key, value, mask, dropout=dropout, scaling=scaling, is_causal=is_causal, **options
     )
+
+
+def _run(
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    mask: Tensor | None,
+    bias: Tensor | None,
+    causal: bool,
+    scale: float | None,
+) -> Tensor:
+    tokens = query.shape[2]
     if causal and key.shape[2] > tokens:  # The rest of a static cache is still empty.
         key, value = key[:, :, :tokens], value[:, :, :tokens]
+    if query.shape[0] != key.shape[0]:
+        query = query.expand(key.shape[0], -1, -1, -1)
     if mask is not None:
         mask = mask[..., : key.shape[2]]
     if bias is not None:
         bias = bias[..., : key.shape[2]]
-        mask = (
-            bias
-            if mask is None
-            else bias.where(mask, -torch.inf)
-            if mask.dtype == torch.bool
-            else bias + mask
-        )
-    return (operators.attention if is_compiling else operators.run_attention)(
-        query, key, value, mask, causal, scaling
-    ), None
+        if mask is None:
+            mask = bias
+        else:
+            mask = bias.where(mask, torch.finfo(bias.dtype).min) if mask.dtype == torch.bool else bias + mask
+    attend = operators.attention if torch.compiler.is_compiling() else operators.run_attention
+    return attend(query, key, value, mask, causal, scale)
 
 
-def register_attention() -> bool:
-    """Returns whether transformers is in use, and new enough."""
-    if "transformers.masking_utils" not in sys.modules:
-        return False
-    from transformers import AttentionInterface, AttentionMaskInterface
-    from transformers.masking_utils import sdpa_mask
-
-    AttentionInterface.register(NAME, _attend)
-    # Without a function for masks, it would be passed none.
-    AttentionMaskInterface.register(NAME, sdpa_mask)
-    return True
+def _is_from_transformers(module: nn.Module) -> bool:
+    return hasattr(module, "_can_set_attn_implementation")
 
 
-def switch_attention(module: nn.Module) -> str | None:
-    """For one of transformers' models, returns what became of its attention."""
-    if not hasattr(module, "_can_set_attn_implementation") or not register_attention():
+def switch_attention(model: nn.Module) -> None:
+    if not _is_from_transformers(model):
+        return
+    mark = Mark()
+    for module in model.modules():
+        if "config" in vars(module):
+            vars(module)[MARK] = mark
+            if getattr(module.config, "_attn_implementation", None) == PICKLED_NAME:
+                module.config._attn_implementation_internal = "sdpa"
+
+
+def attention_outcome(module: nn.Module) -> str | None:
+    if MARK not in vars(module) or not _is_from_transformers(module):
         return None
+    from transformers.modeling_utils import ALL_ATTENTION_FUNCTIONS
+
     chosen = module.config._attn_implementation
-    if chosen not in ("sdpa", NAME) or not module._can_set_attn_implementation():
-        return (
-            f"left: its attention is {chosen!r}, and only 'sdpa' through transformers' interface is replaced"
-        )
-    module.config._attn_implementation_internal = NAME
-    return "Oarlock's attention"
+    if not module._can_set_attn_implementation():
+        return "left: it has no attention that goes through transformers' interface"
+    if ALL_ATTENTION_FUNCTIONS.get(chosen) is _attend:
+        return "Oarlock's attention"
+    return f"left: its attention is {chosen!r}, and only transformers' own 'sdpa' is replaced"
+
+
+def register_pickled_name() -> None:
+    if "transformers.masking_utils" in sys.modules:
+        from transformers import AttentionInterface, AttentionMaskInterface
+        from transformers.masking_utils import sdpa_mask
+
+        AttentionInterface.register(PICKLED_NAME, _attend_as_pickled)
+        AttentionMaskInterface.register(PICKLED_NAME, sdpa_mask)
+
+
+def _attend_as_pickled(module: nn.Module, *operands: Any, **options: Any) -> Any:
+    if MARK not in vars(module):
+        vars(module)[MARK] = Mark()
+    return _attend(module, *operands, **options)

@@ -13,9 +13,11 @@ from torch import Tensor, nn
 import oarlock
 from oarlock._arrays import BF16, Array
 from oarlock._models import FilePath
-from oarlock._weights import PackedWeight
-from oarlock.torch._convert import Model, adopt, packed_class, replace_the_rest, report
-from oarlock.torch._layers import Packed, PackedConv1D
+from oarlock.torch._convert import Model, adopt, replace_the_rest
+from oarlock.torch._dense import Conv1D, holder_for, source_of
+from oarlock.torch._report import note_left, report
+from oarlock.torch._source import Source, Traits
+from oarlock.torch._tensors import Alias, PackedTensor
 
 KEY = "oarlock.torch"
 
@@ -25,77 +27,103 @@ def _slots(model: nn.Module) -> Iterator[tuple[str, nn.Module, str, Tensor]]:
     for prefix, module in model.named_modules():
         for name, tensor in chain(module._parameters.items(), module._buffers.items()):
             if tensor is not None:
-                field = "weight" if isinstance(module, Packed) and name == "packed" else name
-                yield f"{prefix}.{field}".lstrip("."), module, field, tensor
+                yield f"{prefix}.{name}".lstrip("."), module, name, tensor
+
+
+def _is_packed_layer(module: nn.Module, field: str, tensor: Tensor) -> bool:
+    holder = holder_for(module)
+    if type(tensor) is not PackedTensor or field != "weight" or holder is None:
+        return False
+    return tensor.is_whole() and tensor.inputs_first == (holder is Conv1D)
 
 
 def save(model: nn.Module, path: FilePath) -> None:
     """Writes a converted model's weights and buffers. Packed ones stay so, and tied ones are stored once."""
+    for name, module in model.named_modules():
+        if type(module).get_extra_state is not nn.Module.get_extra_state:
+            raise ValueError(f"save: {name!r} has extra state, which the file cannot hold; use torch.save")
     items: dict[str, Any] = {}
-    owners: dict[int, str] = {}
+    owners: dict[tuple[int, bool], str] = {}
     stored_as, layers = {}, {}
     for name, module, field, tensor in _slots(model):
-        stored_as[name] = owners.setdefault(id(tensor), name)
-        is_packed = isinstance(module, Packed) and field == "weight"
+        is_packed = _is_packed_layer(module, field, tensor)
+        stored_as[name] = owners.setdefault((id(tensor), is_packed), name)
         if is_packed:
-            layers[name] = module.arithmetic, str(module.weight_dtype).removeprefix("torch."), module.is_exact
+            traits = tensor.source.traits
+            layers[name] = traits.arithmetic, str(traits.dtype).removeprefix("torch."), traits.is_exact
         if stored_as[name] == name:
-            items[name] = PackedWeight(module.handle) if is_packed else tensor.detach()
-    converted = [name for name, outcome in report(model).items() if not outcome.startswith("left: ")]
-    oarlock.save(
-        path, items, {KEY: json.dumps({"stored_as": stored_as, "layers": layers, "converted": converted})}
-    )
+            plain = not is_packed and (tensor.plain() if isinstance(tensor, Alias) else tensor.detach())
+            items[name] = tensor.source.weight() if is_packed else plain
+    outcomes = report(model)
+    left = {name: each.removeprefix("left: ") for name, each in outcomes.items() if each.startswith("left: ")}
+    description = {
+        "stored_as": stored_as,
+        "layers": layers,
+        "converted": [name for name in outcomes if name not in left],
+        "left": left,
+        "training": [name for name, module in model.named_modules() if module.training],
+        "frozen": [name for name, _, _, tensor in _slots(model) if not tensor.requires_grad],
+    }
+    oarlock.save(path, items, {KEY: json.dumps(description)})
 
 
 def _copy_of(array: Array) -> Tensor:
-    """A copy, as a write to the mapping would end the process."""
+    """A copy, as the file's own arrays cannot be written."""
     if array.dtype == BF16:
         return torch.from_numpy(array.view(np.int16).copy()).view(torch.bfloat16)
     return torch.from_numpy(array.copy())
 
 
-def load(model: Model, path: FilePath) -> Model:
-    """Turns an unconverted model into the one that `save` wrote. The packed weights are mapped, and not read.
-
-    The model's own values do not matter, so it can be built under `torch.device("meta")`.
-    """
-    file = oarlock.load(path)
-    if KEY not in file.metadata:
-        raise ValueError(f"load: {path} was not written by oarlock.torch.save")
-    saved = json.loads(file.metadata[KEY])
-    slots = list(_slots(model))
-    if strays := {name for name, *_ in slots} ^ set(saved["stored_as"]):
-        raise ValueError(f"load: only one of the model and {path} has {min(strays)!r}")
-    for name, module, _, tensor in slots:
-        if isinstance(module, Packed) or (name in saved["layers"] and packed_class(module) is None):
-            raise ValueError(
-                f"load: {name!r} must belong to an unconverted layer, but is in a {type(module).__name__}"
-            )
-        shape = file[saved["stored_as"][name]].shape
-        if name in saved["layers"] and packed_class(module) is PackedConv1D:
-            shape = shape[::-1]
+def _check(model: nn.Module, items: dict[str, Any], layers: dict[str, Any], path: FilePath) -> None:
+    for name, module, _, tensor in _slots(model):
+        if source_of(module) or (name in layers and holder_for(module) is None):
+            kind = f"{'converted ' * bool(source_of(module))}{type(module).__name__}"
+            raise ValueError(f"load: {name!r} must belong to an unconverted layer, but is in a {kind}")
+        shape = items[name].shape[:: -1 if name in layers and holder_for(module) is Conv1D else 1]
         if tensor.shape != shape:
             raise ValueError(
                 f"load: {name!r} has shape {shape} in {path} but {tuple(tensor.shape)} in the model"
             )
 
+
+def load(model: Model, path: FilePath, *, map: bool = False) -> Model:
+    """Turns an unconverted model into the one that `save` wrote. The file is read and checked first.
+
+    The model's own values do not matter, so it can be built under `torch.device("meta")`. With `map`, the
+    packed weights stay in the file, as in `oarlock.load`.
+    """
+    file = oarlock.load(path, map=map)
+    if KEY not in file.metadata:
+        raise ValueError(f"load: {path} was not written by oarlock.torch.save")
+    saved = json.loads(file.metadata[KEY])
+    slots, stored_as, layers = list(_slots(model)), saved["stored_as"], saved["layers"]
+    if strays := {name for name, *_ in slots} ^ set(stored_as):
+        raise ValueError(f"load: only one of the model and {path} has {min(strays)!r}")
+    items = {name: file[name] for name in dict.fromkeys(stored_as.values())}
+    _check(model, {name: items[owner] for name, owner in stored_as.items()}, layers, path)
+
+    # A file from release 0.2 says neither of these. Its packed weights were frozen.
+    frozen = set(saved.get("frozen", [name for name, *_, each in slots if name in layers or not each.requires_grad]))
+    training = set(saved.get("training", ()))
     groups = defaultdict(list)
-    copies: dict[str, Tensor] = {}
-    for name, module, field, tensor in slots:
-        source = saved["stored_as"][name]
-        if name in saved["layers"]:
-            groups[source].append(module)
-            continue
-        if source not in copies:
-            copy = _copy_of(file[source])
-            copies[source] = nn.Parameter(copy, tensor.requires_grad) if field in module._parameters else copy
-        setattr(module, field, copies[source])
-    for source, group in groups.items():
-        arithmetic, dtype, is_exact = saved["layers"][source]
-        adopt(group, file[source], arithmetic, is_exact)
-        for module in group:
-            module.weight_dtype = getattr(torch, dtype)
-    replace_the_rest(
-        model, {module for name, module in model.named_modules() if name not in saved["converted"]}
-    )
+    tensors: dict[str, Tensor] = {}
+    for name, module, field, _ in slots:
+        owner = stored_as[name]
+        if owner not in tensors:
+            tensor = torch.empty(0, device="cpu") if name in layers else _copy_of(items[owner])
+            tensors[owner] = nn.Parameter(tensor, name not in frozen) if field in module._parameters else tensor
+        setattr(module, field, tensors[owner])
+        if name in layers:
+            groups[owner].append(module)
+    for owner, group in groups.items():
+        arithmetic, dtype, is_exact = layers[owner]
+        traits = Traits(getattr(torch, dtype), arithmetic, is_exact, holder_for(group[0]) is Conv1D)
+        adopt(group, Source.of(items[owner], traits))
+
+    modules, converted = dict(model.named_modules()), set(saved["converted"])
+    replace_the_rest(model, {each: "it was so when saved" for name, each in modules.items() if name not in converted})
+    for name, module in modules.items():
+        module.training = name in training
+        if reason := saved.get("left", {}).get(name):
+            note_left(module, reason)
     return model

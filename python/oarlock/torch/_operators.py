@@ -11,28 +11,38 @@ from oarlock import _core
 
 _core.torch_find_open_mp(os.fsencode(torch._C.__file__))
 
+FLOATS = (torch.float32, torch.bfloat16, torch.float16, torch.float64)
+ORDINARY = (Tensor, torch.nn.Parameter, type(None))
+
 
 def capsule(tensor: Tensor | None) -> object:
-    return None if tensor is None else to_dlpack(tensor.resolve_neg() if tensor.is_neg() else tensor)
+    if tensor is None:
+        return None
+    # A checkpoint that is mapped in place leaves its tensors at any address.
+    return to_dlpack(tensor.clone() if tensor.is_neg() or tensor.data_ptr() % tensor.itemsize else tensor)
 
 
 def needs_gradient(*tensors: Tensor | None) -> bool:
     return torch.is_grad_enabled() and any(each is not None and each.requires_grad for each in tensors)
 
 
-def takes_forward_gradients() -> bool:
-    return torch.autograd.forward_ad._current_level >= 0
+def is_transformed() -> bool:
+    """Whether forward gradients or `torch.func` are at work, which custom operators do not follow."""
+    return bool(torch.autograd.forward_ad._current_level >= 0 or torch._C._are_functorch_transforms_active())
 
 
-def is_watched(x: Tensor) -> bool:
-    """Whether something must see each operator: a compiler, a tracer, a transform or a Tensor subclass."""
-    return bool(
-        torch.compiler.is_compiling()
-        or type(x) is not Tensor
-        or torch._C._is_tracing()
-        or torch._C._are_functorch_transforms_active()
-        or takes_forward_gradients()
-    )
+def is_exporting() -> bool:
+    return bool(torch.compiler.is_compiling() and not torch.compiler.is_dynamo_compiling())
+
+
+def is_watched(*tensors: Tensor | None) -> bool:
+    """Whether something must see each operator: a compiler, a tracer, a mode or a Tensor subclass."""
+    if torch.compiler.is_compiling() or torch._C._is_tracing() or torch._C._len_torch_dispatch_stack():
+        return True
+    for each in tensors:  # noqa: SIM110 A generator costs more than the rest of this function.
+        if type(each) not in ORDINARY:
+            return True
+    return False
 
 
 def shared(weight: _core.Weight) -> tuple[Tensor, list[int]]:
@@ -46,28 +56,21 @@ def borrowed(packed: Tensor, layout: Sequence[int]) -> _core.Weight:
     return _core.torch_borrow_weight(to_dlpack(packed), layout)
 
 
-def new_output(x: Tensor, width: int) -> Tensor:
+def run_linear(x: Tensor, packed: Tensor, layout: Sequence[int], bias: Tensor | None, arithmetic: str) -> Tensor:
     # Slicing a torch.Size and passing a tuple would each cost more than a small layer.
-    return x.new_empty(*tuple(x.shape)[:-1], width)
-
-
-def run_linear(
-    x: Tensor, weight: _core.Weight, bias: Tensor | None, activation: str, arithmetic: str
-) -> Tensor:
-    y = new_output(x, weight.shape[0])
+    y = x.new_empty(*tuple(x.shape)[:-1], layout[1])
     _core.torch_linear(
-        get_num_threads(), capsule(x), weight, capsule(bias), activation, arithmetic, to_dlpack(y)
+        get_num_threads(), capsule(x), borrowed(packed, layout), capsule(bias), arithmetic, to_dlpack(y)
     )
     return y
 
 
-def run_gather(weight: _core.Weight, ids: Tensor | None, dtype: torch.dtype) -> Tensor:
+def run_gather(packed: Tensor, layout: Sequence[int], ids: Tensor | None, dtype: torch.dtype) -> Tensor:
     """The rows with these ids, or all."""
+    weight = borrowed(packed, layout)
     outputs, inputs = weight.shape
     shape = (outputs,) if ids is None else ids.shape
-    rows = torch.empty(
-        (*shape, inputs), dtype=torch.float64 if weight.storage == "f64" else torch.float32, device="cpu"
-    )
+    rows = packed.new_empty((*shape, inputs), dtype=torch.float64 if weight.storage == "f64" else torch.float32)
     flat = None if ids is None else ids.reshape(-1).long()
     _core.torch_gather(get_num_threads(), weight, capsule(flat), to_dlpack(rows.view(-1, inputs)))
     return rows.to(dtype)
@@ -95,11 +98,6 @@ def _like_attention(q: Tensor, _k: Tensor, v: Tensor, *_options: object) -> Tens
     return q.new_empty((q.shape[0], q.shape[2], q.shape[1], v.shape[3]))
 
 
-@torch.library.custom_op("oarlock::linear", mutates_args=(), device_types="cpu")
-def linear(x: Tensor, packed: Tensor, layout: Sequence[int], bias: Tensor | None, arithmetic: str) -> Tensor:
-    return run_linear(x, borrowed(packed, layout), bias, "none", arithmetic)
-
-
 @torch.library.custom_op("oarlock::linear_transposed", mutates_args=(), device_types="cpu")
 def linear_transposed(dy: Tensor, packed: Tensor, layout: Sequence[int]) -> Tensor:
     wide = dy.to(torch.promote_types(dy.dtype, torch.float32))
@@ -108,11 +106,8 @@ def linear_transposed(dy: Tensor, packed: Tensor, layout: Sequence[int]) -> Tens
     return dx.to(dy.dtype)
 
 
-@torch.library.custom_op("oarlock::gather_rows", mutates_args=(), device_types="cpu")
-def gather_rows(packed: Tensor, layout: Sequence[int], ids: Tensor | None, dtype: torch.dtype) -> Tensor:
-    return run_gather(borrowed(packed, layout), ids, dtype)
-
-
+linear = torch.library.custom_op("oarlock::linear", run_linear, mutates_args=(), device_types="cpu")
+gather_rows = torch.library.custom_op("oarlock::gather_rows", run_gather, mutates_args=(), device_types="cpu")
 norm = torch.library.custom_op("oarlock::norm", run_norm, mutates_args=(), device_types="cpu")
 attention = torch.library.custom_op("oarlock::attention", run_attention, mutates_args=(), device_types="cpu")
 

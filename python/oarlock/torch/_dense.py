@@ -1,0 +1,129 @@
+"""What dense layers and their tied embeddings become."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from oarlock.torch import _operators as operators
+from oarlock.torch._extension import Extension, original_class
+from oarlock.torch._source import Source
+from oarlock.torch._tensors import PackedTensor, become, fits_as_bias, linear, packed_parameter
+
+
+def source_of(module: nn.Module) -> Source | None:
+    weight = module._parameters.get("weight")
+    return weight.source if type(weight) is PackedTensor else None
+
+
+class Holder(Extension):
+    """A module whose weight is packed, until the user gives it another."""
+
+    def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> nn.Module:
+        packed = {name: each for name, each in self._parameters.items() if type(each) is PackedTensor}
+        for weight in packed.values():
+            _apply_to(weight, fn)
+        self._parameters.update(dict.fromkeys(packed))
+        try:
+            return super()._apply(fn, recurse)
+        finally:
+            self._parameters.update(packed)
+
+    def state_dict(
+        self, *arguments: Any, destination: Any = None, prefix: str = "", keep_vars: bool = False
+    ) -> Any:
+        state = super().state_dict(*arguments, destination=destination, prefix=prefix, keep_vars=keep_vars)
+        metadata = getattr(state, "_metadata", {}).get(prefix[:-1])
+        if metadata is not None and (source := source_of(self)) and source.is_rounded:
+            # Rounding the dense values again might not give the same ones.
+            metadata["packed"] = source.packed, list(source.layout)
+        return state
+
+    def _save_to_state_dict(self, destination: Any, prefix: str, keep_vars: bool) -> None:
+        """Writers of files need tensors with memory."""
+        super()._save_to_state_dict(destination, prefix, keep_vars)
+        for name, each in self._parameters.items():
+            if type(each) is PackedTensor and not keep_vars:
+                destination[prefix + name] = each.data
+
+    def _load_from_state_dict(self, state: Any, prefix: str, metadata: Any, *others: Any) -> None:
+        weight, given = self._parameters.get("weight"), state.get(prefix + "weight")
+        if (
+            type(weight) is PackedTensor
+            and weight.is_whole()
+            and isinstance(given, Tensor)
+            and given.shape == weight.shape
+            and (given.dtype == weight.dtype or not metadata.get("assign_to_params_buffers"))
+        ):
+            weight.source.load(given.detach().to("cpu", weight.dtype), metadata.get("packed"))
+            state[prefix + "weight"] = weight
+        super()._load_from_state_dict(state, prefix, metadata, *others)
+
+    def extra_repr(self) -> str:
+        source = source_of(self)
+        packing = f", storage={source.weight().storage}, arithmetic={source.traits.arithmetic}" if source else ""
+        return f"{super().extra_repr()}{packing}"
+
+
+def _apply_to(weight: PackedTensor, change: Callable[[Tensor], Tensor]) -> None:
+    """Learns from a small tensor what `Module.to` and its like want, so that nothing is unpacked for it."""
+    wanted = change(torch.zeros(1, 1, dtype=weight.dtype, device="cpu"))
+    if not wanted.is_cpu or not wanted.is_floating_point():
+        raise RuntimeError(
+            f"a packed layer cannot become {wanted.dtype} on {wanted.device}; do that before convert"
+        )
+    if wanted.dtype != weight.dtype:
+        source = weight.source.cast(wanted.dtype)
+        become(weight, packed_parameter(source, weight.requires_grad, weight.is_flipped))
+    if wanted.is_shared():
+        weight.share_memory_()
+
+
+class Layer(Holder):
+    inputs_first = False
+
+    def run(self, x: Tensor) -> Tensor | None:
+        """None where the original `forward` must run, which still multiplies by the packed bytes."""
+        weight, bias = self._parameters.get("weight"), self.bias
+        if (
+            type(weight) is not PackedTensor
+            or weight.inputs_first != self.inputs_first
+            or self.is_patched()
+            or not isinstance(x, Tensor)
+            or operators.is_transformed()
+            or (operators.needs_gradient(x, weight, bias) and not operators.is_exporting())
+        ):
+            return None
+        if torch.is_autocast_enabled("cpu") and x.is_floating_point() and torch.float64 not in (x.dtype, weight.dtype):
+            dtype = torch.get_autocast_dtype("cpu")
+            x, bias = x.to(dtype), None if bias is None else bias.to(dtype)
+        elif x.dtype != weight.dtype:
+            return None
+        if x.is_nested or x.is_sparse or not (bias is None or fits_as_bias(bias, x, weight.packed_layout[1])):
+            return None
+        return linear(x, weight, bias)
+
+
+class Linear(Layer):
+    def forward(self, input: Tensor) -> Tensor:
+        y = self.run(input)
+        return super().forward(input) if y is None else y
+
+
+class Conv1D(Layer):
+    """transformers' layer whose weight is [inputs, outputs]."""
+
+    inputs_first = True
+
+    def forward(self, x: Tensor) -> Tensor:
+        y = self.run(x)
+        return super().forward(x) if y is None else y
+
+
+def holder_for(module: nn.Module) -> type[Holder] | None:
+    """A layer must be of exactly a known class. An embedding keeps its `forward`, so a subclass will do."""
+    kind = original_class(module)
+    if kind.__name__ == "Conv1D" and kind.__module__.startswith("transformers."):
+        return Conv1D
+    return Linear if kind is nn.Linear else Holder if issubclass(kind, nn.Embedding) else None

@@ -1,0 +1,47 @@
+"""A converted module is the user's own object, in a subclass of its class, so its hooks and methods stay."""
+
+from functools import cache
+from typing import Any
+
+from torch import nn
+
+
+class Extension(nn.Module):
+    """Comes before a module's own class. Whatever it cannot do, it leaves to that class."""
+
+    _extension: type["Extension"]
+    _original: Any
+    _original_forward: Any
+
+    @classmethod
+    def extend(cls, module: nn.Module) -> None:
+        if not isinstance(module, cls):
+            module.__class__ = _extended(cls, type(module))
+
+    def is_patched(self) -> bool:
+        """Whether the class was given another `forward` since."""
+        return self._original.forward is not self._original_forward
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        return blank, (self._extension, self._original), self.__getstate__()
+
+
+@cache
+def _extended(extension: type[Extension], original: Any) -> Any:
+    members = {"_extension": extension, "_original": original, "_original_forward": original.forward}
+    return type(original.__name__, (extension, original), members)
+
+
+def blank(extension: type[Extension], original: type) -> Any:
+    return object.__new__(_extended(extension, original))
+
+
+def original_class(module: nn.Module) -> Any:
+    return vars(type(module)).get("_original", type(module))
+
+
+def has_own_forward(module: nn.Module) -> bool:
+    """Whether its `forward` is still the one that was written with its class."""
+    kind = original_class(module)
+    homes = {base.__module__ for base in kind.__mro__}
+    return "forward" not in vars(module) and getattr(kind.forward, "__globals__", {}).get("__name__") in homes

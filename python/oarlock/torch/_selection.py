@@ -1,0 +1,115 @@
+"""Chooses the layers of a model to pack, and notes why each of the others stays."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from fnmatch import fnmatchcase
+from itertools import chain
+
+import torch
+from torch import Tensor, nn
+
+from oarlock.torch._dense import Conv1D, Holder, holder_for
+from oarlock.torch._extension import has_own_forward
+from oarlock.torch._operators import FLOATS
+from oarlock.torch._report import weights_of
+from oarlock.torch._tensors import Alias, DenseView, PackedTensor
+
+Reasons = dict[nn.Module, str]
+
+
+def kept_modules(model: nn.Module, keep: Iterable[str]) -> Reasons:
+    named = list(model.named_modules(remove_duplicate=False))
+    kept: Reasons = {}
+    for _, module in named:
+        if isinstance(module, nn.MultiheadAttention | nn.TransformerEncoderLayer):
+            kept |= dict.fromkeys(module.modules(), f"{type(module).__name__} reads its weight directly")
+    for pattern in keep:
+        found = [
+            module
+            for name, module in named
+            if fnmatchcase(name, pattern) or fnmatchcase(name, f"*.{pattern}")
+        ]
+        if not found:
+            raise ValueError(f"convert: keep has {pattern!r}, which names no module")
+        kept |= {inner: f"keep has {pattern!r}" for module in found for inner in module.modules()}
+    return kept
+
+
+def _obstacle(module: nn.Module, storage: str) -> str | None:
+    """Why a module's weight cannot be packed."""
+    kind, holder = type(module).__name__, holder_for(module)
+    if holder is None:
+        if isinstance(module, nn.Linear):
+            return f"{kind} is a subclass, which may compute something else"
+        what = "a convolution" if isinstance(module, nn.modules.conv._ConvNd) else "not a dense layer"
+        return f"{kind} is {what}, and keeps {weights_of(module)}"
+    weight = module._parameters.get("weight")
+    if type(weight) not in (nn.Parameter, PackedTensor, DenseView) or not (
+        holder is Holder or has_own_forward(module)
+    ):
+        return "other code has changed its weight or its forward"
+    if weight._backward_hooks or weight._post_accumulate_grad_hooks:
+        return "its weight has gradient hooks"
+    if (
+        not weight.is_cpu
+        or weight.dtype not in FLOATS
+        or weight.layout != torch.strided
+        or weight.dim() != 2
+        or weight.numel() == 0
+    ):
+        return f"its weight is {weight.dtype} {tuple(weight.shape)} on {weight.device}"
+    if (weight.dtype == torch.float64) != (storage == "f64") and storage != "exact":
+        return "float64 activations and f64 storage go together"
+    return "it has a max_norm" if getattr(module, "max_norm", None) is not None else None
+
+
+def _overlapping(model: nn.Module) -> set[int]:
+    """The ids of the model's tensors that share memory with another. Packing one would part them."""
+    extents = {}
+    for module in model.modules():
+        for each in chain(module._parameters.values(), module._buffers.values(), vars(module).values()):
+            if type(each) in (Tensor, nn.Parameter) and each.is_cpu and each.layout == torch.strided:
+                last = sum((size - 1) * stride for size, stride in zip(each.shape, each.stride(), strict=True))
+                if each.numel():
+                    extents[id(each)] = each.data_ptr(), each.data_ptr() + (last + 1) * each.element_size()
+    found, reach, reacher = set(), 0, 0
+    for identity, (start, end) in sorted(extents.items(), key=lambda item: item[1]):
+        if start < reach:
+            found |= {identity, reacher}
+        if end > reach:
+            reach, reacher = end, identity
+    return found
+
+
+def _group_obstacle(group: list[nn.Module], reasons: Mapping[nn.Module, str | None]) -> str | None:
+    if blocked := [module for module in group if reasons[module]]:
+        return f"it shares its weight with a {type(blocked[0]).__name__} that was left"
+    holders = {holder_for(module) for module in group}
+    if holders == {Holder}:
+        return "no packed layer shares its table"
+    return "it shares its weight with a transposed layer" if Conv1D in holders and len(holders) > 1 else None
+
+
+def groups_to_pack(model: nn.Module, storage: str, kept: Reasons) -> tuple[list[list[nn.Module]], Reasons]:
+    """Those that share a weight are together, with a dense layer first. Also gives the reasons for the rest."""
+    overlapping = _overlapping(model)
+    reasons: dict[nn.Module, str | None] = {}
+    sharing = defaultdict(list)
+    for module in model.modules():
+        if weights_of(module) or holder_for(module) or isinstance(module, nn.Linear):
+            reasons[module] = kept.get(module) or _obstacle(module, storage)
+            if not reasons[module] and id(module.weight) in overlapping:
+                reasons[module] = "its weight shares memory with another of the model's tensors"
+            for each in module._parameters.values():
+                sharing[id(each.source if isinstance(each, Alias) else each)].append(module)
+
+    groups, left = [], {module: reason for module, reason in reasons.items() if reason}
+    for module in reasons:
+        if module not in left:
+            weight = module.weight
+            group = sharing[id(weight.source if isinstance(weight, Alias) else weight)]
+            if reason := _group_obstacle(group, reasons):
+                left[module] = reason
+            elif module is group[0]:
+                groups.append(sorted(group, key=lambda each: isinstance(each, nn.Embedding)))
+    return groups, left
