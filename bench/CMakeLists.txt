@@ -51,6 +51,10 @@ if(EXISTS ${ggml}/native/bin/libggml-cpu.so)
   oarlock_contender(ggml ggml.cpp)
   target_include_directories(bench_ggml SYSTEM PRIVATE ${ggml}/source/ggml/include)
   target_link_libraries(bench_ggml PRIVATE ${ggml}/native/bin/libggml-cpu.so ${ggml}/native/bin/libggml-base.so)
+
+  oarlock_contender(oarlock_gguf oarlock_gguf.cpp)
+  target_include_directories(bench_oarlock_gguf SYSTEM PRIVATE ${ggml}/source/ggml/include)
+  target_link_libraries(bench_oarlock_gguf PRIVATE oarlock ${ggml}/native/bin/libggml-base.so)
 endif()
 
 if(EXISTS ${ggml}/native/bin/libllama.so)

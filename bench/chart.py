@@ -48,44 +48,43 @@ def draw_cases(lines: list[Line], path: Path) -> None:
 def draw_bars(axes: Axes, title: str, series: dict[tuple[str, str], dict[str, float]]) -> None:
     """Each series has a name and a colour, and a ratio for each model."""
     width = 0.8 / len(series)
+    models = list(dict.fromkeys(model for ratios in series.values() for model in ratios))
     for index, ((name, colour), ratios) in enumerate(series.items()):
-        places = [place - 0.4 + (index + 0.5) * width for place in range(len(ratios))]
+        places = [models.index(model) - 0.4 + (index + 0.5) * width for model in ratios]
         bars = axes.bar(places, list(ratios.values()), width, color=colour, label=name)
         axes.bar_label(bars, fmt="%.1f", fontsize=8)
-        axes.set_xticks(range(len(ratios)), list(ratios))
+    axes.set_xticks(range(len(models)), models)
     axes.axhline(1, color="black", linewidth=0.8)
     axes.margins(y=0.1)
     axes.set_title(title, fontsize=10)
-    axes.legend(loc="upper center", bbox_to_anchor=(0.5, -0.1), ncols=2, frameon=False, fontsize=9)
+    axes.legend(loc="upper center", bbox_to_anchor=(0.5, -0.18), ncols=4, frameon=False, fontsize=9)
 
 
 def means_by_model(suite: str, machine: str, group: str) -> dict[str, float]:
     ratios = defaultdict(list)
-    for (model, _, _), groups in runs_of(suite, machine).items():
-        ratios[model].append(float(groups[group]["ratio"]))
+    for (model, size, _), groups in runs_of(suite, machine).items():
+        if group in groups and groups[group]["ratio"] and not size.startswith("8×"):
+            ratios[model.replace(" ", "\n")].append(float(groups[group]["ratio"]))
     return {model: statistics.geometric_mean(each) for model, each in ratios.items()}
 
 
 def draw_models(machine: str, path: Path) -> None:
-    figure = Figure(figsize=(8, 3), layout="constrained")
-    left, right = figure.subplots(1, 2, sharey=True, width_ratios=(2, 3))
+    figure = Figure(figsize=(8, 6), layout="constrained")
+    upper, lower = figure.subplots(2)
     phases = {"prompt": OURS_LIGHT, "decoding": OURS}
     draw_bars(
-        left,
-        "SmolLM2: speed ÷ llama.cpp's",
+        upper,
+        "Speed ÷ that of llama.cpp's best setting, on one sequence",
         {
             (f"Oarlock, {phase}", colour): means_by_model("decoders", machine, phase)
             for phase, colour in phases.items()
         },
     )
-    ways = {"exact": OURS_LIGHT, "int16": OURS, "ONNX Runtime": PEER}
+    ways = {"Oarlock int16": OURS_LIGHT, "OpenVINO default": PEER_LIGHT, "Oarlock int8": OURS, "OpenVINO int8": PEER}
     draw_bars(
-        right,
+        lower,
         "Speed ÷ eager PyTorch's",
-        {
-            (way if colour == PEER else f"Oarlock, {way}", colour): means_by_model("pytorch", machine, way)
-            for way, colour in ways.items()
-        },
+        {(way, colour): means_by_model("pytorch", machine, way) for way, colour in ways.items()},
     )
     save(figure, path)
 

@@ -129,11 +129,9 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, help="turns for each contender; by default, most suites take 7")
     parser.add_argument("--avx2", action="store_true", help="hold all but ONNX Runtime to AVX2")
     parser.add_argument("--ours", choices=("oarlock", "dropin"), default="oarlock", help="the API to time")
-    records.add_flag(parser)
+    records.add_flags(parser)
     parser.add_argument("--json", type=Path, metavar="FILE", help="save the results too")
     parser.add_argument("--chart", type=Path, metavar="FILE", help="draw the first suite's ratios too")
-    parser.add_argument("--build", type=Path, required=True, help=argparse.SUPPRESS)
-    parser.add_argument("--peers", type=Path, required=True, help=argparse.SUPPRESS)
     arguments = parser.parse_args()
 
     names = [arguments.suite] if arguments.suite else list(suites)

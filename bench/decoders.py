@@ -1,70 +1,135 @@
-"""Times examples/decoder beside llama.cpp on GGUF files of SmolLM2-135M, in processes that take turns."""
+"""Times examples/decoder beside each of llama.cpp's settings on GGUF files, in processes that take turns."""
 
 import argparse
-import itertools
 import json
 import os
 import random
 import statistics
 import subprocess
+import tempfile
+import time
 from collections import defaultdict
 from pathlib import Path
+from typing import NamedTuple
 
+import numpy as np
 import records
+import tables
 from harness import environment_for
+from language_models import FILES, File, Shelf, whole_or_absent
 
-FIGURES = {"prompt_speed": "prompt", "decode_speed": "decoding", "megabytes": "memory"}
+NEW_TOKENS = 32
+# A contender that has run for this long has averaged out the machine's noise, and gets no more turns.
+ENOUGH_SECONDS = 40
+SETTINGS = {
+    "default": [],
+    "no flash": ["--no-flash"],
+    "no repack": ["--no-repack"],
+    "no flash or repack": ["--no-flash", "--no-repack"],
+}
+FIGURES = {"prompt": "prompt_speed", "decoding": "decode_speed", "memory": "megabytes"}
+MODELS_WITH_EXPERTS = ("Granite-1B-A400M",)  # The example decoder does not implement them.
+Report = dict[str, float]
 
 
-def run(command: list[object], threads: int) -> dict[str, float]:
+class Work(NamedTuple):
+    sequences: int
+    length: int
+
+    def __str__(self) -> str:
+        return f"{self.sequences}×{self.length}"
+
+    @property
+    def tokens(self) -> str:
+        return ",".join(map(str, random.Random(1).choices(range(100, 40000), k=self.length)))
+
+
+WORK = {str(work): work for work in (Work(1, 512), Work(1, 4096), Work(8, 64))}
+
+
+def run(command: list[object], threads: int) -> Report:
     environment = environment_for(threads, avx2=False)
     del environment["GLIBC_TUNABLES"]  # It keeps freed memory, and these run as their users run them.
-    with subprocess.Popen(list(map(str, command)), stdout=subprocess.PIPE, env=environment) as process:
+    words = [*map(str, command), "--threads", str(threads)]
+    start = time.monotonic()
+    with subprocess.Popen(words, stdout=subprocess.PIPE, env=environment) as process:
         assert process.stdout
-        report: dict[str, float] = json.load(process.stdout)
-        return report | {"megabytes": os.wait4(process.pid, 0)[2].ru_maxrss / 1024}
+        report: Report = json.load(process.stdout)
+        megabytes = os.wait4(process.pid, 0)[2].ru_maxrss / 1024
+    return report | {"megabytes": megabytes, "seconds": time.monotonic() - start}
 
 
-def compare(model: Path, length: int, arguments: argparse.Namespace) -> list[records.Row]:
-    tokens = ",".join(map(str, random.Random(1).choices(range(100, 40000), k=length)))
-    ours = [arguments.build / "decoder", model, "--tokens", tokens, "--generate", 65, "--arithmetic", "int8"]
-    theirs = [arguments.build / "bench/bench_llama", model, tokens, 65, arguments.threads]
-    commands = [[*ours, "--threads", arguments.threads, "--json"]]
-    commands += [[*theirs, flash, repack] for flash in (0, 1) for repack in arguments.repack]
-    reports = defaultdict(list)
-    for _, (number, command) in itertools.product(range(arguments.rounds), enumerate(commands)):
-        reports[number].append(run(command, arguments.threads))
-    rows = []
-    for figure, group in FIGURES.items():
-        mine, *others = (statistics.median(each[figure] for each in runs) for runs in reports.values())
-        best = min(others) if figure == "megabytes" else max(others)
-        figures = {"ours": f"{mine:.0f}", "llama.cpp": f"{best:.0f}", "ratio": f"{mine / best:.2f}"}
-        kind = model.stem.rpartition("-")[2]
-        rows.append({"case": f"{kind}, {length}, {group}", "group": group} | figures)
-    return rows
+def exact_logits(file: File, work: Work, shelf: Shelf, llama: Path) -> Path:
+    """Those after the prompt, from llama.cpp with the file's weights, its cache and its sums in f32."""
+    path = shelf.folder / f"{file.model}-{file.type}-{work.length}.logits"
+    if not path.exists():
+        with shelf.dequantized(file) as model, whole_or_absent(path) as target:
+            command = [llama, model, "--tokens", work.tokens, "--no-flash", "--f32-cache", "--logits", target]
+            run(command, len(os.sched_getaffinity(0)))
+    return path
+
+
+def measure(file: File, work: Work, arguments: argparse.Namespace) -> dict[str, Report]:
+    """Each contender's median figures, and the relative error of its logits after the prompt."""
+    shelf, llama = Shelf(arguments.peers.parent), arguments.build / "bench/bench_llama"
+    expected = np.fromfile(exact_logits(file, work, shelf, llama), np.float32)
+    job = [shelf.path_of(file), "--tokens", work.tokens, "--generate", NEW_TOKENS + 1]
+    commands = {name: [llama, *job, "--sequences", work.sequences, *flags] for name, flags in SETTINGS.items()}
+    if file.model not in MODELS_WITH_EXPERTS:
+        # It takes sequences one after another, so its speed on eight is its speed on one.
+        commands["ours"] = [arguments.build / "decoder", *job, "--arithmetic", "int8", "--json"]
+    reports: dict[str, list[Report]] = defaultdict(list)
+    for _ in range(arguments.rounds):
+        for name, command in commands.items():
+            if sum(report["seconds"] for report in reports[name]) < ENOUGH_SECONDS:
+                with tempfile.TemporaryDirectory() as folder:
+                    report = run([*command, "--logits", f"{folder}/logits"], arguments.threads)
+                    logits = np.fromfile(f"{folder}/logits", np.float32, count=len(expected))
+                error = np.linalg.norm(logits - expected) / np.linalg.norm(expected)
+                reports[name].append(report | {"error": float(error)})
+    return {
+        name: {key: statistics.median(each[key] for each in runs) for key in (*FIGURES.values(), "error")}
+        for name, runs in reports.items()
+    }
+
+
+def rows_of(file: File, work: Work, reports: dict[str, Report]) -> list[records.Row]:
+    def row(group: str, figure: str) -> records.Row:
+        best = (min if group == "memory" else max)(SETTINGS, key=lambda name: reports[name][figure])
+        ours, theirs = reports.get("ours"), reports[best]
+        return {
+            "case": f"{file}, {work}, {group}",
+            "group": group,
+            "ours": f"{ours[figure]:.1f}" if ours else "",
+            "best": f"{theirs[figure]:.1f}",
+            "default": f"{reports['default'][figure]:.1f}",
+            "ratio": f"{ours[figure] / theirs[figure]:.2f}" if ours else "",
+            "our error": f"{ours['error']:.0e}" if ours else "",
+            "their error": f"{theirs['error']:.0e}",
+            "setting": best,
+        }
+
+    return [row(group, figure) for group, figure in FIGURES.items()]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="./dev bench decoders", description=__doc__)
     parser.add_argument("--threads", type=int, default=1)
     parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--types", nargs="+", default=["Q4_0", "Q8_0", "Q4_K_M"])
-    parser.add_argument("--prompts", nargs="+", type=int, default=[256, 2048])
-    parser.add_argument("--repack", nargs="+", type=int, default=[1, 0], help="llama.cpp's settings to try")
-    records.add_flag(parser)
-    parser.add_argument("--build", type=Path, required=True, help=argparse.SUPPRESS)
-    parser.add_argument("--peers", type=Path, required=True, help=argparse.SUPPRESS)
+    parser.add_argument("--files", default="", metavar="TEXT", help="only files whose names hold this")
+    parser.add_argument("--prompts", nargs="+", choices=WORK, default=list(WORK))
+    records.add_flags(parser)
     arguments = parser.parse_args()
 
-    print("Ours / llama.cpp's best setting for each figure.\n")
-    print("| File | Prompt | Prompt, tokens/s | 64 more, tokens/s | Peak memory, MB |\n|---|--:|--:|--:|--:|")
-    for kind, length in itertools.product(arguments.types, arguments.prompts):
-        model = arguments.peers.with_name("models") / f"SmolLM2-135M-Instruct-{kind}.gguf"
-        rows = compare(model, length, arguments)
-        cells = (f"{row['ours']} / {row['llama.cpp']} = {row['ratio']} |" for row in rows)
-        print(f"| {kind} | {length} |", *cells, flush=True)
-        if arguments.record:
-            records.Setting(arguments.record, arguments.threads).write("decoders", rows)
+    print("Ours / llama.cpp's best setting for each figure, with its default in brackets.\n")
+    print(tables.markdown(tables.DECODER_HEADER, [], 2))
+    for work in map(WORK.__getitem__, arguments.prompts):
+        for file in (file for file in FILES if arguments.files in str(file)):
+            rows = rows_of(file, work, measure(file, work, arguments))
+            cells = tables.decoder_cells({row["group"]: row for row in rows})
+            print(tables.line([str(file), str(work), str(arguments.threads), *cells]), flush=True)
+            if arguments.record:
+                records.Setting(arguments.record, arguments.threads).write("decoders", rows)
 
 
 if __name__ == "__main__":

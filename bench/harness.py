@@ -122,7 +122,9 @@ def commands(build: Path, peers: Path, avx2: bool) -> dict[str, list[str]]:
         "mkl": program("vendor", peers / "lib/libmkl_rt.so"),
         "openblas": program("vendor", peers / "lib/libopenblas.so.0"),
         "libxsmm": program("libxsmm"),
-        **{f"ggml {kind}": ggml + program("ggml", kind) for kind in ("q4_0", "q4_K", "q6_K", "q8_0")},
+        **{f"ggml {kind}": ggml + program("ggml", kind) for kind in ("q4_0", "q4_K", "q8_0")},
+        "ggml": ggml + program("ggml"),
+        "oarlock gguf": program("oarlock_gguf"),
         "ort": script("onnx_runtime"),
         "python": ["env", f"PYTHONPATH={build}/python", *script("arrays", "oarlock")],
         "numpy": script("arrays", "numpy"),
@@ -145,14 +147,14 @@ def environment_for(threads: int, avx2: bool) -> dict[str, str]:
 Samples = dict[str, list[float]]
 
 
-def take_turns(timers: dict[str, Callable[[], float]], probe: CoreProbe, rounds: int) -> tuple[Samples, bool]:
+def take_turns(timers: dict[str, Callable[[], float]], probe: CoreProbe, rounds: int, spares_slow_peers: bool = True) -> tuple[Samples, bool]:
     """Times that were all taken in one state of the cores, and whether the cores were shared in it."""
     by_state: dict[bool, Samples] = {False: defaultdict(list), True: defaultdict(list)}
 
     def turns_wanted(name: str, samples: Samples) -> int:
         # More turns would not change the place of a peer that is far behind.
         best = {peer: min(times) for peer, times in samples.items() if times and peer != "ours"}
-        is_behind = name in best and best[name] > 1.5 * min(best.values())
+        is_behind = spares_slow_peers and name in best and best[name] > 1.5 * min(best.values())
         return (min(rounds, 2) if is_behind else rounds) - len(samples[name])
 
     is_shared = probe.cores_are_shared()

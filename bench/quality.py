@@ -1,7 +1,6 @@
 """What each storage and arithmetic gains and costs: the table of docs/storage.md."""
 
 import argparse
-import json
 import re
 import statistics
 import subprocess
@@ -121,10 +120,10 @@ def gguf_table(smollm: Path, tokens: list[int], build: Path) -> None:
             model.logits(model.read(tokens)) for model in (Llama(path, TOKENS), Llama(path, TOKENS, "int8"))
         )
         theirs = []
-        for flash_attention in "01":
+        for flags in [], ["--no-flash"]:
             with tempfile.NamedTemporaryFile() as file:
-                settings = json.dumps(tokens)[1:-1], "1", "2", flash_attention, "1", file.name
-                subprocess.run([build / "bench/bench_llama", path, *settings], check=True)
+                command = [build / "bench/bench_llama", path, "--tokens", ",".join(map(str, tokens)), *flags]
+                subprocess.run([*command, "--all-logits", "--logits", file.name], check=True, stdout=subprocess.DEVNULL)
                 theirs.append(divergence(exact, np.fromfile(file.name, np.float32).reshape(exact.shape)))
         print(f"| {kind} | {divergence(exact, ours):.2g} | {min(theirs):.2g} |", flush=True)
 

@@ -9,8 +9,11 @@ FOLDER = Path(__file__).with_name("results")
 Row = dict[str, str]
 
 
-def add_flag(parser: argparse.ArgumentParser) -> None:
+def add_flags(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--record", metavar="MACHINE", help="keep the results for ./dev bench report")
+    # ./dev gives these.
+    parser.add_argument("--build", type=Path, required=True, help=argparse.SUPPRESS)
+    parser.add_argument("--peers", type=Path, required=True, help=argparse.SUPPRESS)
 
 
 class Setting(NamedTuple):

@@ -4,11 +4,12 @@ import re
 from pathlib import Path
 
 import tables
+from suites import gguf
 from tables import Line
 
 DOCS = Path(__file__).parent.parent / "docs"
 PAGE = DOCS / "performance.md"
-MACHINE_OF_MODELS_CHART = "zen-5"
+MACHINE_OF_MODELS_CHART = "ice-lake"
 
 QUESTIONS = {
     "integer": [
@@ -17,9 +18,8 @@ QUESTIONS = {
             for storage, title in (("int4", "int4"), ("int8", "int8"), ("int16", "int16 over our f32"))
             for state in ("cold", "hot")
         ),
-        Line("Q4_K, cold", "gguf", ("q4_K cold",)),
-        Line("Q6_K, cold", "gguf", ("q6_K cold",)),
     ],
+    "gguf": [Line(file_type.upper(), "gguf", (file_type,)) for file_type in gguf.BITS],
     "attention": [
         Line("Prompts of 16 to 2,048 tokens", "attention", ("prompts",)),
         Line("A decoding step, cold", "attention", ("steps",)),
@@ -53,18 +53,12 @@ QUESTIONS = {
         Line("Awkward shapes", "cliffs", ("decompositions",)),
     ],
 }
-WHOLE_MODELS = {
-    "decoders": [Line(phase.title(), "decoders", (phase,)) for phase in ("prompt", "decoding")],
-    "pytorch": [
-        Line(way, "pytorch", (way,)) for way in ("exact", "int16", "int8", "ONNX Runtime", "PyTorch's int8")
-    ],
-}
 
 
 def table(name: str, machine: str | None) -> str:
     if machine:
         return {"decoders": tables.decoders, "pytorch": tables.pytorch}[name](machine)
-    return tables.summary((QUESTIONS | WHOLE_MODELS)[name])
+    return tables.summary(QUESTIONS[name])
 
 
 def with_tables(page: str) -> str:

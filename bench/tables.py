@@ -8,6 +8,9 @@ from typing import NamedTuple
 import records
 
 
+DECODER_HEADER = ["File", "Prompts", "Threads", "Prompt, tokens/s", "Decoding, tokens/s", "Peak memory, MB", "Error"]
+
+
 class Line(NamedTuple):
     """Some cases of a suite: those of the groups named, or all."""
 
@@ -17,13 +20,16 @@ class Line(NamedTuple):
 
     def ratios(self, setting: records.Setting) -> list[float]:
         rows = setting.read(self.suite)
-        return [float(row["ratio"]) for row in rows if not self.groups or row["group"] in self.groups]
+        return [float(row["ratio"]) for row in rows if row["ratio"] and (not self.groups or row["group"] in self.groups)]
+
+
+def line(cells: list[str]) -> str:
+    return f"| {' | '.join(cells)} |"
 
 
 def markdown(header: list[str], rows: Iterable[list[str]], text_columns: int) -> str:
     rule = "|" + "---|" * text_columns + "--:|" * (len(header) - text_columns)
-    first, *others = (f"| {' | '.join(cells)} |" for cells in (header, *rows))
-    return "\n".join((first, rule, *others))
+    return "\n".join((line(header), rule, *map(line, rows)))
 
 
 def summary(lines: list[Line]) -> str:
@@ -47,26 +53,31 @@ def runs_of(suite: str, machine: str) -> dict[tuple[str, ...], dict[str, records
     return runs
 
 
+def rounded(figure: str) -> str:
+    return f"{float(figure):,.0f}" if float(figure) >= 100 else figure
+
+
+def decoder_cells(groups: dict[str, records.Row]) -> list[str]:
+    def cell(row: records.Row) -> str:
+        theirs = f"{rounded(row['best'])} ({rounded(row['default'])})"
+        return f"{rounded(row['ours'])} / {theirs} = **{row['ratio']}**" if row["ours"] else f"– / {theirs}"
+
+    prompt = groups["prompt"]
+    return [*map(cell, groups.values()), f"{prompt['our error'] or '–'} / {prompt['their error']}"]
+
+
 def decoders(machine: str) -> str:
-    rows = (
-        [*run, *(f"{row['ours']} / {row['llama.cpp']} = **{row['ratio']}**" for row in groups.values())]
-        for run, groups in runs_of("decoders", machine).items()
-    )
-    return markdown(
-        ["File", "Prompt", "Threads", "Prompt, tokens/s", "Decoding, tokens/s", "Peak memory, MB"], rows, 1
-    )
+    runs = runs_of("decoders", machine)
+    return markdown(DECODER_HEADER, ([*run, *decoder_cells(groups)] for run, groups in runs.items()), 2)
 
 
 def pytorch(machine: str) -> str:
+    def cell(row: records.Row | None) -> str:
+        if not row:
+            return "–"
+        return rounded(row["ms"]) + f" / {row['error']}" * (row["group"] != "Eager")
+
     runs = runs_of("pytorch", machine)
     ways = list(dict.fromkeys(way for groups in runs.values() for way in groups))
-    rows = [
-        [*run, groups[ways[0]]["eager ms"], *(groups[way]["ratio"] if way in groups else "–" for way in ways)]
-        for run, groups in runs.items()
-    ]
-    by_way = [[groups[way] for groups in runs.values() if way in groups] for way in ways]
-    means = (statistics.geometric_mean(float(row["ratio"]) for row in each) for each in by_way)
-    errors = (max((row["error"] for row in each), key=float) for each in by_way)
-    rows.append(["Geometric mean", "", "", "", *(f"**{mean:.2f}**" for mean in means)])
-    rows.append(["Largest relative error", "", "", "", *errors])
-    return markdown(["Model", "Input", "Threads", "Eager, ms", *ways], rows, 2)
+    rows = ([*run, *(cell(groups.get(way)) for way in ways)] for run, groups in runs.items())
+    return markdown(["Model", "Input", "Threads", *ways], rows, 2)

@@ -1,4 +1,4 @@
-// ggml's product on the weight type that the argument names, as llama.cpp runs it.
+// ggml's product as llama.cpp runs it, on the weight type that `file_type` or else the argument names.
 
 #include <ggml-alloc.h>
 #include <ggml-backend.h>
@@ -6,18 +6,11 @@
 #include <ggml.h>
 
 #include <cstring>
-#include <utility>
 
-#include "product_data.hpp"
+#include "ggml_weights.hpp"
 
 namespace bench {
 namespace {
-
-ggml_type weight_type() {
-  auto type = GGML_TYPE_F32;
-  while (argument() != ggml_type_name(type)) type = static_cast<ggml_type>(type + 1);
-  return type;
-}
 
 /// Plain memory, and the kinds in which ggml repacks a weight for this CPU.
 std::vector<ggml_backend_buffer_type_t> buffer_types() {
@@ -29,24 +22,13 @@ std::vector<ggml_backend_buffer_type_t> buffer_types() {
   return types;
 }
 
-/// Kept from one case to the next, since quantizing takes longer than timing.
-const std::vector<char>& quantized(const ProductData& d) {
-  static std::vector<char> bytes;
-  static std::pair<Index, Index> shape;
-  if (std::exchange(shape, {d.n, d.k}) != std::pair(d.n, d.k)) {
-    bytes.resize(ggml_row_size(weight_type(), d.k) * d.n);
-    ggml_quantize_chunk(weight_type(), d.b<float>(), bytes.data(), 0, d.n, d.k, nullptr);
-  }
-  return bytes;
-}
-
 /// A planned graph of one product, which goes through the copies of its weight in turn.
 class Layer {
  public:
-  Layer(const ProductData& d, ggml_backend_buffer_type_t buffer_type)
+  Layer(const ProductData& d, ggml_type type, const std::vector<char>& quantized, ggml_backend_buffer_type_t buffer_type)
       : context_(ggml_init({.mem_size = std::size_t{1} << 20, .mem_buffer = nullptr, .no_alloc = true}),
                  ggml_free),
-        weight_(ggml_new_tensor_2d(context_.get(), weight_type(), d.k, d.n)) {
+        weight_(ggml_new_tensor_2d(context_.get(), type, d.k, d.n)) {
     const std::size_t size = ggml_backend_buft_get_alloc_size(buffer_type, weight_);
     stride_ = GGML_PAD(size, 64);
     copies_ = d.copies(static_cast<Index>(size));
@@ -60,7 +42,7 @@ class Layer {
     y->data = d.c<float>();
     if (!ggml_backend_dev_supports_op(ggml_backend_reg_dev_get(ggml_backend_cpu_reg(), 0), y)) return;
 
-    ggml_backend_tensor_set(weight_, quantized(d).data(), 0, ggml_nbytes(weight_));
+    ggml_backend_tensor_set(weight_, quantized.data(), 0, ggml_nbytes(weight_));
     for (std::size_t copy = 1; copy < copies_; ++copy) std::memcpy(first_ + copy * stride_, first_, size);
     graph_ = ggml_new_graph_custom(context_.get(), 4, false);
     ggml_build_forward_expand(graph_, y);
@@ -92,12 +74,14 @@ class Layer {
 };
 
 Trial packed(const Case& wanted) {
-  if (wanted.number("k") % ggml_blck_size(weight_type()) != 0) return {};
+  const ggml_type type = ggml_type_named(wanted.word("file_type", argument()));
+  if (wanted.number("k") % ggml_blck_size(type) != 0) return {};
   ggml_log_set([](ggml_log_level, const char*, void*) {}, nullptr);
   const auto data = std::make_shared<ProductData>(wanted);
+  const std::vector<char> quantized = quantize_weight(*data, type);
   std::vector<std::function<void()>> ways;
   for (auto* buffer_type : buffer_types()) {
-    if (const auto layer = std::make_shared<Layer>(*data, buffer_type); layer->is_supported())
+    if (const auto layer = std::make_shared<Layer>(*data, type, quantized, buffer_type); layer->is_supported())
       ways.emplace_back([layer] { layer->run(); });
   }
   return trial_of(data, ways);
@@ -108,7 +92,7 @@ const Operation operation("packed", packed);
 }  // namespace
 
 std::string about() {
-  return "ggml " + std::string(ggml_version()) + ", " + argument() +
+  return "ggml " + std::string(ggml_version()) + " " + argument() +
          (ggml_cpu_has_avx512() != 0 ? ", AVX-512"
           : ggml_cpu_has_avx2() != 0 ? ", AVX2"
                                      : "");

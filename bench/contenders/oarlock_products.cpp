@@ -1,10 +1,8 @@
-#include <algorithm>
-#include <cmath>
 #include <cstring>
 #include <utility>
 
 #include "oarlock/oarlock.hpp"
-#include "product_data.hpp"
+#include "oarlock_copies.hpp"
 
 namespace bench {
 namespace {
@@ -31,53 +29,6 @@ struct Views {
   View c;
 };
 
-/// The weight in the layout that GGUF's Q4_K or Q6_K is given. Its values lie within ±1, so one scale serves.
-PackedWeight like_k_quant(const ConstView& weight, Storage storage) {
-  const bool has_offsets = storage == Storage::int4;
-  const Index outputs = weight.shape(0), inputs = weight.shape(1), group = has_offsets ? 32 : 16;
-  const float step = has_offsets ? 2.0F / 15 : 1.0F / 31;
-  Tensor values(has_offsets ? DType::u8 : DType::i8, weight.shape());
-  std::transform(weight.data<float>(), weight.data<float>() + weight.size(),
-                 static_cast<std::int8_t*>(values.data()), [&](float value) {
-                   return static_cast<std::int8_t>(std::lrint((value + (has_offsets ? 1 : 0)) / step));
-                 });
-  const std::int8_t one = 1;
-  const Float16 factors[] = {Float16(step), Float16(-1.0F)};
-  const ConstView ones = view(&one, {}).broadcast_to({outputs, inputs / group});
-  const auto all = [&](const Float16& factor) {
-    return view(&factor, {}).broadcast_to({outputs, (inputs + 255) / 256});
-  };
-  QuantizedWeight parts{.values = values, .scales = ones, .scale_factors = all(factors[0])};
-  if (has_offsets) {
-    parts.offsets = ones;
-    parts.offset_factors = all(factors[1]);
-  }
-  return pack_quantized(parts, {.storage = storage, .group_size = group, .scale_type = ScaleType::two_level});
-}
-
-PackedWeight weight_for(const Case& wanted, const ConstView& weight) {
-  const Storage storage = storage_named(wanted.word("storage", "as_given"));
-  if (wanted.word("scales") == "two_level") return like_k_quant(weight, storage);
-  return pack(weight, {.storage = storage, .group_size = wanted.number("group")});
-}
-
-/// Copies of the weight, kept while only the rows change: making them takes longer than timing.
-std::vector<const PackedWeight*> copies_for(Case wanted, const ProductData& data, const ConstView& weight) {
-  static std::map<std::string, std::string> made_for;
-  static std::vector<PackedWeight> copies;
-  wanted.fields.erase("m");
-  if (std::exchange(made_for, wanted.fields) != wanted.fields) {
-    copies.clear();
-    copies.push_back(weight_for(wanted, weight));
-    while (std::ssize(copies) < data.copies(std::ssize(copies[0].bytes())))
-      copies.push_back(copies[0].clone());
-  }
-  std::vector<const PackedWeight*> pointers;
-  pointers.reserve(copies.size());
-  for (const PackedWeight& copy : copies) pointers.push_back(&copy);
-  return pointers;
-}
-
 /// `storage` and `group` narrow an f32 weight. `activation=gelu` adds a bias too, and is checked only without
 /// them.
 Trial packed(const Case& wanted) {
@@ -90,7 +41,10 @@ Trial packed(const Case& wanted) {
   if (data->type == "bf16") options.arithmetic = Arithmetic::bf16;
   if (wanted.fields.contains("arithmetic")) options.arithmetic = arithmetic_named(wanted.word("arithmetic"));
 
-  auto weights = copies_for(wanted, *data, views.b.select(0, 0).t());
+  auto weights = copies_for(wanted, *data, [&] {
+    const Storage storage = storage_named(wanted.word("storage", "as_given"));
+    return pack(views.b.select(0, 0).t(), {.storage = storage, .group_size = wanted.number("group")});
+  });
   if (wanted.word("activation") == "gelu") {
     linear(x, *weights[0], y, options);
     options.bias = extras->emplace_back(Tensor::zeros(y.dtype(), {data->n}));

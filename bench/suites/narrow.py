@@ -43,17 +43,6 @@ def integer(storage: str, m: int, n: int, k: int) -> Case:
     )
 
 
-def k_quant(name: str, storage: str, m: int, n: int, k: int) -> Case:
-    case = integer(storage, m, n, k)
-    return replace(
-        case,
-        label=f"{name} {m}×{n}×{k}",
-        request=f"{case.request} scales=two_level",
-        peers=(f"ggml {name}",),
-        group=name,
-    )
-
-
 def dot_products(dtype: str, m: int, n: int, k: int) -> Case:
     case = product("packed", m, n, k, dtype)
     return replace(
@@ -81,17 +70,6 @@ SUITES = {
     "narrow-int8": Suite([dot_products("int8", *shape) for shape in LAYERS], peers=("onednn",)),
     "narrow-int4": Suite(
         cold_then_hot([stored("int4", *shape) for shape in WIDE_LAYERS]), peers=QUANTIZED_PEERS["int4"]
-    ),
-    "gguf": Suite(
-        cold_then_hot(
-            [
-                k_quant(*kind, m, n, k)
-                for kind in (("q4_K", "int4"), ("q6_K", "int6"))
-                for m, n, k in LAYERS
-                if k % 256 == 0
-            ]
-        ),
-        peers=("ggml q4_K", "ggml q6_K"),
     ),
     "integer": Suite(
         cold_then_hot(
