@@ -12,7 +12,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from tables import Line, runs_of
 
-OURS, OURS_LIGHT, PEER = "#08519c", "#6baed6", "#b0b0b0"
+OURS, OURS_LIGHT, PEER, PEER_LIGHT = "#08519c", "#6baed6", "#909090", "#cccccc"
 
 
 def save(figure: Figure, path: Path) -> None:

@@ -14,6 +14,35 @@ def dense_layers(model):
     return [layer for layer in model.modules() if type(layer) is torch.nn.Linear]
 
 
+def inputs_for(checkpoint):
+    torch.manual_seed(0)
+    if "gpt2" in checkpoint:
+        return transformers.AutoTokenizer.from_pretrained(checkpoint)(SENTENCES[2], return_tensors="pt")
+    if "whisper" in checkpoint:
+        return {"input_features": torch.randn(1, 80, 3000) / 2, "decoder_input_ids": torch.tensor([[50258, 50259]])}
+    return {"input_values": torch.randn(1, 16000)} if "wav2vec2" in checkpoint else {"pixel_values": torch.randn(1, 3, 224, 224)}
+
+
+@pytest.mark.parametrize(
+    ("checkpoint", "kind"),
+    [
+        ("openai-community/gpt2", transformers.AutoModelForCausalLM),
+        ("openai/whisper-tiny", transformers.AutoModelForSpeechSeq2Seq),
+        ("facebook/wav2vec2-base-960h", transformers.AutoModelForCTC),
+        ("microsoft/resnet-50", transformers.AutoModelForImageClassification),
+    ],
+)
+@pytest.mark.parametrize(("options", "bound"), [({}, 1e-4), ({"storage": "int16", "arithmetic": "int16"}, 3e-3)])
+@torch.no_grad()
+def test_checkpoints_just_as_they_load(checkpoint, kind, options, bound):
+    model, inputs = kind.from_pretrained(checkpoint), inputs_for(checkpoint)
+    expected = model(**inputs).logits
+    given = oarlock.torch.convert(model, **options)(**inputs).logits
+    assert not dense_layers(model)
+    assert (given - expected).norm() < bound * expected.norm()
+    assert torch.equal(given.argmax(-1), expected.argmax(-1))
+
+
 @pytest.mark.parametrize(
     ("storage", "arithmetic", "bound"), [("f32", "full", 1e-5), ("int16", "int16", 3e-3)]
 )
