@@ -108,23 +108,12 @@ double work_of(const ConstView& x, const PackedWeight& weight) {
 }
 
 void torch_linear(int threads, nb::handle x, const PackedWeight& weight, nb::handle bias,
-                  std::string_view activation, std::string_view arithmetic, nb::handle y) {
+                  std::string_view arithmetic, nb::handle y) {
   const View input = tensor(x), output = tensor(y);
-  const LinearOptions options{tensor(bias), activation_named(activation), 1, 0, arithmetic_named(arithmetic)};
+  const LinearOptions options{tensor(bias), Activation::none, 1, 0, arithmetic_named(arithmetic)};
   const Context& context = context_on(threads);
   const Unlocked unlocked(work_of(input, weight));
   linear(input, weight, output, options, context);
-}
-
-void torch_gated(int threads, nb::handle x, const PackedWeight& gate, nb::handle gate_bias,
-                 const PackedWeight& up, nb::handle up_bias, std::string_view activation,
-                 std::string_view arithmetic, nb::handle y) {
-  const View input = tensor(x), output = tensor(y);
-  const GatedOptions options{activation_named(activation), arithmetic_named(arithmetic), tensor(gate_bias),
-                             tensor(up_bias)};
-  const Context& context = context_on(threads);
-  const Unlocked unlocked(work_of(input, gate));
-  gated_linear(input, gate, up, output, options, context);
 }
 
 void torch_transposed(int threads, nb::handle dy, const PackedWeight& weight, nb::handle dx) {
@@ -195,7 +184,6 @@ void bind_torch(nb::module_& module) {
   define(module, "torch_share_weight", &share_weight);
   define(module, "torch_borrow_weight", &borrow_weight);
   define(module, "torch_linear", &torch_linear);
-  define(module, "torch_gated", &torch_gated);
   define(module, "torch_transposed", &torch_transposed);
   define(module, "torch_gather", &torch_gather);
   define(module, "torch_norm", &torch_norm);

@@ -110,8 +110,9 @@ def test_writes_through_a_state_dict_take_effect():
     assert not layer(X).any()
 
 
-def test_numpy_gives_the_values_and_refuses_writes_that_would_be_lost():
-    values = convert(mlp())[0].weight.detach().numpy()
+@pytest.mark.parametrize("to_array", [torch.Tensor.__array__, np.asarray, np.from_dlpack, lambda each: each.numpy()])
+def test_numpy_gives_the_values_and_refuses_writes_that_would_be_lost(to_array):
+    values = to_array(convert(mlp())[0].weight.detach())
     np.testing.assert_array_equal(values, mlp()[0].weight.detach().numpy())
     with pytest.raises(ValueError, match="read-only"):
         values[1] = 0

@@ -1,7 +1,7 @@
 """Oarlock's operations on tensors. Each is also a custom operator, for autograd, compile and export."""
 
 import os
-from typing import Any, Sequence  # noqa: UP035 PyTorch 2.4 makes schemas from this Sequence alone.
+from typing import Any, Sequence  # noqa: UP035 PyTorch 2.6 makes schemas from this Sequence alone.
 
 import torch
 from torch import Tensor, get_num_threads

@@ -50,7 +50,9 @@ class Alias(Tensor):
         return self.plain().tolist()
 
     def __dlpack__(self, *arguments: Any, **options: Any) -> Any:
-        return self.plain().detach().requires_grad_(self.requires_grad).__dlpack__(*arguments, **options)
+        # NumPy marks its export as read-only, which PyTorch cannot, but it has no bf16.
+        values = self.plain().detach().requires_grad_(self.requires_grad)
+        return (values if self.dtype == torch.bfloat16 else self.numpy()).__dlpack__(*arguments, **options)
 
     def __format__(self, specification: str) -> str:
         return format(self.plain(), specification)
