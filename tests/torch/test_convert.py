@@ -4,6 +4,7 @@ import copy
 import gc
 import io
 import pickle
+import re
 import subprocess
 import sys
 import weakref
@@ -90,6 +91,16 @@ def test_a_file_remembers_what_was_kept(tmp_path):
     assert torch.equal(logits(loaded, "llama"), logits(model, "llama"))
 
 
+@pytest.mark.parametrize("family", ["bert", "gpt2", "llama"])
+def test_none_of_pytorchs_products_norms_or_attention_run(family):
+    model = convert(build(family))
+    with torch.profiler.profile() as profile:
+        logits(model, family)
+    names = " ".join({event.name for event in profile.events()})
+    assert "aten::" in names
+    assert not re.search("linear|addmm|_norm|rsqrt|softmax|attention", names)
+
+
 def test_code_that_reads_weights_keeps_working():
     class Reader(nn.Module):
         def __init__(self):
@@ -162,7 +173,8 @@ def test_compile_and_export(family):
     expected = model(**inputs).logits
     program = torch.export.export(model, (), inputs)
     assert "oarlock.linear" in str(program.graph)
-    assert error(program.module()(**inputs).logits, expected) < 1e-3
+    for each in program, program.run_decompositions():
+        assert error(each.module()(**inputs).logits, expected) < 1e-3
     assert error(torch.compile(model, backend="aot_eager", fullgraph=True)(**inputs).logits, expected) < 1e-3
 
 

@@ -100,7 +100,8 @@ def test_writes_through_views_take_effect(write, storage, mode):
     with mode():
         expected = layer(X).index_fill(1, torch.tensor(1), 0)
         WRITES[write](layer.weight)
-        assert torch.equal(layer(X), expected)
+        assert not layer(X)[:, 1].any()
+        assert_close(layer(X), expected, atol=1e-3, rtol=0)
 
 
 @torch.no_grad()

@@ -54,7 +54,7 @@ class Holder(Extension):
             and weight.is_whole()
             and isinstance(given, Tensor)
             and given.shape == weight.shape
-            and (given.dtype == weight.dtype or not metadata.get("assign_to_params_buffers"))
+            and not metadata.get("assign_to_params_buffers")
         ):
             weight.source.load(given.detach().to("cpu", weight.dtype), metadata.get("packed"))
             state[prefix + "weight"] = weight

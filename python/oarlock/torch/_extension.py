@@ -20,7 +20,7 @@ class Extension(nn.Module):
 
     def is_patched(self) -> bool:
         """Whether the class was given another `forward` since."""
-        return self._original.forward is not self._original_forward
+        return self._original.forward is not type(self)._original_forward
 
     def __reduce_ex__(self, protocol: Any) -> Any:
         return blank, (self._extension, self._original), self.__getstate__()

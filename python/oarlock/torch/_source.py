@@ -30,7 +30,8 @@ class Source:
     """The dense copy lasts as long as a view of it does. Each change to it is packed at once."""
 
     def __init__(self, packed: Tensor, layout: Sequence[int], traits: Traits) -> None:
-        self.packed, self.layout, self.traits = packed, tuple(layout), traits
+        self._point_at(packed, layout)
+        self.traits = traits
         self.unpackings = 0
         self._memory: weakref.ref[Any] | None = None
         # A rounded weight that was changed keeps its dense copy, so that small steps add up.
@@ -137,9 +138,14 @@ class Source:
         options = rounding_options(storage, old.group_size or -1 if storage in QUANTIZED else None)
         return operators.shared(pack(self._matrix(dense), storage, **options)._packed)
 
+    def _point_at(self, packed: Tensor, layout: Sequence[int]) -> None:
+        # An exporter makes a parameter of the words, and only floats can require gradients.
+        self.packed, self.words = (packed if packed.dtype == kind else packed.view(kind) for kind in (torch.uint8, torch.float16))
+        self.layout = tuple(layout)
+
     def _hold(self, packed: Tensor, layout: Sequence[int]) -> None:
         if not self.packed.is_shared():
-            self.packed, self.layout = packed, tuple(layout)
+            self._point_at(packed, layout)
         elif tuple(layout) == self.layout:
             self.packed.copy_(packed)
         else:

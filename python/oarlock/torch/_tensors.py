@@ -146,16 +146,17 @@ class PackedTensor(Alias):
     # For torch.compile and torch.export.
 
     packed = property(lambda self: self.source.packed)
+    words = property(lambda self: self.source.words)
     packed_layout = property(lambda self: self.source.layout)
     arithmetic = property(lambda self: self.source.traits.arithmetic)
 
     def __tensor_flatten__(self) -> tuple[list[str], Any]:
-        return ["packed"], (self.source.layout, self.source.traits, self.is_flipped)
+        return ["words"], (self.source.layout, self.source.traits, self.is_flipped)
 
     @staticmethod
     def __tensor_unflatten__(inner: dict[str, Tensor], context: Any, *_shape_and_strides: object) -> Tensor:
         layout, traits, is_flipped = context
-        return PackedTensor(Source(inner["packed"], layout, traits), is_flipped)
+        return PackedTensor(Source(inner["words"], layout, traits), is_flipped)
 
 
 NO_MEMORY = "a packed weight has no dense memory to point at; take its .data, or its .clone()"
