@@ -80,7 +80,12 @@ def draw_models(machine: str, path: Path) -> None:
             for phase, colour in phases.items()
         },
     )
-    ways = {"Oarlock int16": OURS_LIGHT, "OpenVINO default": PEER_LIGHT, "Oarlock int8": OURS, "OpenVINO int8": PEER}
+    ways = {
+        "Oarlock int16": OURS_LIGHT,
+        "OpenVINO default": PEER_LIGHT,
+        "Oarlock int8": OURS,
+        "OpenVINO int8": PEER,
+    }
     draw_bars(
         lower,
         "Speed ÷ eager PyTorch's",

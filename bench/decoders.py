@@ -74,7 +74,9 @@ def measure(file: File, work: Work, arguments: argparse.Namespace) -> dict[str, 
     shelf, llama = Shelf(arguments.peers.parent), arguments.build / "bench/bench_llama"
     expected = np.fromfile(exact_logits(file, work, shelf, llama), np.float32)
     job = [shelf.path_of(file), "--tokens", work.tokens, "--generate", NEW_TOKENS + 1]
-    commands = {name: [llama, *job, "--sequences", work.sequences, *flags] for name, flags in SETTINGS.items()}
+    commands = {
+        name: [llama, *job, "--sequences", work.sequences, *flags] for name, flags in SETTINGS.items()
+    }
     if file.model not in MODELS_WITH_EXPERTS:
         # It takes sequences one after another, so its speed on eight is its speed on one.
         commands["ours"] = [arguments.build / "decoder", *job, "--arithmetic", "int8", "--json"]

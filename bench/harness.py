@@ -147,7 +147,9 @@ def environment_for(threads: int, avx2: bool) -> dict[str, str]:
 Samples = dict[str, list[float]]
 
 
-def take_turns(timers: dict[str, Callable[[], float]], probe: CoreProbe, rounds: int, spares_slow_peers: bool = True) -> tuple[Samples, bool]:
+def take_turns(
+    timers: dict[str, Callable[[], float]], probe: CoreProbe, rounds: int, spares_slow_peers: bool = True
+) -> tuple[Samples, bool]:
     """Times that were all taken in one state of the cores, and whether the cores were shared in it."""
     by_state: dict[bool, Samples] = {False: defaultdict(list), True: defaultdict(list)}
 

@@ -30,7 +30,10 @@ class Work(NamedTuple):
 
 
 WORK = [
-    *(Work("MiniLM", shape, "sentence-transformers/all-MiniLM-L6-v2", "int64") for shape in ("1×16", "16×64")),
+    *(
+        Work("MiniLM", shape, "sentence-transformers/all-MiniLM-L6-v2", "int64")
+        for shape in ("1×16", "16×64")
+    ),
     Work("DINOv2-small", "1×3×224×224", "facebook/dinov2-small"),
     Work("Whisper-tiny", "1×80×3000", "openai/whisper-tiny", part="encoder"),
     Work("wav2vec2-base", "1×80000", "facebook/wav2vec2-base-960h"),
@@ -80,14 +83,18 @@ def main() -> None:
         prober = start(commands(arguments.build, arguments.peers, avx2=False)["probe"])
         probe = CoreProbe(prober.ask, arguments.threads)
         contenders = {way: start([sys.executable, whole_model.__file__, way]) for way in ways}
-        for about in filter(None, dict.fromkeys(each.ask("about") for each in (prober, *contenders.values()))):
+        for about in filter(
+            None, dict.fromkeys(each.ask("about") for each in (prober, *contenders.values()))
+        ):
             print("-", about)
         print("\nMilliseconds / relative error.\n")
         print("| Model | Input |", " | ".join(ways), "|\n|---|---|" + "--:|" * len(ways))
         for work in (work for work in WORK if work.model in arguments.models):
             rows = compare(work, contenders, probe, arguments.rounds)
             cells = {row["group"]: f"{row['ms']} / {row['error']}" for row in rows}
-            print(f"| {work.model} | {work.shape} |", *(f"{cells.get(way, '–')} |" for way in ways), flush=True)
+            print(
+                f"| {work.model} | {work.shape} |", *(f"{cells.get(way, '–')} |" for way in ways), flush=True
+            )
             if arguments.record:
                 records.Setting(arguments.record, arguments.threads).write("pytorch", rows)
 

@@ -123,7 +123,9 @@ def gguf_table(smollm: Path, tokens: list[int], build: Path) -> None:
         for flags in [], ["--no-flash"]:
             with tempfile.NamedTemporaryFile() as file:
                 command = [build / "bench/bench_llama", path, "--tokens", ",".join(map(str, tokens)), *flags]
-                subprocess.run([*command, "--all-logits", "--logits", file.name], check=True, stdout=subprocess.DEVNULL)
+                subprocess.run(
+                    [*command, "--all-logits", "--logits", file.name], check=True, stdout=subprocess.DEVNULL
+                )
                 theirs.append(divergence(exact, np.fromfile(file.name, np.float32).reshape(exact.shape)))
         print(f"| {kind} | {divergence(exact, ours):.2g} | {min(theirs):.2g} |", flush=True)
 

@@ -7,8 +7,15 @@ from typing import NamedTuple
 
 import records
 
-
-DECODER_HEADER = ["File", "Prompts", "Threads", "Prompt, tokens/s", "Decoding, tokens/s", "Peak memory, MB", "Error"]
+DECODER_HEADER = [
+    "File",
+    "Prompts",
+    "Threads",
+    "Prompt, tokens/s",
+    "Decoding, tokens/s",
+    "Peak memory, MB",
+    "Error",
+]
 
 
 class Line(NamedTuple):
@@ -20,7 +27,11 @@ class Line(NamedTuple):
 
     def ratios(self, setting: records.Setting) -> list[float]:
         rows = setting.read(self.suite)
-        return [float(row["ratio"]) for row in rows if row["ratio"] and (not self.groups or row["group"] in self.groups)]
+        return [
+            float(row["ratio"])
+            for row in rows
+            if row["ratio"] and (not self.groups or row["group"] in self.groups)
+        ]
 
 
 def line(cells: list[str]) -> str:

@@ -115,10 +115,16 @@ WAYS: dict[str, tuple[str, Callable[[Forward, torch.Tensor], Runner | None]]] = 
     "Oarlock exact": ("", converted),
     "Oarlock int16": ("", partial(converted, storage="int16", arithmetic="int16")),
     "Oarlock int8": ("", partial(converted, storage="int8", arithmetic="int8")),
-    **{f"OpenVINO {how}": ("openvino", partial(openvino, precision=how)) for how in ("f32", "default", "int8")},
+    **{
+        f"OpenVINO {how}": ("openvino", partial(openvino, precision=how))
+        for how in ("f32", "default", "int8")
+    },
     "ONNX Runtime": ("onnxruntime", onnx_runtime),
     "torch.compile": ("torch", compiled),
-    "Eager int8": ("torch", lambda model, _: torch.ao.quantization.quantize_dynamic(model, {torch.nn.Linear})),
+    "Eager int8": (
+        "torch",
+        lambda model, _: torch.ao.quantization.quantize_dynamic(model, {torch.nn.Linear}),
+    ),
 }
 
 

@@ -19,8 +19,15 @@ def inputs_for(checkpoint):
     if "gpt2" in checkpoint:
         return transformers.AutoTokenizer.from_pretrained(checkpoint)(SENTENCES[2], return_tensors="pt")
     if "whisper" in checkpoint:
-        return {"input_features": torch.randn(1, 80, 3000) / 2, "decoder_input_ids": torch.tensor([[50258, 50259]])}
-    return {"input_values": torch.randn(1, 16000)} if "wav2vec2" in checkpoint else {"pixel_values": torch.randn(1, 3, 224, 224)}
+        return {
+            "input_features": torch.randn(1, 80, 3000) / 2,
+            "decoder_input_ids": torch.tensor([[50258, 50259]]),
+        }
+    return (
+        {"input_values": torch.randn(1, 16000)}
+        if "wav2vec2" in checkpoint
+        else {"pixel_values": torch.randn(1, 3, 224, 224)}
+    )
 
 
 @pytest.mark.parametrize(
@@ -32,7 +39,9 @@ def inputs_for(checkpoint):
         ("microsoft/resnet-50", transformers.AutoModelForImageClassification),
     ],
 )
-@pytest.mark.parametrize(("options", "bound"), [({}, 1e-4), ({"storage": "int16", "arithmetic": "int16"}, 3e-3)])
+@pytest.mark.parametrize(
+    ("options", "bound"), [({}, 1e-4), ({"storage": "int16", "arithmetic": "int16"}, 3e-3)]
+)
 @torch.no_grad()
 def test_checkpoints_just_as_they_load(checkpoint, kind, options, bound):
     model, inputs = kind.from_pretrained(checkpoint), inputs_for(checkpoint)

@@ -72,7 +72,10 @@ def test_a_sequence_has_the_same_logits_alone_and_in_a_batch(family):
 
 def test_originals_are_freed_and_the_report_says_what_was_left():
     model = build("llama")
-    weights = [weakref.ref(layer.weight.untyped_storage()) for layer in (model.lm_head, model.model.layers[1].mlp.up_proj)]
+    weights = [
+        weakref.ref(layer.weight.untyped_storage())
+        for layer in (model.lm_head, model.model.layers[1].mlp.up_proj)
+    ]
     outcomes = report(convert(model, "int4", keep="layers.0.*"))
     gc.collect()
     assert [weight() for weight in weights] == [None, None]

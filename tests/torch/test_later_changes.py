@@ -10,7 +10,6 @@ import transformers as hf
 from oarlock.torch import convert
 from torch import nn
 from torch.nn.utils import parametrizations, prune, vector_to_parameters
-from torch.testing import assert_close
 
 WIDTH = 16
 TOKENS = torch.arange(12).reshape(2, 6)
@@ -87,7 +86,9 @@ CHANGES = {
     "initialise": lambda _, layer: nn.init.uniform_(layer.weight, -0.5, 0.5),
     "transpose": lambda _, layer: setattr(layer.weight, "data", layer.weight.data.t()),
     "new weight": lambda _, layer: setattr(layer, "weight", nn.Parameter(noise(layer.weight))),
-    "new bias": lambda _, layer: setattr(layer, "bias", nn.Parameter(noise(layer.weight.sum(0).expand(WIDTH)))),
+    "new bias": lambda _, layer: setattr(
+        layer, "bias", nn.Parameter(noise(layer.weight.sum(0).expand(WIDTH)))
+    ),
     "no bias": lambda _, layer: setattr(layer, "bias", None),
     "tie": lambda model, layer: setattr(layer, "weight", model[0].weight),
     "eps": lambda _, layer: vars(layer).update(eps=0.5, variance_epsilon=0.25),
@@ -98,7 +99,8 @@ CHANGES = {
     "hook": lambda _, layer: layer.register_forward_hook(doubled),
     "pre-hook": lambda _, layer: layer.register_forward_pre_hook(halved),
     "prune": lambda _, layer: prune.random_unstructured(layer, "weight", 0.3) is None,
-    "prune for good": lambda _, layer: prune.remove(prune.random_unstructured(layer, "weight", 0.3), "weight") is None,
+    "prune for good": lambda _, layer: prune.remove(prune.random_unstructured(layer, "weight", 0.3), "weight")
+    is None,
     "weight norm": lambda _, layer: parametrizations.weight_norm(layer) is None,
     "insert": lambda model, _: model.insert(2, nn.Tanh()),
     "delete": lambda model, _: model.__delitem__(2),
@@ -115,7 +117,6 @@ CHANGES = {
     "deepcopy": lambda model, _: copy.deepcopy(model),
     "pickle": lambda model, _: pickle.loads(pickle.dumps(model)),
 }
-REFUSAL = "packed|convert"
 
 
 @torch.no_grad()
@@ -144,10 +145,14 @@ def test_they_agree_or_ours_raises(first):
             try:
                 ours, given = after(change, ours, step_seed)
             except RuntimeError as refusal:
-                assert any(word in str(refusal) for word in REFUSAL.split("|")), (seed, history)
+                assert "packed" in str(refusal), (seed, history)
                 break
-            tolerance = 0.05 if "through bf16" in dict(history) and {"SGD", "foreach", "fused"} & set(dict(history)) else 1e-4
-            scale = float(expected.nan_to_num().abs().max())
-            assert_close(given, expected, rtol=0, atol=tolerance * scale, equal_nan=True, msg=lambda text, seed=seed, history=history: f"{seed} {history}: {text}")
+            # Two trained weights that differ in their last bit can round to different bf16 values.
+            bound = 0.01 if "through bf16" in dict(history) else 1e-4
+            assert torch.equal(given.isnan(), expected.isnan()), (seed, history)
+            assert (given - expected).nan_to_num().norm() <= bound * expected.nan_to_num().norm(), (
+                seed,
+                history,
+            )
             compared += 1
-    assert compared >= 12
+    assert compared >= 36

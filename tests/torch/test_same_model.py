@@ -111,7 +111,9 @@ def test_writes_through_a_state_dict_take_effect():
     assert not layer(X).any()
 
 
-@pytest.mark.parametrize("to_array", [torch.Tensor.__array__, np.asarray, np.from_dlpack, lambda each: each.numpy()])
+@pytest.mark.parametrize(
+    "to_array", [torch.Tensor.__array__, np.asarray, np.from_dlpack, lambda each: each.numpy()]
+)
 def test_numpy_gives_the_values_and_refuses_writes_that_would_be_lost(to_array):
     values = to_array(convert(mlp())[0].weight.detach())
     np.testing.assert_array_equal(values, mlp()[0].weight.detach().numpy())
@@ -127,7 +129,9 @@ def test_it_has_the_same_parameters(family):
     plain, model = build(family), convert(build(family), "int8")
     assert description(model) == description(plain)
     assert list(model.state_dict()) == list(plain.state_dict())
-    assert all(isinstance(ours, type(its)) for ours, its in zip(model.modules(), plain.modules(), strict=True))
+    assert all(
+        isinstance(ours, type(its)) for ours, its in zip(model.modules(), plain.modules(), strict=True)
+    )
 
 
 @pytest.mark.parametrize("mode", [torch.no_grad, torch.enable_grad])
@@ -175,7 +179,7 @@ def test_a_loaded_model_is_safe_from_its_file(tmp_path):
     loaded, content = load(mlp(), path), path.read_bytes()
     path.write_bytes(content[:-200] + bytes(byte ^ 1 for byte in content[-200:]))
     assert_close(loaded(X), mlp()(X))
-    with pytest.raises(Exception, match="checksum|damaged"):
+    with pytest.raises(ValueError, match="checksum"):
         load(mlp(), path)
 
 

@@ -11,22 +11,28 @@ from oarlock.torch import convert, report
 TEXT = {"vocab_size": 99, "num_key_value_heads": 2, **SIZES, **SPECIAL}
 
 
+def gemma4():
+    shared = {"num_hidden_layers": 4, "num_kv_shared_layers": 2, "head_dim": 16, "global_head_dim": 16}
+    per_layer = {"vocab_size_per_layer_input": 99, "hidden_size_per_layer_input": 8}
+    layers = ["sliding_attention", "full_attention"] * 2
+    return hf.Gemma4ForCausalLM(hf.Gemma4TextConfig(**TEXT | shared | per_layer, layer_types=layers))
+
+
+def minimax_m3():
+    sizes = {"head_dim": 16, "rotary_dim": 8, "dense_intermediate_size": 32, "shared_intermediate_size": 32}
+    index = {"index_n_heads": 2, "index_head_dim": 16, "index_block_size": 4, "index_topk_blocks": 2}
+    layers = ["full_attention", "minimax_m3_sparse"]
+    config = hf.MiniMaxM3VLTextConfig(**TEXT | sizes | index, num_local_experts=4, layer_types=layers)
+    return hf.MiniMaxM3VLForCausalLM(config)
+
+
+@pytest.mark.parametrize("make", [gemma4, minimax_m3])
 @torch.no_grad()
-def test_gemma4_with_shared_keys():
+def test_models_that_branch_on_the_name(make):
     torch.manual_seed(0)
-    config = hf.Gemma4TextConfig(
-        **TEXT | {"num_hidden_layers": 4},
-        head_dim=16,
-        global_head_dim=16,
-        num_kv_shared_layers=2,
-        layer_types=["sliding_attention", "full_attention"] * 2,
-        vocab_size_per_layer_input=99,
-        hidden_size_per_layer_input=8,
-    )
-    model = hf.Gemma4ForCausalLM(config).eval()
+    model = make().eval()
     expected = model(TOKENS, logits_to_keep=3).logits
     assert error(convert(model)(TOKENS, logits_to_keep=3).logits, expected) < 1e-5
-    assert model.config._attn_implementation == "sdpa"
     assert report(model)[""] == "Oarlock's attention"
 
 

@@ -60,8 +60,8 @@ def _refuse_widening(model: nn.Module, groups: list[list[nn.Module]], chosen: st
             if BITS.get(wanted, 32) > BITS[held]:
                 name = next(name for name, module in model.named_modules() if module is group[0])
                 raise ValueError(
-                    f"convert: {name or 'the layer'!r} is already rounded to {held}, so it cannot be {wanted};"
-                    " load the model again, or name the layer in keep"
+                    f"convert: {name or 'the layer'!r} is already rounded to {held}, so it cannot be"
+                    f" {wanted}; load the model again, or name the layer in keep"
                 )
 
 
@@ -70,13 +70,20 @@ def _source_for(
 ) -> Source:
     traits = Traits(layer.weight.dtype, arithmetic, storage == "exact", holder_for(layer) is Conv1D)
     old = source_of(layer)
-    if old and layer.weight.is_whole() and old.traits.is_transposed == traits.is_transposed and moments is None:
+    if (
+        old
+        and layer.weight.is_whole()
+        and old.traits.is_transposed == traits.is_transposed
+        and moments is None
+    ):
         held = old.weight()
         has_the_groups = storage not in QUANTIZED or (held.group_size or -1) == (group_size or 32)
         if storage == ("exact" if old.traits.is_exact else held.storage) and has_the_groups:
             return old if old.traits == traits else Source(old.packed, old.layout, traits)
     matrix = layer.weight.data.T if traits.is_transposed else layer.weight.data
-    return Source.of(pack(matrix, storage, calibration=moments, **rounding_options(storage, group_size)), traits)
+    return Source.of(
+        pack(matrix, storage, calibration=moments, **rounding_options(storage, group_size)), traits
+    )
 
 
 def convert(

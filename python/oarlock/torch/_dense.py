@@ -62,7 +62,9 @@ class Holder(Extension):
 
     def extra_repr(self) -> str:
         source = source_of(self)
-        packing = f", storage={source.weight().storage}, arithmetic={source.traits.arithmetic}" if source else ""
+        packing = (
+            f", storage={source.weight().storage}, arithmetic={source.traits.arithmetic}" if source else ""
+        )
         return f"{super().extra_repr()}{packing}"
 
 
@@ -95,7 +97,11 @@ class Layer(Holder):
             or (operators.needs_gradient(x, weight, bias) and not operators.is_exporting())
         ):
             return None
-        if torch.is_autocast_enabled("cpu") and x.is_floating_point() and torch.float64 not in (x.dtype, weight.dtype):
+        if (
+            torch.is_autocast_enabled("cpu")
+            and x.is_floating_point()
+            and torch.float64 not in (x.dtype, weight.dtype)
+        ):
             dtype = torch.get_autocast_dtype("cpu")
             x, bias = x.to(dtype), None if bias is None else bias.to(dtype)
         elif x.dtype != weight.dtype:

@@ -103,7 +103,9 @@ def load(model: Model, path: FilePath, *, map: bool = False) -> Model:
     _check(model, {name: items[owner] for name, owner in stored_as.items()}, layers, path)
 
     # A file from release 0.2 says neither of these. Its packed weights were frozen.
-    frozen = set(saved.get("frozen", [name for name, *_, each in slots if name in layers or not each.requires_grad]))
+    frozen = set(
+        saved.get("frozen", [name for name, *_, each in slots if name in layers or not each.requires_grad])
+    )
     training = set(saved.get("training", ()))
     groups = defaultdict(list)
     tensors: dict[str, Tensor] = {}
@@ -111,7 +113,9 @@ def load(model: Model, path: FilePath, *, map: bool = False) -> Model:
         owner = stored_as[name]
         if owner not in tensors:
             tensor = torch.empty(0, device="cpu") if name in layers else _copy_of(items[owner])
-            tensors[owner] = nn.Parameter(tensor, name not in frozen) if field in module._parameters else tensor
+            tensors[owner] = (
+                nn.Parameter(tensor, name not in frozen) if field in module._parameters else tensor
+            )
         setattr(module, field, tensors[owner])
         if name in layers:
             groups[owner].append(module)
@@ -121,7 +125,9 @@ def load(model: Model, path: FilePath, *, map: bool = False) -> Model:
         adopt(group, Source.of(items[owner], traits))
 
     modules, converted = dict(model.named_modules()), set(saved["converted"])
-    replace_the_rest(model, {each: "it was so when saved" for name, each in modules.items() if name not in converted})
+    replace_the_rest(
+        model, {each: "it was so when saved" for name, each in modules.items() if name not in converted}
+    )
     for name, module in modules.items():
         module.training = name in training
         if reason := saved.get("left", {}).get(name):

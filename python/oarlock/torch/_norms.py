@@ -38,7 +38,9 @@ class Norm(Extension):
                 return None
         if torch.compiler.is_compiling():
             return operators.norm(x, gains, bias, eps, centres)
-        return None if operators.is_watched(x, gains, bias) else operators.run_norm(x, gains, bias, eps, centres)
+        return (
+            None if operators.is_watched(x, gains, bias) else operators.run_norm(x, gains, bias, eps, centres)
+        )
 
 
 class LayerNorm(Norm):

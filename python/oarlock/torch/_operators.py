@@ -56,7 +56,9 @@ def borrowed(packed: Tensor, layout: Sequence[int]) -> _core.Weight:
     return _core.torch_borrow_weight(to_dlpack(packed), layout)
 
 
-def run_linear(x: Tensor, packed: Tensor, layout: Sequence[int], bias: Tensor | None, arithmetic: str) -> Tensor:
+def run_linear(
+    x: Tensor, packed: Tensor, layout: Sequence[int], bias: Tensor | None, arithmetic: str
+) -> Tensor:
     # Slicing a torch.Size and passing a tuple would each cost more than a small layer.
     y = x.new_empty(*tuple(x.shape)[:-1], layout[1])
     _core.torch_linear(
@@ -70,7 +72,9 @@ def run_gather(packed: Tensor, layout: Sequence[int], ids: Tensor | None, dtype:
     weight = borrowed(packed, layout)
     outputs, inputs = weight.shape
     shape = (outputs,) if ids is None else ids.shape
-    rows = packed.new_empty((*shape, inputs), dtype=torch.float64 if weight.storage == "f64" else torch.float32)
+    rows = packed.new_empty(
+        (*shape, inputs), dtype=torch.float64 if weight.storage == "f64" else torch.float32
+    )
     flat = None if ids is None else ids.reshape(-1).long()
     _core.torch_gather(get_num_threads(), weight, capsule(flat), to_dlpack(rows.view(-1, inputs)))
     return rows.to(dtype)

@@ -69,7 +69,9 @@ def _overlapping(model: nn.Module) -> set[int]:
     for module in model.modules():
         for each in chain(module._parameters.values(), module._buffers.values(), vars(module).values()):
             if type(each) in (Tensor, nn.Parameter) and each.is_cpu and each.layout == torch.strided:
-                last = sum((size - 1) * stride for size, stride in zip(each.shape, each.stride(), strict=True))
+                last = sum(
+                    (size - 1) * stride for size, stride in zip(each.shape, each.stride(), strict=True)
+                )
                 if each.numel():
                     extents[id(each)] = each.data_ptr(), each.data_ptr() + (last + 1) * each.element_size()
     found, reach, reacher = set(), 0, 0
@@ -91,7 +93,7 @@ def _group_obstacle(group: list[nn.Module], reasons: Mapping[nn.Module, str | No
 
 
 def groups_to_pack(model: nn.Module, storage: str, kept: Reasons) -> tuple[list[list[nn.Module]], Reasons]:
-    """Those that share a weight are together, with a dense layer first. Also gives the reasons for the rest."""
+    """Those that share a weight are together, with a dense layer first. Also says why the rest are left."""
     overlapping = _overlapping(model)
     reasons: dict[nn.Module, str | None] = {}
     sharing = defaultdict(list)

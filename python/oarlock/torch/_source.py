@@ -86,7 +86,9 @@ class Source:
     def changing(self) -> Iterator[None]:
         """Packs what is written to the dense copy meanwhile, or undoes it."""
         if self.is_traced:
-            raise RuntimeError("compiled code cannot change a packed weight; name its layer in convert's keep")
+            raise RuntimeError(
+                "compiled code cannot change a packed weight; name its layer in convert's keep"
+            )
         dense = self.dense()
         before = dense.clone()
         try:
@@ -140,7 +142,9 @@ class Source:
 
     def _point_at(self, packed: Tensor, layout: Sequence[int]) -> None:
         # An exporter makes a parameter of the words, and only floats can require gradients.
-        self.packed, self.words = (packed if packed.dtype == kind else packed.view(kind) for kind in (torch.uint8, torch.float16))
+        self.packed, self.words = (
+            packed if packed.dtype == kind else packed.view(kind) for kind in (torch.uint8, torch.float16)
+        )
         self.layout = tuple(layout)
 
     def _hold(self, packed: Tensor, layout: Sequence[int]) -> None:

@@ -173,7 +173,9 @@ def become(tensor: Tensor, other: Tensor) -> None:
     """
     gradient = tensor.grad
     attributes = {
-        name: value for name, value in vars(tensor).items() if name not in ("source", "inputs_first", "_plain")
+        name: value
+        for name, value in vars(tensor).items()
+        if name not in ("source", "inputs_first", "_plain")
     }
     tensor.__class__, other.__class__ = type(other), type(tensor)
     tensor.__dict__, other.__dict__ = attributes | vars(other), vars(tensor)
@@ -204,7 +206,9 @@ def _written(function: Any, args: Any, kwargs: dict[str, Any]) -> Iterator[Alias
 def _on_dense_copies(function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
     written = list(_written(function, args, kwargs))
     if written and torch.Tag.inplace_view in function.tags:
-        raise RuntimeError(f"{function} cannot reshape or move a packed weight; name its layer in convert's keep")
+        raise RuntimeError(
+            f"{function} cannot reshape or move a packed weight; name its layer in convert's keep"
+        )
 
     def plain(alias: Alias) -> Tensor:
         alias.source.unpackings += not written and not alias.source.is_unpacked()
