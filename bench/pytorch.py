@@ -37,7 +37,7 @@ WORK = [
     Work("DINOv2-small", "1×3×224×224", "facebook/dinov2-small"),
     Work("Whisper-tiny", "1×80×3000", "openai/whisper-tiny", part="encoder"),
     Work("wav2vec2-base", "1×80000", "facebook/wav2vec2-base-960h"),
-    Work("ResNet-50", "1×3×224×224", "microsoft/resnet-50"),
+    Work("ResNet-50", "1×3×224×224", "microsoft/resnet-50", part="classifier"),
     Work("SmolLM2-360M", "1×32", "HuggingFaceTB/SmolLM2-360M-Instruct", "int64", "generate"),
 ]
 

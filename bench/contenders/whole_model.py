@@ -50,7 +50,8 @@ class Generate(Forward):
 def load(checkpoint: str, part: str) -> Forward:
     if part == "generate":
         return Generate(transformers.AutoModelForCausalLM.from_pretrained(checkpoint, dtype=torch.float32))
-    model = transformers.AutoModel.from_pretrained(checkpoint, dtype=torch.float32)
+    kind = transformers.AutoModelForImageClassification if part == "classifier" else transformers.AutoModel
+    model = kind.from_pretrained(checkpoint, dtype=torch.float32)
     return Forward(model.encoder if part == "encoder" else model)
 
 
@@ -72,6 +73,7 @@ def converted(model: Forward, x: torch.Tensor, **options: Any) -> Runner:
 def openvino(model: Forward, x: torch.Tensor, precision: str) -> Runner | None:
     if isinstance(model, Generate):
         return None  # Its shapes change with every token.
+    os.environ["CI"] = "true"  # It turns off their telemetry.
     import nncf
     import openvino
 

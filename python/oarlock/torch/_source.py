@@ -154,8 +154,8 @@ class Source:
             self.packed.copy_(packed)
         else:
             raise RuntimeError(
-                "these values need another storage than the weight has in the memory that it shares with"
-                ' other processes; convert with storage="f32" before sharing it'
+                "these values need another storage than the packed weight has in the memory that it shares"
+                ' with other processes; convert with storage="f32" before sharing it'
             )
 
 
