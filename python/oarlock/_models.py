@@ -14,7 +14,7 @@ FilePath: TypeAlias = str | os.PathLike[str]
 
 
 class Model(Mapping[str, Any]):
-    """A loaded file, by name: packed weights and read-only arrays, each of which keeps the file mapped."""
+    """A loaded file, by name: packed weights and read-only arrays, which may outlive it."""
 
     def __init__(self, loaded: _core.Model, /) -> None:
         self._loaded = loaded
@@ -49,12 +49,13 @@ def _destination(path: FilePath) -> bytes:
     return os.fsencode(path)
 
 
-def load(path: FilePath, *, map: bool = True, verify: bool = False, import_quantized: bool = False) -> Model:
+def load(path: FilePath, *, map: bool = False, verify: bool = False, import_quantized: bool = False) -> Model:
     """Opens a safetensors file, the index of a sharded one, a GGUF file, or a folder that holds any of those.
 
-    It is mapped, so that nothing is copied and processes share it, unless `map` is false. `verify` checks
-    all the data of a file that Oarlock wrote against its checksums. GGUF's matrices are packed weights.
-    With `import_quantized`, so are layers in fp8 with scales, GPTQ or AWQ, and other schemes are refused.
+    A tensor is read and checked when it is first taken, and is then safe from the file. With `map`,
+    processes share the file's pages instead, and it must not be written over. `verify` checks all the data
+    of a file that Oarlock wrote at once. GGUF's matrices are packed weights. With `import_quantized`, so
+    are layers in fp8 with scales, GPTQ or AWQ, and other schemes are refused.
     """
     Path(path).stat()  # Raises the usual FileNotFoundError.
     return Model(_core.load(os.fsencode(path), bool(map), bool(verify), bool(import_quantized)))
