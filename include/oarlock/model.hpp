@@ -26,6 +26,29 @@ namespace oarlock {
 
 using Metadata = std::map<std::string, std::string>;
 
+namespace detail {
+struct ModelState;
+struct ModelAccess;
+}  // namespace detail
+
+/// An entry's bytes as they lie in its file, at any alignment, valid while the model lives. The size costs
+/// nothing. The bytes are read and checked when they are first looked at, which may throw.
+class OARLOCK_API StoredBytes {
+ public:
+  std::size_t size() const noexcept { return size_; }
+  bool empty() const noexcept { return size_ == 0; }
+  const std::byte* data() const;
+  const std::byte* begin() const { return data(); }
+  const std::byte* end() const { return data() + size_; }
+  const std::byte& operator[](std::size_t index) const { return data()[index]; }
+
+ private:
+  friend struct detail::ModelAccess;
+  const detail::ModelState* model_ = nullptr;
+  std::size_t position_ = 0;
+  std::size_t size_ = 0;
+};
+
 /// One plain tensor or packed weight of a model.
 struct ModelEntry {
   std::string name;
@@ -36,20 +59,15 @@ struct ModelEntry {
   /// [outputs, inputs] for a packed weight.
   std::vector<std::int64_t> shape;
   /// Empty for a plain tensor.
-  std::optional<PackedLayout> layout;
-  /// As they lie in the file, at any alignment.
-  std::span<const std::byte> bytes;
+  std::optional<PackedLayout> layout = {};
+  StoredBytes bytes = {};
   /// Such as "GPTQ", for one of several tensors that make up a quantized weight. See `import_quantized`.
   std::string_view scheme = {};
 };
 
-namespace detail {
-struct ModelState;
-struct ModelAccess;
-}  // namespace detail
-
-/// The contents of a loaded file, read-only. Cheap to copy and safe to share. A name that it lacks throws
-/// `ErrorCode::out_of_range`.
+/// The contents of a loaded file, read-only. Cheap to copy and safe to share. A tensor is read and checked when
+/// it is first taken, and then no longer depends on the file. Damage, or a file that has changed since `load`,
+/// throws `ErrorCode::bad_file`, and a name that it lacks `ErrorCode::out_of_range`.
 class OARLOCK_API Model {
  public:
   Model() noexcept = default;
@@ -59,15 +77,16 @@ class OARLOCK_API Model {
   const ModelEntry& entry(std::string_view name) const;
   bool contains(std::string_view name) const noexcept;
   const Metadata& metadata() const noexcept;
+  /// The paths that it was loaded from, an index included.
+  std::span<const std::string> files() const noexcept;
 
-  /// A packed weight, in place. It keeps the file's memory alive. One in GGUF's form is rearranged on first
-  /// use.
+  /// A packed weight, which shares the model's memory and may outlive it.
   PackedWeight weight(std::string_view name) const;
-  /// A plain tensor, in place, valid while this model or a copy of it lives. One that its file does not align
-  /// is copied on first use.
+  /// A plain tensor, valid while this model or a copy of it lives.
   ConstView tensor(std::string_view name) const;
-  /// A copy of a plain tensor, or a packed weight's values; fp8 is widened to bf16. The file's pages do not
-  /// stay in the process.
+  /// The same, and valid while `owner` lives too.
+  ConstView tensor(std::string_view name, std::shared_ptr<const void>& owner) const;
+  /// A copy of a plain tensor, or a packed weight's values; fp8 is widened to bf16. The model keeps nothing.
   Tensor read(std::string_view name) const;
 
  private:
@@ -76,13 +95,14 @@ class OARLOCK_API Model {
 };
 
 struct LoadOptions {
-  /// Maps the file, so that nothing is copied and processes share it; if false, reads it into memory. Replace
-  /// a mapped file only by renaming another over it, as `save` does.
-  bool map = true;
-  /// Checks all data against the file's checksums. Only files that Oarlock wrote have them.
+  /// If true, tensors are used in place in a mapping, which processes share; the file must then never be
+  /// written over. If false, the whole file is read at once, and closed. By default each tensor is read when
+  /// it is first taken.
+  std::optional<bool> map = {};
+  /// Takes and checks every tensor at once. Only files that Oarlock wrote have the checksums for that.
   bool verify = false;
-  /// Gives each layer in fp8 with scales, GPTQ or AWQ as one packed weight, and refuses other schemes by
-  /// name.
+  /// Gives each layer in fp8 with scales, GPTQ or AWQ as one packed weight. Refuses any other method or
+  /// setting by name.
   bool import_quantized = false;
 };
 
@@ -102,11 +122,11 @@ struct SaveItem {
   ConstView tensor;
 };
 
-/// Writes a new file and renames it to `path`, so that a failure or a kill leaves an old file whole.
+/// The file appears at `path` only when it is complete. A failure or a kill leaves an old file whole.
 OARLOCK_API void save(const std::string& path, const std::vector<SaveItem>& items,
                       const Metadata& metadata = {});
 
-/// How `pack_model` packs one matrix.
+/// How `pack_model` packs one matrix, or a stack of them, which becomes the weights NAME.0, NAME.1 and so on.
 struct PackRequest {
   PackOptions options = {};
   bool transpose = false;  ///< The matrix is stored as [inputs, outputs].

@@ -5,7 +5,7 @@
 
 #include <cstdint>
 
-#include "io/files.hpp"
+#include "io/file.hpp"
 
 namespace oarlock::io {
 

@@ -1,58 +1,69 @@
 #pragma once
 
-#include <map>
+#include <atomic>
+#include <functional>
 #include <memory>
-#include <mutex>
 #include <string>
 #include <vector>
 
+#include "io/model_memory.hpp"
 #include "io/record.hpp"
 
 namespace oarlock {
 
+/// An entry has *stored* bytes, which lie in its file, and *contents*, which a caller uses. They are the same
+/// unless its record converts them. Whatever comes from a file is checked before a call returns.
 struct detail::ModelState {
-  /// A record, and which of the files holds it.
+  /// A record, and the file that holds it.
   struct Source {
     io::Record record;
-    std::size_t file;
+    std::shared_ptr<const io::File> file;
   };
 
-  ModelState(std::string given_path, std::vector<io::FileBytes> given_files, std::vector<Source> sources,
-             Metadata given_metadata);
+  /// The first path is that of the file that was asked for.
+  ModelState(std::vector<std::string> given_paths, std::vector<Source> sources, Metadata given_metadata);
 
+  const std::string& path() const { return paths.front(); }
   /// `entry` is one of `entries`, here and below.
   const Source& source_of(const ModelEntry& entry) const { return sources_[position_of(entry)]; }
-  const io::FileBytes& file_of(const ModelEntry& entry) const { return files[source_of(entry).file]; }
-  /// Throws if the entry has a checksum, and does not match it.
-  void check_data(const ModelEntry& entry) const;
-  /// Reads all data. Throws unless each entry has a checksum, and matches it.
-  void verify() const;
+  /// Throws unless each entry has a checksum, and matches it.
+  void verify(bool keeps_data) const;
 
-  /// The entry's contents in place, or else an aligned or converted copy that the model keeps.
-  std::shared_ptr<const void> kept(const ModelEntry& entry, std::size_t alignment) const;
-  /// A packed weight for one use: the model keeps no copy.
+  /// These two are read when first asked for, and kept.
+  const std::shared_ptr<const void>& stored(const ModelEntry& entry) const;
+  const std::shared_ptr<const void>& contents(const ModelEntry& entry) const;
+
+  /// The rest keep nothing.
   PackedWeight passing_weight(const ModelEntry& entry, const Context& context) const;
-  /// Writes the entry's contents, and lets go of its pages in the file.
-  void copy_out(const ModelEntry& entry, void* out, const Context& context = {}) const;
+  void copy_contents(const ModelEntry& entry, void* out, const Context& context = {}) const;
+  void copy_stored_part(const ModelEntry& entry, Index offset, std::span<std::byte> out) const;
+  /// Damage shows only after the last piece.
+  void stream_stored(const ModelEntry& entry, const std::function<void(io::Bytes)>& use) const;
 
-  std::string path;
-  std::vector<io::FileBytes> files;
+  std::vector<std::string> paths;
   std::vector<ModelEntry> entries;
   Metadata metadata;
 
  private:
+  struct Taken {
+    io::KeptMemory stored, converted;
+    std::atomic<bool> is_checked = false;
+  };
+
   std::size_t position_of(const ModelEntry& entry) const {
     return static_cast<std::size_t>(&entry - entries.data());
   }
-  bool is_usable_in_place(const ModelEntry& entry, std::size_t alignment) const;
-  std::shared_ptr<void> room_for(Index bytes) const;
+  Taken& taken(const ModelEntry& entry) const { return taken_[position_of(entry)]; }
+  const std::byte* kept_contents(const ModelEntry& entry) const;
+  io::Slabs& slabs_for(Index bytes) const;
+  /// Reads all stored bytes into `out`, or if that is null through a buffer. `use` sees each piece.
+  void read_checked(const ModelEntry& entry, std::byte* out,
+                    const std::function<void(io::Bytes)>& use = {}) const;
 
   std::vector<Source> sources_;
-  Index bytes_to_convert_ = 0;
-  mutable std::mutex copying_;
-  mutable std::map<std::size_t, std::shared_ptr<const void>> copies_;
-  mutable std::shared_ptr<void> slab_;
-  mutable std::span<std::byte> left_in_slab_;
+  mutable std::vector<Taken> taken_;
+  /// Apart, so that a bias that outlives its model does not hold on to matrices.
+  mutable io::Slabs small_slabs_, large_slabs_;
 };
 
 using detail::ModelState;
@@ -64,6 +75,11 @@ struct detail::ModelAccess {
     model.state_ = std::move(state);
     return model;
   }
+  static void bind(StoredBytes& bytes, const ModelState& state, std::size_t position, Index size) {
+    bytes.model_ = &state;
+    bytes.position_ = position;
+    bytes.size_ = static_cast<std::size_t>(size);
+  }
 };
 
 namespace io {
@@ -71,24 +87,17 @@ namespace io {
 /// Among entries that are sorted by name; null if there is none.
 const ModelEntry* find_entry(std::span<const ModelEntry> entries, std::string_view name);
 
-inline Model make_model(std::string path, std::vector<FileBytes> files,
-                        std::vector<ModelState::Source> sources, Metadata metadata) {
-  return detail::ModelAccess::wrap(std::make_shared<ModelState>(std::move(path), std::move(files),
-                                                                std::move(sources), std::move(metadata)));
+/// Of a model that is not empty.
+inline const ModelState& state_in(const Model& model) { return *detail::ModelAccess::state(model); }
+
+inline Model make_model(std::vector<std::string> paths, std::vector<ModelState::Source> sources,
+                        Metadata metadata) {
+  return detail::ModelAccess::wrap(
+      std::make_shared<ModelState>(std::move(paths), std::move(sources), std::move(metadata)));
 }
 
-/// The model of one file that is already in memory, with the other parts of a split GGUF file.
-Model model_of(const FileBytes& file, const LoadOptions& options = {});
-
-/// Puts the file's path before whatever `parse` objects to.
-template <class Result>
-Result parsed(const FileBytes& file, Result (*parse)(Bytes)) {
-  try {
-    return parse(file.bytes);
-  } catch (const Error& error) {
-    fail(error.code(), "{}: {}", file.path, error.what());
-  }
-}
+/// The model of one file, with the other parts of a split GGUF file.
+Model model_of(const std::shared_ptr<const File>& file, Access access = Access::on_demand);
 
 }  // namespace io
 }  // namespace oarlock

@@ -4,9 +4,12 @@
 
 #include "core/memory.hpp"
 #include "core/text.hpp"
+#include "io/config_files.hpp"
+#include "io/folder.hpp"
 #include "io/model_state.hpp"
 #include "io/safetensors/float8.hpp"
 #include "io/safetensors/header.hpp"
+#include "io/stacks.hpp"
 #include "io/writer.hpp"
 #include "oarlock/vector.hpp"
 #include "weights/panels.hpp"
@@ -22,7 +25,7 @@ auto on_tensor(const std::string& name, const Work& work) {
   try {
     return work();
   } catch (const Error& error) {
-    if (error.code() == ErrorCode::io) throw;
+    if (error.code() == ErrorCode::io || error.code() == ErrorCode::bad_file) throw;
     fail(error.code(), "tensor {}: {}", io::shown(name), error.what());
   }
 }
@@ -45,7 +48,7 @@ PackedLayout plan_layout(const Model& source, const ModelEntry& entry, const Pac
          entry.scheme);
   }
   if (entry.shape.size() != 2)
-    fail(ErrorCode::shape_mismatch, "pack: it has {} axes but must be 2-D", entry.shape.size());
+    fail(ErrorCode::shape_mismatch, "pack: it has {} axes but must be a matrix or a stack of them", entry.shape.size());
   const std::optional<DType> dtype = dtype_when_read(entry);
   if (!dtype || request.options.storage == Storage::exact)
     return packed_layout(oriented(source.read(entry.name), request), request.options, context);
@@ -73,7 +76,7 @@ class SourceRows {
   SourceRows(const Model& source, const ModelEntry& entry, const PackRequest& request, const Context& context)
       : request_(request), context_(context) {
     if (entry.layout && !request.transpose) {
-      packed_ = detail::ModelAccess::state(source)->passing_weight(entry, context);
+      packed_ = io::state_in(source).passing_weight(entry, context);
     } else {
       values_ = source.read(entry.name);
     }
@@ -160,44 +163,41 @@ io::Record unchanged_record(const ModelState& state, const ModelEntry& entry) {
 void write_unchanged(const ModelState& state, const ModelEntry& entry, io::EntryWriter& writer,
                      const Context& context) {
   const io::Record& record = state.source_of(entry).record;
-  if (!record.convert)
-    return state.file_of(entry).stream(entry.bytes, [&](io::Bytes piece) { writer.append(piece); });
+  if (!record.convert) return state.stream_stored(entry, [&](io::Bytes piece) { writer.append(piece); });
   const Scratch contents(record.size);
-  state.copy_out(entry, contents.data(), context);
+  state.copy_contents(entry, contents.data(), context);
   writer.append({contents.data(), static_cast<std::size_t>(record.size)});
 }
 
-/// A checkpoint's config.json goes with it, so that the packed file is all that a program needs.
-void keep_config(const ModelState& state, Metadata& metadata) {
-  constexpr const char* name = "config.json";
-  const std::filesystem::path path = std::filesystem::path(state.path).replace_filename(name);
-  if (std::error_code absent; metadata.contains("general.architecture") || !is_regular_file(path, absent))
-    return;
-  const io::FileBytes file = io::map_file(path);
-  if (io::suits_metadata(file.bytes))
-    metadata.try_emplace(name, reinterpret_cast<const char*>(file.bytes.data()), file.bytes.size());
-}
-
-void refuse_to_replace_source(const ModelState& state, const std::string& path) {
+void check_paths(const ModelState& state, const std::string& path) {
   std::error_code missing;
   const auto is_output = [&](const std::string& file) {
     return std::filesystem::equivalent(file, path, missing);
   };
-  if (is_output(state.path) || std::ranges::any_of(state.files, is_output, &io::FileBytes::path))
-    fail(ErrorCode::invalid_argument, "{}: is the model that is being packed; write to another file", path);
+  if (std::ranges::any_of(state.paths, is_output) || io::is_beside_checkpoint(state, path)) {
+    fail(ErrorCode::invalid_argument,
+         "{}: belongs to the model that is being packed; write to another file", path);
+  }
+  if (io::has_ending(path, ".json"))
+    fail(ErrorCode::invalid_argument, "{}: would be taken for an index; write to a .safetensors file", path);
+  if (io::has_ending(state.path(), ".safetensors") && io::is_shard(state.path())) {
+    fail(ErrorCode::invalid_argument, "{}: is only one shard of a model; name its index or its folder",
+         state.path());
+  }
 }
 
-}  // namespace
+using Requests = std::map<std::string, PackRequest>;
 
-void pack_model(const Model& source, const std::string& path,
-                const std::map<std::string, PackRequest>& requests,
-                const std::function<void(const PackProgress&)>& progress, const Context& context) {
-  for (const auto& [name, request] : requests) source.entry(name);
+bool is_plain_stack(const ModelState& state, const ModelEntry& entry) {
+  return entry.shape.size() == 3 && !entry.bytes.empty() && entry.scheme.empty() &&
+         !state.source_of(entry).record.convert;
+}
+
+void write_packed_model(const Model& source, const std::string& path, Metadata metadata,
+                        const Requests& requests, const std::function<void(const PackProgress&)>& progress,
+                        const Context& context) {
   const ModelState* state = detail::ModelAccess::state(source);
-  if (state != nullptr) refuse_to_replace_source(*state, path);
-
-  io::Header header{{}, source.metadata()};
-  if (state != nullptr) keep_config(*state, header.metadata);
+  io::Header header{{}, std::move(metadata)};
   double total_bytes = 0;
   for (const ModelEntry& entry : source.entries()) {
     total_bytes += static_cast<double>(entry.bytes.size());
@@ -213,7 +213,6 @@ void pack_model(const Model& source, const std::string& path,
   double bytes_done = 0;
   io::write_model(path, std::move(header), [&](const ModelEntry& planned, io::EntryWriter& writer) {
     const ModelEntry& entry = source.entry(planned.name);
-    state->check_data(entry);  // Fresh checksums must not vouch for data that was already damaged.
     PackProgress report{entry.name, {}};
     if (const auto request = requests.find(entry.name); request != requests.end() && planned.layout) {
       report.layout = planned.layout;
@@ -221,7 +220,6 @@ void pack_model(const Model& source, const std::string& path,
         return write_packed({source, entry, request->second, context}, layout, request->second.options,
                             writer, context);
       });
-      state->file_of(entry).release(entry.bytes);
       if (request->second.options.storage != Storage::exact) report.relative_error = error;
     } else {
       write_unchanged(*state, entry, writer, context);
@@ -230,6 +228,32 @@ void pack_model(const Model& source, const std::string& path,
     report.share_done = total_bytes == 0 ? 1 : bytes_done / total_bytes;
     if (progress) progress(report);
   });
+}
+
+}  // namespace
+
+void pack_model(const Model& source, const std::string& path, const Requests& requests,
+                const std::function<void(const PackProgress&)>& progress, const Context& context) {
+  Requests for_matrices;
+  std::set<std::string> stacks;
+  for (const auto& [name, request] : requests) {
+    const ModelEntry& entry = source.entry(name);
+    if (!is_plain_stack(io::state_in(source), entry)) {
+      for_matrices.emplace(name, request);
+      continue;
+    }
+    stacks.insert(name);
+    for (Index index = 0; index < entry.shape[0]; ++index)
+      for_matrices.emplace(io::name_in_stack(name, index), request);
+  }
+  Metadata metadata = source.metadata();
+  if (const ModelState* state = detail::ModelAccess::state(source)) {
+    check_paths(*state, path);
+    // They go along, so that the packed file is all that a program needs, and means the same anywhere.
+    metadata.merge(io::config_files_of(*state));
+  }
+  write_packed_model(io::split_stacks(source, stacks), path, std::move(metadata), for_matrices, progress,
+                     context);
 }
 
 }  // namespace oarlock

@@ -10,7 +10,7 @@
 #include <vector>
 
 #include "core/text.hpp"
-#include "io/files.hpp"
+#include "io/file.hpp"
 #include "oarlock/model.hpp"
 
 // What the readers of each kind of file give.
@@ -18,17 +18,25 @@
 namespace oarlock::io {
 
 /// For a file's header and for an index.
-inline constexpr std::size_t largest_header = std::size_t{32} << 20;
+inline constexpr Index largest_header = Index{512} << 20;
+
+/// A stretch of a file.
+struct Extent {
+  Index offset = 0;
+  Index size = 0;
+};
 
 /// An entry as its file describes it.
 struct Record {
+  /// Without its `bytes`, which belong to a model.
   ModelEntry entry;
   /// The bytes of its contents: a packed weight's, or a plain tensor's elements.
   Index size = 0;
+  Extent stored = {};
+  /// Of the stored bytes.
   std::optional<std::uint64_t> checksum = {};
-  /// Writes the contents, if the file holds them in another form. It may let go of the file's pages as it
-  /// goes.
-  std::function<void(const FileBytes&, std::span<std::byte>, const Context&)> convert = {};
+  /// Writes the contents, if the file holds them in another form. It checks what it reads.
+  std::function<void(const File&, std::span<std::byte>, const Context&)> convert = {};
 };
 
 struct Header {
@@ -44,8 +52,17 @@ template <class... Arguments>
   fail(ErrorCode::bad_file, format, arguments...);
 }
 
-inline std::string_view as_text(Bytes bytes) {
-  return {reinterpret_cast<const char*>(bytes.data()), bytes.size()};
+/// Puts the file's path before whatever `parse` objects to.
+template <class Result>
+Result parsed(const File& file, Result (*parse)(const File&)) {
+  try {
+    Result result = parse(file);
+    file.check_unchanged();
+    return result;
+  } catch (const Error& error) {
+    if (std::string_view(error.what()).starts_with(file.path() + ": ")) throw;
+    fail(error.code(), "{}: {}", file.path(), error.what());
+  }
 }
 
 inline Index elements_in(const std::vector<Index>& shape) {

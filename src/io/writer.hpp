@@ -5,6 +5,7 @@
 #include <string>
 
 #include "io/checksum.hpp"
+#include "io/replacement.hpp"
 #include "io/safetensors/header.hpp"
 
 namespace oarlock::io {

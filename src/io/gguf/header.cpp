@@ -6,12 +6,13 @@
 
 #include "io/gguf/metadata.hpp"
 #include "io/gguf/types.hpp"
+#include "io/stacks.hpp"
 
 namespace oarlock::io::gguf {
 namespace {
 
 /// Counting each expert of a stack.
-constexpr std::uint64_t most_tensors = 1 << 18;
+constexpr std::uint64_t most_tensors = 1 << 20;
 constexpr std::uint32_t most_axes = 4;
 constexpr Index default_alignment = 32;
 
@@ -63,16 +64,15 @@ TensorInfo read_tensor(Cursor& cursor) {
   return {std::move(name), std::move(shape), &type, cursor.number<std::uint64_t>(what), size};
 }
 
-void check_places(std::vector<TensorInfo>& tensors, Bytes data, Index alignment) {
+void check_places(std::vector<TensorInfo>& tensors, std::uint64_t data_size, Index alignment) {
   std::ranges::sort(tensors, {},
                     [](const TensorInfo& tensor) { return std::pair(tensor.offset, tensor.size); });
   std::uint64_t taken = 0;
   for (const TensorInfo& tensor : tensors) {
     const auto size = static_cast<std::uint64_t>(tensor.size);
-    if (tensor.offset > data.size() || size > data.size() - tensor.offset)
+    if (tensor.offset > data_size || size > data_size - tensor.offset)
       refuse("is cut off: tensor {} ends past the end of the file", shown(tensor.name));
-    const auto address = reinterpret_cast<std::uintptr_t>(data.data() + tensor.offset);
-    if (tensor.offset % alignment != 0 || (tensor.type->dtype && address % tensor.type->block_bytes != 0))
+    if (tensor.offset % alignment != 0)
       refuse("is inconsistent: tensor {} is not aligned", shown(tensor.name));
     if (tensor.offset < taken) refuse("is inconsistent: tensor {} overlaps another", shown(tensor.name));
     taken = tensor.offset + size;
@@ -81,28 +81,28 @@ void check_places(std::vector<TensorInfo>& tensors, Bytes data, Index alignment)
 
 /// Others with three axes, such as a convolution's kernel, are left in floating point.
 bool is_stack_of_experts(const TensorInfo& tensor) {
-  return tensor.shape.size() == 3 && tensor.size > 0 &&
+  return tensor.shape.size() == 3 && tensor.size > 0 && tensor.type->makes_weights() &&
          (!tensor.type->dtype || tensor.name.find("_exps") != std::string::npos);
 }
 
-void add_records(const TensorInfo& tensor, Bytes data, std::vector<Record>& records) {
-  const Bytes bytes = data.subspan(tensor.offset, static_cast<std::size_t>(tensor.size));
+void add_records(const TensorInfo& tensor, Index data_start, std::vector<Record>& records) {
+  const Index offset = data_start + static_cast<Index>(tensor.offset);
   const std::vector<Index>& shape = tensor.shape;
   if (!is_stack_of_experts(tensor))
-    return records.push_back(record_of(tensor.name, *tensor.type, shape, bytes));
-  const auto experts = static_cast<std::size_t>(shape[0]), each = bytes.size() / experts;
-  if (records.size() + experts > most_tensors)
+    return records.push_back(record_of(tensor.name, *tensor.type, shape, {offset, tensor.size}));
+  const Index experts = shape[0], each = tensor.size / experts;
+  if (records.size() + static_cast<std::size_t>(experts) > most_tensors)
     refuse("tensor {} has {} experts, past the limit of {} tensors in all", shown(tensor.name), experts,
            most_tensors);
-  for (std::size_t expert = 0; expert < experts; ++expert) {
-    records.push_back(record_of(text("{}.{}", tensor.name, expert), *tensor.type, {shape[1], shape[2]},
-                                bytes.subspan(expert * each, each)));
+  for (Index expert = 0; expert < experts; ++expert) {
+    records.push_back(record_of(name_in_stack(tensor.name, expert), *tensor.type, {shape[1], shape[2]},
+                                {offset + expert * each, each}));
   }
 }
 
 }  // namespace
 
-Part parse_part(Bytes file) {
+Part parse_part(const File& file) {
   Cursor cursor(file);
   if (!is_gguf(file)) refuse("is not a GGUF file");
   cursor.number<std::uint32_t>("its signature");
@@ -118,10 +118,9 @@ Part parse_part(Bytes file) {
   const Index alignment = whole_number(metadata, "general.alignment").value_or(default_alignment);
   if (!std::has_single_bit(static_cast<std::uint64_t>(alignment)))
     refuse("is inconsistent: general.alignment is {} but must be a power of two", alignment);
-  const auto start = static_cast<std::size_t>(round_up(static_cast<Index>(cursor.position()), alignment));
-  const Bytes data = file.subspan(std::min(start, file.size()));
-  check_places(tensors, data, alignment);
-  for (const TensorInfo& tensor : tensors) add_records(tensor, data, part.header.records);
+  const Index start = std::min(round_up(cursor.position(), alignment), file.size());
+  check_places(tensors, static_cast<std::uint64_t>(file.size() - start), alignment);
+  for (const TensorInfo& tensor : tensors) add_records(tensor, start, part.header.records);
 
   part.own_tensors = std::ssize(tensors);
   part.number = whole_number(metadata, "split.no").value_or(0);

@@ -4,7 +4,7 @@
 
 namespace oarlock::io::gguf {
 
-inline bool is_gguf(Bytes file) { return as_text(file).starts_with("GGUF"); }
+inline bool is_gguf(const File& file) { return file.text(0, 4) == "GGUF"; }
 
 /// One file of a model, which may be split into several.
 struct Part {
@@ -16,7 +16,7 @@ struct Part {
   std::optional<Index> all_tensors = {};
 };
 
-/// Checks a whole file's structure. Each entry's bytes point into `file`.
-Part parse_part(Bytes file);
+/// Checks a whole file's structure.
+Part parse_part(const File& file);
 
 }  // namespace oarlock::io::gguf

@@ -12,7 +12,7 @@ namespace oarlock::io::gguf {
 namespace {
 
 constexpr Index width = kernels::narrow_panel_columns;
-constexpr Index slab_bytes = Index{4} << 20;
+constexpr Index slab_bytes = Index{1} << 20;
 constexpr double bytes_per_thread = 32768;
 
 template <class Block>
@@ -72,17 +72,17 @@ void put_integers(const Block* blocks, Index stride, Index count, std::byte* out
 }
 
 template <class Block>
-[[gnu::flatten]] void convert_panel(Bytes matrix, const Panels& panels, Index output) {
+[[gnu::flatten]] void convert_panel(Bytes source, const Panels& panels, Index output) {
   constexpr PackedLayout layout = Block::layout;
   constexpr int groups = elements_of<Block> / layout.group_size;
   const Index blocks = panels.layout.inputs / elements_of<Block>;
   const Index columns = std::min(width, panels.layout.outputs - output);
-  const auto* rows = reinterpret_cast<const Block*>(matrix.data()) + output * blocks;
+  const auto* rows = reinterpret_cast<const Block*>(source.data());
   const kernels::GroupTable scales = panels.scales(output),
                             offsets = layout.has_offsets ? panels.offsets(output) : scales;
   // Sixteen short rows at once defeat the CPU's prefetcher, so the next panel's are asked for in order.
   const auto* ahead = reinterpret_cast<const std::byte*>(rows + columns * blocks);
-  const std::byte* end = matrix.data() + matrix.size();
+  const std::byte* end = source.data() + source.size();
   for (Index at = 0; at < blocks; ++at) {
     for (std::size_t asked = 0; asked < width * sizeof(Block) && end - ahead > cache_line;
          asked += cache_line)
@@ -115,6 +115,11 @@ constexpr auto types = std::to_array<Type>({
     {0, "F32", 1, 4, DType::f32, {Storage::f32}},
     {1, "F16", 1, 2, DType::f16, {Storage::f16}},
     {30, "BF16", 1, 2, DType::bf16, {Storage::bf16}},
+    {24, "I8", 1, 1, DType::i8},
+    {25, "I16", 1, 2, DType::i16},
+    {26, "I32", 1, 4, DType::i32},
+    {27, "I64", 1, 8, DType::i64},
+    {28, "F64", 1, 8, DType::f64},
     quantized<Q4_0>(2, "Q4_0"),
     quantized<Q4_1>(3, "Q4_1"),
     quantized<Q5_0>(6, "Q5_0"),
@@ -130,8 +135,7 @@ constexpr auto types = std::to_array<Type>({
     quantized<Mxfp4>(39, "MXFP4"),
     // clang-format off
     {9, "Q8_1"}, {15, "Q8_K"}, {16, "IQ2_XXS"}, {17, "IQ2_XS"}, {18, "IQ3_XXS"}, {19, "IQ1_S"}, {21, "IQ3_S"},
-    {22, "IQ2_S"}, {24, "I8"}, {25, "I16"}, {26, "I32"}, {27, "I64"}, {28, "F64"}, {29, "IQ1_M"}, {34, "TQ1_0"},
-    {35, "TQ2_0"}, {40, "NVFP4"}, {41, "Q1_0"},
+    {22, "IQ2_S"}, {29, "IQ1_M"}, {34, "TQ1_0"}, {35, "TQ2_0"}, {40, "NVFP4"}, {41, "Q1_0"},
     // clang-format on
 });
 
@@ -142,38 +146,39 @@ PackedLayout layout_of(const Type& type, Index outputs, Index inputs) {
   return layout;
 }
 
-/// A few megabytes at a time, so that the file's pages do not add up to a second copy.
-void convert_matrix(const FileBytes& file, const Type& type, Bytes matrix, const PackedLayout& layout,
+/// A slab at a time, so that the file's bytes do not add up to a second copy.
+void convert_matrix(const File& file, const Type& type, Extent matrix, const PackedLayout& layout,
                     std::span<std::byte> out, const Context& context) {
-  if (matrix.empty()) return;
+  if (matrix.size == 0) return;
   const Panels panels(layout, out.data());
   // The padding of a last panel, and of its scales.
   if (layout.outputs % width != 0)
     std::fill(panels.line(layout.outputs, 0), out.data() + out.size(), std::byte{0});
-  const Index row_bytes = std::ssize(matrix) / layout.outputs,
+  const Index row_bytes = matrix.size / layout.outputs,
               slab = round_up(ceil_div(slab_bytes, row_bytes), width);
+  const Scratch buffer(std::min(slab, layout.outputs) * row_bytes);
   for (Index first = 0; first < layout.outputs; first += slab) {
     const Index count = std::min(slab, layout.outputs - first);
-    const Bytes rows = matrix.subspan(static_cast<std::size_t>(first * row_bytes),
-                                      static_cast<std::size_t>(count * row_bytes));
+    const std::span rows(buffer.data(), static_cast<std::size_t>(count * row_bytes));
+    file.read(matrix.offset + first * row_bytes, rows);
+    file.check_untouched();
     if (type.dtype) {
       pack_into(ConstView(rows.data(), *type.dtype, {count, layout.inputs}),
                 {panels.line(first, 0), out.data() + out.size()}, {}, context);
     } else {
       const int threads = threads_for(state_of(context), static_cast<double>(rows.size()), bytes_per_thread);
       parallel_ranges(state_of(context), threads, count, width, [&](Index begin, Index end) {
-        for (Index output = first + begin; output < first + end; output += width)
-          type.convert_panel(matrix, panels, output);
+        for (Index row = begin; row < end; row += width)
+          type.convert_panel(rows.subspan(static_cast<std::size_t>(row * row_bytes)), panels, first + row);
       });
     }
-    if (first + count < layout.outputs) file.release(rows);
   }
 }
 
 /// Each block is taken for a row of a matrix.
-void dequantize(const FileBytes& file, const Type& type, Bytes blocks, std::span<std::byte> out,
+void dequantize(const File& file, const Type& type, Extent blocks, std::span<std::byte> out,
                 const Context& context) {
-  const PackedLayout layout = layout_of(type, std::ssize(blocks) / type.block_bytes, type.block_elements);
+  const PackedLayout layout = layout_of(type, blocks.size / type.block_bytes, type.block_elements);
   const std::size_t size = packed_size(layout);
   const Scratch scratch(static_cast<Index>(size));
   convert_matrix(file, type, blocks, layout, {scratch.data(), size}, context);
@@ -191,24 +196,25 @@ const Type& type_numbered(std::uint32_t number, const std::string& tensor) {
   return *type;
 }
 
-Record record_of(const std::string& name, const Type& type, const std::vector<Index>& shape, Bytes bytes) {
+Record record_of(const std::string& name, const Type& type, const std::vector<Index>& shape, Extent stored) {
   Record record;
-  record.entry = {name, std::string(type.name), {}, shape, {}, bytes};
-  if (shape.size() == 2) {
+  record.entry = {name, std::string(type.name), {}, shape};
+  record.stored = stored;
+  if (shape.size() == 2 && type.makes_weights()) {
     const PackedLayout layout = layout_of(type, shape[0], shape[1]);
     record.entry.layout = layout;
     record.size = static_cast<Index>(packed_size(layout));
-    record.convert = [&type, bytes, layout](const FileBytes& file, std::span<std::byte> out,
+    record.convert = [&type, stored, layout](const File& file, std::span<std::byte> out,
                                             const Context& context) {
-      convert_matrix(file, type, bytes, layout, out, context);
+      convert_matrix(file, type, stored, layout, out, context);
     };
     return record;
   }
   record.entry.dtype = type.dtype.value_or(DType::f32);
   record.size = elements_in(shape) * bytes_of(*record.entry.dtype);
   if (!type.dtype) {
-    record.convert = [&type, bytes](const FileBytes& file, std::span<std::byte> out, const Context& context) {
-      dequantize(file, type, bytes, out, context);
+    record.convert = [&type, stored](const File& file, std::span<std::byte> out, const Context& context) {
+      dequantize(file, type, stored, out, context);
     };
   }
   return record;

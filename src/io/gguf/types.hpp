@@ -18,18 +18,20 @@ struct Type {
   /// 0 for a type that is known only by name.
   Index block_elements = 0;
   Index block_bytes = 0;
-  /// Only for the floating-point types.
+  /// Empty for the quantized types.
   std::optional<DType> dtype = {};
-  /// With no shape yet.
-  PackedLayout layout = {};
-  /// For quantized types: writes the panel that begins at `output` from the rows of a whole matrix.
-  void (*convert_panel)(Bytes matrix, const Panels& panels, Index output) = nullptr;
+  /// With no shape yet. Its storage is `as_given` if a matrix of this type stays an array.
+  PackedLayout layout = {Storage::as_given};
+  /// For quantized types: writes the panel that begins at `output` from `rows`, which begin there too.
+  void (*convert_panel)(Bytes rows, const Panels& panels, Index output) = nullptr;
+
+  bool makes_weights() const { return layout.storage != Storage::as_given; }
 };
 
 /// Refuses a type that cannot be read, in the name of `tensor`.
 const Type& type_numbered(std::uint32_t number, const std::string& tensor);
 
-/// A matrix becomes a packed weight, and any other tensor an array.
-Record record_of(const std::string& name, const Type& type, const std::vector<Index>& shape, Bytes bytes);
+/// A matrix of a type that makes weights becomes a packed one, and any other tensor an array.
+Record record_of(const std::string& name, const Type& type, const std::vector<Index>& shape, Extent stored);
 
 }  // namespace oarlock::io::gguf

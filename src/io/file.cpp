@@ -1,0 +1,129 @@
+#include "io/file.hpp"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <chrono>
+#include <system_error>
+#include <thread>
+#include <tuple>
+#include <utility>
+
+#include "core/memory.hpp"
+#include "core/text.hpp"
+#include "io/model_memory.hpp"
+
+namespace oarlock::io {
+namespace {
+
+auto parts_of_time(const timespec& time) { return std::pair(time.tv_sec, time.tv_nsec); }
+
+#ifdef __APPLE__
+auto written_at(const struct stat& facts) { return parts_of_time(facts.st_mtimespec); }
+auto touched_at(const struct stat& facts) { return parts_of_time(facts.st_ctimespec); }
+#else
+auto written_at(const struct stat& facts) { return parts_of_time(facts.st_mtim); }
+auto touched_at(const struct stat& facts) { return parts_of_time(facts.st_ctim); }
+#endif
+
+auto identity_of(const struct stat& facts) {
+  return std::tuple(facts.st_dev, facts.st_ino, facts.st_nlink, facts.st_mode, facts.st_uid, facts.st_gid);
+}
+
+}  // namespace
+
+void fail_to(const char* action, const std::string& path) {
+  fail(ErrorCode::io, "{}: cannot {}: {}", path, action, std::generic_category().message(errno));
+}
+
+void Descriptor::reset(int number) {
+  if (const int old = std::exchange(number_, number); old >= 0) close(old);
+}
+
+File::File(std::string path, Access access)
+    // Without O_NONBLOCK, opening a pipe would wait for a writer.
+    : path_(std::move(path)), descriptor_(open(path_.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK)) {
+  if (!descriptor_.is_open()) fail_to("open", path_);
+  opened_ = facts_now();
+  if (!S_ISREG(opened_.st_mode)) fail(ErrorCode::io, "{}: is not a regular file", path_);
+  size_ = opened_.st_size;
+  const auto size = static_cast<std::size_t>(size_);
+  if (access == Access::mapped && size > 0) {
+    void* data = mmap(nullptr, size, PROT_READ, MAP_SHARED, descriptor_.number(), 0);
+    if (data == MAP_FAILED) fail_to("map", path_);
+    contents_ = mark_read_only({data, [size](void* start) { munmap(start, size); }}, size_);
+  } else if (access == Access::all_at_once) {
+    const std::shared_ptr<void> memory = allocate(size_);
+    read(0, {static_cast<std::byte*>(memory.get()), size});
+    check_unchanged();
+    contents_ = mark_read_only(memory, size_);
+    descriptor_.reset(-1);
+  }
+}
+
+File::File(std::string path, Bytes contents)
+    : path_(std::move(path)), size_(std::ssize(contents)), contents_(contents.data(), [](const void*) {}) {}
+
+void File::read(Index offset, std::span<std::byte> out) const {
+  if (!descriptor_.is_open()) {
+    std::copy_n(static_cast<const std::byte*>(contents_.get()) + offset, out.size(), out.data());
+    return;
+  }
+  while (!out.empty()) {
+    const ssize_t count = pread(descriptor_.number(), out.data(), out.size(), offset);
+    if (count == 0) fail_as_changed();
+    if (count < 0 && errno == EINTR) continue;
+    if (count < 0) fail_to("read", path_);
+    offset += count;
+    out = out.subspan(static_cast<std::size_t>(count));
+  }
+}
+
+std::string File::text(Index offset, Index count) const {
+  std::string result(static_cast<std::size_t>(std::min(count, size_ - offset)), '\0');
+  read(offset, std::as_writable_bytes(std::span(result)));
+  return result;
+}
+
+std::shared_ptr<const void> File::in_place(Index offset) const {
+  if (!contents_) return {};
+  return {contents_, static_cast<const std::byte*>(contents_.get()) + offset};
+}
+
+void File::check_unchanged() const {
+  if (!descriptor_.is_open()) return;
+  const struct stat now = facts_now();
+  if (now.st_size != size_ || written_at(now) != written_at(opened_)) fail_as_changed();
+}
+
+void File::check_untouched() const {
+  check_unchanged();
+  if (!descriptor_.is_open() || touched_at(facts_now()) == touched_at(opened_)) return;
+  // Renaming, linking, removing and chmod move that time too, and do no harm.
+  struct stat named {};
+  if (stat(path_.c_str(), &named) == 0 && identity_of(named) == identity_of(opened_)) fail_as_changed();
+}
+
+void File::wait_for_next_tick() const {
+  if (!descriptor_.is_open()) return;
+  constexpr std::chrono::milliseconds longest_tick(10);
+  const auto [seconds, nanoseconds] = touched_at(opened_);
+  const auto age = std::chrono::system_clock::now().time_since_epoch() - std::chrono::seconds(seconds) -
+                   std::chrono::nanoseconds(nanoseconds);
+  if (age.count() >= 0 && age < longest_tick) std::this_thread::sleep_for(longest_tick - age);
+}
+
+struct stat File::facts_now() const {
+  struct stat facts {};
+  if (fstat(descriptor_.number(), &facts) != 0) fail_to("read", path_);
+  return facts;
+}
+
+void File::fail_as_changed() const {
+  fail(ErrorCode::bad_file, "{}: has changed since it was opened; load it again", path_);
+}
+
+}  // namespace oarlock::io

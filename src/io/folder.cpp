@@ -1,0 +1,149 @@
+#include "io/folder.hpp"
+
+#include <algorithm>
+#include <cctype>
+#include <filesystem>
+#include <set>
+#include <vector>
+
+#include "core/text.hpp"
+#include "io/safetensors/header.hpp"
+
+namespace oarlock::io {
+namespace {
+
+namespace fs = std::filesystem;
+
+using Names = std::vector<std::string>;
+
+constexpr std::string_view index_ending = ".safetensors.index.json";
+
+std::string in_small_letters(std::string_view name) {
+  std::string result(name);
+  for (char& letter : result) {
+    if (letter >= 'A' && letter <= 'Z') letter = static_cast<char>(letter - 'A' + 'a');
+  }
+  return result;
+}
+
+/// Sorted.
+Names files_in(const fs::path& folder, std::error_code& error) {
+  Names names;
+  for (fs::directory_iterator item(folder, error), end; !error && item != end; item.increment(error)) {
+    // Hidden files include the "._model.safetensors" that macOS leaves in archives.
+    const std::string name = item->path().filename();
+    if (std::error_code broken; !name.starts_with('.') && !item->is_directory(broken)) names.push_back(name);
+  }
+  std::ranges::sort(names);
+  return names;
+}
+
+Names ending_in(Names names, std::string_view ending) {
+  std::erase_if(names, [&](const std::string& name) { return !has_ending(name, ending); });
+  return names;
+}
+
+/// What a name such as "model-00002-of-00005.gguf" says. Any other is part 1 of 1.
+struct Numbering {
+  explicit Numbering(const std::string& name) {
+    const std::string stem = fs::path(name).stem();
+    const std::size_t of = stem.rfind("-of-");
+    if (of == std::string::npos || of == 0) return;
+    const std::size_t start = stem.find_last_not_of("0123456789", of - 1) + 1;
+    const std::string own = stem.substr(start, of - start), all = stem.substr(of + 4);
+    if (own.empty() || !all.starts_with('0') || all.find_first_not_of("0123456789") != std::string::npos) return;
+    const auto is_one = [](const std::string& digits) {
+      return digits.find_first_not_of('0') == digits.size() - 1 && digits.back() == '1';
+    };
+    is_first = is_one(own);
+    is_alone = is_first && is_one(all);
+  }
+
+  bool is_first = true;
+  bool is_alone = true;
+};
+
+/// Calibration data, or a vision projector.
+bool goes_with_a_model(const std::string& name) {
+  const std::string stem = in_small_letters(fs::path(name).stem().string());
+  return stem.ends_with("moments") || stem.ends_with("calibration") || stem == "imatrix" ||
+         stem.starts_with("mmproj");
+}
+
+std::set<std::string> shards_in_index(const fs::path& index) {
+  std::set<std::string> shards;
+  for (const auto& [name, shard] : read_index(index)) shards.insert(fs::path(shard).lexically_normal());
+  return shards;
+}
+
+/// An index, or a file that no index lists, for each model.
+Names models_among(const fs::path& folder, const Names& names) {
+  Names models = ending_in(names, index_ending);
+  if (models.empty()) models = ending_in(names, ".safetensors");
+  const Names gguf_files = ending_in(names, ".gguf");
+  for (const std::string& name : gguf_files) {
+    if (name == gguf_files.front() || Numbering(name).is_first) models.push_back(name);
+  }
+  if (!std::ranges::all_of(models, goes_with_a_model)) std::erase_if(models, goes_with_a_model);
+  if (models.size() == 1 && has_ending(models[0], ".safetensors") && !Numbering(models[0]).is_alone)
+    refuse("{}: holds the shard {}, but not its index", folder.string(), shown(models[0]));
+  return models;
+}
+
+}  // namespace
+
+bool has_ending(std::string_view name, std::string_view ending) {
+  return in_small_letters(name).ends_with(ending);
+}
+
+std::string model_in_folder(const std::string& folder) {
+  const fs::path place(folder);
+  std::error_code error;
+  const Names names = files_in(place, error);
+  if (error) fail(ErrorCode::io, "{}: cannot list: {}", folder, error.message());
+
+  const std::string whole = "model.safetensors", index = "model.safetensors.index.json";
+  const bool has_index = std::ranges::binary_search(names, index);
+  if (std::ranges::binary_search(names, whole) && !(has_index && is_shard(place / whole))) return place / whole;
+  if (has_index) return place / index;
+
+  const Names models = models_among(place, names);
+  if (models.size() == 1) return place / models[0];
+  if (models.size() > 1) {
+    refuse("{}: holds {} and {}{}; name the file that you mean", folder, shown(models[0]), shown(models[1]),
+           has_ending(models[1], ".safetensors") ? ", and no index that joins them" : "");
+  }
+  for (const char* ending : {".bin", ".pt", ".pth", ".ckpt"}) {
+    if (const Names found = ending_in(names, ending); !found.empty()) {
+      refuse("{}: holds no safetensors file; convert {} to one, since a pickle checkpoint is never read",
+             folder, shown(found[0]));
+    }
+  }
+  refuse("{}: holds no safetensors file, and no GGUF file", folder);
+}
+
+std::map<std::string, std::string> read_index(const std::string& path) {
+  return parsed(File(path), parse_index);
+}
+
+/// An index comes with a download, so it must not be able to name a file elsewhere on the machine.
+std::string shard_path(const std::string& index_path, const std::string& shard) {
+  const fs::path relative = fs::path(shard).lexically_normal();
+  const bool has_controls = std::ranges::any_of(shard, [](unsigned char letter) { return letter < ' '; });
+  if (has_controls || relative.empty() || relative.is_absolute() || *relative.begin() == "..")
+    refuse("{}: the shard {} is not a file in the index's folder", index_path, shown(shard));
+  return fs::path(index_path).parent_path() / relative;
+}
+
+bool is_shard(const std::string& path) {
+  const fs::path file = fs::absolute(path);
+  if (!Numbering(path).is_alone) return true;
+  std::error_code unlisted;
+  return std::ranges::any_of(ending_in(files_in(file.parent_path(), unlisted), index_ending),
+                             [&](const std::string& index) {
+                               const std::set<std::string> shards = shards_in_index(file.parent_path() / index);
+                               return shards.size() > 1 && shards.contains(file.filename());
+                             });
+}
+
+}  // namespace oarlock::io
