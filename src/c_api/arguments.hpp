@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "core/text.hpp"
-#include "io/mappings.hpp"
+#include "io/model_memory.hpp"
 #include "oarlock/model.hpp"
 #include "oarlock/oarlock.h"
 #include "oarlock/products.hpp"
@@ -73,11 +73,11 @@ class Arguments {
             on_cpu ? Place::cpu() : Place::cuda(view->device)};
   }
 
-  /// C's views do not say whether they may be written, and a write to a model's mapping would be a crash.
+  /// C's views do not say whether they may be written, and a model's tensors must not be.
   View output(const char* name, const oarlock_view* given_view) const {
     View result = view(name, given_view);
-    if (result.size() > 0 && io::is_in_mapped_file(result.data()))
-      fail(ErrorCode::read_only, "{}: {} lies in a mapped model file, which is read-only", operation_, name);
+    if (result.size() > 0 && io::is_in_model(result.data()))
+      fail(ErrorCode::read_only, "{}: {} lies in a loaded model, which is read-only", operation_, name);
     return result;
   }
 
