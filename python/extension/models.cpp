@@ -15,7 +15,7 @@ std::string path_of(const nb::bytes& encoded) {
   return path;
 }
 
-Model load_model(const nb::bytes& path, bool map, bool verify, bool import_quantized) {
+Model load_model(const nb::bytes& path, std::optional<bool> map, bool verify, bool import_quantized) {
   const std::string file = path_of(path);
   const Unlocked unlocked;
   return load(file, {map, verify, import_quantized});
@@ -27,25 +27,49 @@ std::vector<std::string_view> names_in(const Model& model) {
   return names;
 }
 
+template <class Work>
+auto without_gil(const Work& work) {
+  const Unlocked unlocked;
+  return work();
+}
+
+nb::object float8_array(nb::handle model, const ModelEntry& entry, const char* dtype_name) {
+  const ConstView codes(without_gil([&] { return entry.bytes.data(); }), DType::u8, Dims(entry.shape));
+  return array_over(codes, model, false).attr("view")(nb::module_::import_("ml_dtypes").attr(dtype_name));
+}
+
 nb::object item_of(nb::handle self, std::string_view name) {
   const auto& model = nb::cast<const Model&>(self);
   const ModelEntry& entry = model.entry(name);
-  if (entry.layout) {
-    PackedWeight weight = [&] {
-      const Unlocked unlocked;
-      return model.weight(name);
-    }();
-    return nb::cast(std::move(weight));
-  }
+  if (entry.layout) return nb::cast(without_gil([&] { return model.weight(name); }));
   const std::map<std::string_view, const char*> float8_names{{"F8_E4M3", "float8_e4m3fn"},
                                                              {"F8_E4M3FNUZ", "float8_e4m3fnuz"},
                                                              {"F8_E5M2", "float8_e5m2"},
                                                              {"F8_E5M2FNUZ", "float8_e5m2fnuz"},
                                                              {"F8_E8M0", "float8_e8m0fnu"}};
-  const auto float8 = float8_names.find(entry.type_name);
-  if (float8 == float8_names.end()) return array_over(model.tensor(name), self, false);
-  const ConstView codes(entry.bytes.data(), DType::u8, Dims(entry.shape));
-  return array_over(codes, self, false).attr("view")(nb::module_::import_("ml_dtypes").attr(float8->second));
+  if (const auto float8 = float8_names.find(entry.type_name); float8 != float8_names.end())
+    return float8_array(self, entry, float8->second);
+  // The array holds its own memory, and so not the file or the model's other tensors.
+  std::shared_ptr<const void> memory;
+  const ConstView tensor = without_gil([&] { return model.tensor(name, memory); });
+  return array_over(tensor, owner_of(new std::shared_ptr<const void>(std::move(memory))), false);
+}
+
+nb::object copy_of_item(const Model& model, std::string_view name) {
+  auto* values = new Tensor(without_gil([&] { return model.read(name); }));
+  return array_over(values->view(), owner_of(values), true);
+}
+
+/// Empty for a plain tensor.
+std::optional<std::string_view> storage_of(const Model& model, std::string_view name) {
+  const std::optional<PackedLayout>& layout = model.entry(name).layout;
+  return layout ? std::optional(name_of(layout->storage)) : std::nullopt;
+}
+
+std::vector<nb::bytes> files_of(const Model& model) {
+  std::vector<nb::bytes> files;
+  for (const std::string& file : model.files()) files.emplace_back(file.data(), file.size());
+  return files;
 }
 
 void save_model(const nb::bytes& path, const nb::dict& items, const Metadata& metadata) {
@@ -88,6 +112,9 @@ void bind_models(nb::module_& module) {
   nb::class_<Model>(module, "Model")
       .def("names", &names_in)
       .def("item", &item_of)
+      .def("read", &copy_of_item)
+      .def("storage", &storage_of)
+      .def("files", &files_of)
       .def("metadata", &Model::metadata);
   define(module, "load", &load_model);
   define(module, "save", &save_model);

@@ -6,11 +6,13 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 from oarlock import _core
-from oarlock._arrays import Operand
+from oarlock._arrays import Array, Operand
 from oarlock._core import as_array
 from oarlock._weights import PackedWeight, Packing, ScaleType, Storage, rounding
 
 FilePath: TypeAlias = str | os.PathLike[str]
+
+_ROUNDED = ("int8", "int6", "int4")
 
 
 class Model(Mapping[str, Any]):
@@ -25,10 +27,26 @@ class Model(Mapping[str, Any]):
         """The text that was saved with it. A GGUF file's numbers, flags and arrays are in JSON."""
         return self._loaded.metadata()
 
-    def __getitem__(self, name: str) -> Any:
+    @property
+    def files(self) -> list[Path]:
+        """The paths that it was loaded from, an index included."""
+        return [Path(os.fsdecode(file)) for file in self._loaded.files()]
+
+    def storage(self, name: str) -> str | None:
+        """That of a packed weight, or None for a plain tensor. It reads nothing."""
+        return self._loaded.storage(self._known(name))
+
+    def read(self, name: str) -> Array:
+        """A copy that the model does not keep: of a tensor, or a packed weight's values. fp8 becomes bf16."""
+        return self._loaded.read(self._known(name))
+
+    def _known(self, name: str) -> str:
         if name not in self._names:
             raise KeyError(name)
-        item = self._loaded.item(name)
+        return name
+
+    def __getitem__(self, name: str) -> Any:
+        item = self._loaded.item(self._known(name))
         return PackedWeight(item) if isinstance(item, _core.Weight) else item
 
     def __contains__(self, name: object) -> bool:
@@ -49,16 +67,18 @@ def _destination(path: FilePath) -> bytes:
     return os.fsencode(path)
 
 
-def load(path: FilePath, *, map: bool = False, verify: bool = False, import_quantized: bool = False) -> Model:
+def load(path: FilePath, *, map: bool | None = None, verify: bool = False, import_quantized: bool = False) -> Model:
     """Opens a safetensors file, the index of a sharded one, a GGUF file, or a folder that holds any of those.
 
-    A tensor is read and checked when it is first taken, and is then safe from the file. With `map`,
-    processes share the file's pages instead, and it must not be written over. `verify` checks all the data
-    of a file that Oarlock wrote at once. GGUF's matrices are packed weights. With `import_quantized`, so
-    are layers in fp8 with scales, GPTQ or AWQ, and other schemes are refused.
+    A tensor is read and checked when it is first taken, and is then safe from the file. Taking one from a
+    file that is damaged, or has changed since, raises ValueError. With `map=True` processes share the file's
+    pages instead, and it must never be written over. `map=False` reads the whole file at once. `verify`
+    takes every tensor at once, from a file that Oarlock wrote. GGUF's matrices are packed weights. With
+    `import_quantized`, so are layers in fp8 with scales, GPTQ or AWQ, and other methods are refused.
     """
     Path(path).stat()  # Raises the usual FileNotFoundError.
-    return Model(_core.load(os.fsencode(path), bool(map), bool(verify), bool(import_quantized)))
+    maps = None if map is None else bool(map)
+    return Model(_core.load(os.fsencode(path), maps, bool(verify), bool(import_quantized)))
 
 
 def save(
@@ -77,6 +97,18 @@ def save(
     _core.save(_destination(path), parts, metadata)
 
 
+def _check_calibration(
+    moments: Mapping[str, Operand], model: Model, storages: Mapping[str, Storage], path: FilePath
+) -> None:
+    if strays := [name for name in moments if name not in model]:
+        raise ValueError(f"pack_model: calibration has {strays[0]!r}, which the model lacks")
+    if not any(storages.get(name) in _ROUNDED for name in moments):
+        raise ValueError("pack_model: calibration has none of the names that are to be int8, int6 or int4")
+    files = moments.files if isinstance(moments, Model) and Path(path).exists() else []
+    if any(file.exists() and file.samefile(path) for file in files):
+        raise ValueError(f"{path}: holds the calibration; write to another file")
+
+
 def pack_model(
     source: Model | FilePath,
     path: FilePath,
@@ -91,9 +123,10 @@ def pack_model(
 ) -> dict[str, float]:
     """Saves `source` with the matrices named in `storages` packed, holding one tensor in memory at a time.
 
-    Those in `transposed` are stored as [inputs, outputs]. The other options are those of `pack`, and apply
-    to int8, int6 and int4; `calibration` has a matrix under the names of any of those weights. Returns each
-    packed matrix's relative error, in the Frobenius norm.
+    A stack of matrices, such as a layer's experts, becomes the weights NAME.0, NAME.1 and so on. Those in
+    `transposed` are stored as [inputs, outputs]. The other options are those of `pack`, and apply to int8,
+    int6 and int4; `calibration` has a matrix under the names of any of those weights. Returns each packed
+    matrix's relative error, in the Frobenius norm.
     """
     model = source if isinstance(source, Model) else load(source)
     for name in storages:
@@ -102,11 +135,11 @@ def pack_model(
     if strays := set(transposed) - set(storages):
         raise ValueError(f"pack_model: {min(strays)!r} is in transposed but not in storages")
     moments = calibration or {}
-    if moments and not any(name in moments for name in storages):
-        raise ValueError("pack_model: calibration has none of the names in storages")
+    if moments:
+        _check_calibration(moments, model, storages, path)
 
     def packing(name: str, storage: Storage) -> Packing:
-        if storage not in ("int8", "int6", "int4"):
+        if storage not in _ROUNDED:
             return Packing(str(storage))
         return rounding(storage, group_size, scale_type, search_scales, zero_points, moments.get(name))
 

@@ -30,8 +30,10 @@ oarlock_status oarlock_load(const char* path, const oarlock_load_options* option
   return guarded("load", [&](const Arguments& take) {
     oarlock_model*& result = take.result("the result", model);
     const oarlock_load_options read = take.options(options, OARLOCK_LOAD_OPTIONS_INIT);
-    result = new oarlock_model{
-        load(take.given("the path", path), {read.map != 0, read.verify != 0, read.import_quantized != 0})};
+    const LoadOptions loading{.map = read.map == -1 ? std::nullopt : std::optional(read.map != 0),
+                              .verify = read.verify != 0,
+                              .import_quantized = read.import_quantized != 0};
+    result = new oarlock_model{load(take.given("the path", path), loading)};
   });
 }
 
@@ -49,6 +51,11 @@ const char* oarlock_model_name(const oarlock_model* model, size_t index) {
 int32_t oarlock_model_is_packed(const oarlock_model* model, size_t index) {
   const ModelEntry* entry = entry_at(model, index);
   return entry != nullptr && entry->layout ? 1 : 0;
+}
+
+const char* oarlock_model_file(const oarlock_model* model, size_t index) {
+  if (model == nullptr || index >= model->value.files().size()) return nullptr;
+  return model->value.files()[index].c_str();
 }
 
 const char* oarlock_model_metadata(const oarlock_model* model, const char* key) {
@@ -84,8 +91,11 @@ oarlock_status oarlock_pack_model(const oarlock_model* source, const char* path,
                                   const oarlock_context* context) {
   return guarded("pack_model", [&](const Arguments& take) {
     std::map<std::string, PackRequest> plan;
-    for (const oarlock_pack_request& each : take.list("requests", requests, count))
-      plan[take.given("a name", each.name)] = {take.pack_options(each.options), each.transpose != 0};
+    for (const oarlock_pack_request& each : take.list("requests", requests, count)) {
+      const char* name = take.given("a name", each.name);
+      if (plan.contains(name)) fail(ErrorCode::invalid_argument, "pack_model: {} is asked for twice", name);
+      plan[name] = {take.pack_options(each.options), each.transpose != 0};
+    }
     pack_model(take.given("source", source)->value, take.given("path", path), plan, {}, on(context));
   });
 }

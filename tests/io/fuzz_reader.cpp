@@ -6,6 +6,7 @@
 
 #include "io/model_state.hpp"
 #include "io/safetensors/header.hpp"
+#include "io/safetensors/quantization_config.hpp"
 #include "io/safetensors/schemes.hpp"
 #include "oarlock/error.hpp"
 #include "oarlock/linear.hpp"
@@ -28,7 +29,7 @@ void may_refuse(const Call& call) {
 }
 
 void use(const Model& model, const ModelEntry& entry) {
-  const Index size = detail::ModelAccess::state(model)->source_of(entry).record.size;
+  const Index size = io::state_in(model).source_of(entry).record.size;
   if (!entry.layout) {
     const ConstView tensor = model.tensor(entry.name);
     require(tensor.size() * static_cast<Index>(size_of(tensor.dtype())) == size);
@@ -43,19 +44,19 @@ void use(const Model& model, const ModelEntry& entry) {
   linear(Tensor::zeros(weight.dtype(), {2, entry.shape[1]}), weight, y);
 }
 
-void read_model(io::Bytes bytes) {
-  const Model model = io::model_of({"fuzz", bytes, {}});
+void read_model(const std::shared_ptr<const io::File>& file) {
+  const Model model = io::model_of(file);
   const auto use_all = [&](const Model& opened) {
     for (const ModelEntry& entry : opened.entries()) {
-      require(entry.bytes.data() >= bytes.data() &&
-              entry.bytes.data() + entry.bytes.size() <= bytes.data() + bytes.size());
+      const io::Extent stored = io::state_in(opened).source_of(entry).record.stored;
+      require(stored.offset >= 0 && stored.offset + stored.size <= file->size());
       may_refuse([&] { use(opened, entry); });
     }
   };
   use_all(model);
   if (std::ranges::any_of(model.entries(), [](const ModelEntry& entry) { return !entry.scheme.empty(); }))
     may_refuse([&] { use_all(io::import_quantized(model)); });
-  detail::ModelAccess::state(model)->verify();
+  io::state_in(model).verify(false);
 }
 
 }  // namespace
@@ -78,8 +79,9 @@ extern "C" std::size_t LLVMFuzzerCustomMutator(std::uint8_t* data, std::size_t s
 }
 
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
-  const io::Bytes bytes = std::as_bytes(std::span(data, size));
-  may_refuse([&] { read_model(bytes); });
-  may_refuse([&] { io::parse_index(bytes); });
+  const auto file = std::make_shared<const io::File>("fuzz", std::as_bytes(std::span(data, size)));
+  may_refuse([&] { read_model(file); });
+  may_refuse([&] { io::parse_index(*file); });
+  may_refuse([&] { io::parse_quantization_config({{"config.json", file->text(0, file->size())}}); });
   return 0;
 }

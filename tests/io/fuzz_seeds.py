@@ -54,7 +54,10 @@ write_each_entry(2)
 write_zeros("gptq", qweight=("I32", 2, 8), qzeros=("I32", 1, 1), scales=("F32", 1, 8), g_idx=("I32", 16))
 write_zeros("awq", qweight=("I32", 16, 1), qzeros=("I32", 2, 1), scales=("F32", 2, 8))
 write_zeros("fp8", w=("F8_E4M3", 4, 6), w_scale=("F32", 2, 3))
-TYPES = "F32 F16 BF16 Q4_0 Q4_1 Q5_0 Q5_1 Q8_0 Q2_K Q3_K Q4_K Q5_K Q6_K IQ4_NL IQ4_XS MXFP4"
+write_zeros("experts", w=("F8_E4M3", 2, 4, 6), w_scale=("F32", 2, 2, 3))
+TYPES = "I32 F32 F16 BF16 Q4_0 Q4_1 Q5_0 Q5_1 Q8_0 Q2_K Q3_K Q4_K Q5_K Q6_K IQ4_NL IQ4_XS MXFP4"
 for name in TYPES.split():
     write_gguf(gguf.GGMLQuantizationType[name])
+settings = {"quant_method": "gptq", "bits": 4, "dynamic": {"a": {"bits": 8}}, "weight_block_size": [2, 2]}
+(folder / "config").write_text(json.dumps({"quantization_config": settings}))
 (folder / "index").write_text(json.dumps({"metadata": {}, "weight_map": {"a": "one.safetensors"}}))

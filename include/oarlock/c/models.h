@@ -21,12 +21,14 @@ OARLOCK_C_API oarlock_status oarlock_save(const char* path, const oarlock_save_i
 
 typedef struct oarlock_load_options {
   size_t size;
-  int32_t map;              /* If 0, the file is read into memory. */
-  int32_t verify;           /* If not 0, all data is checked against the file's checksums. */
+  /* -1 reads and checks each tensor when it is first taken. 0 reads the whole file at once. 1 maps it, so that
+   * processes share it; it must then never be written over. */
+  int32_t map;
+  int32_t verify;           /* If not 0, every tensor is taken at once, and must have a checksum. */
   int64_t import_quantized; /* If not 0, a layer in fp8, GPTQ or AWQ becomes one packed weight. */
 } oarlock_load_options;
 #define OARLOCK_LOAD_OPTIONS_INIT \
-  { sizeof(oarlock_load_options), 1, 0, 0 }
+  { sizeof(oarlock_load_options), -1, 0, 0 }
 
 OARLOCK_C_API oarlock_status oarlock_load(const char* path, const oarlock_load_options* options,
                                           oarlock_model** model);
@@ -36,6 +38,9 @@ OARLOCK_C_API void oarlock_model_free(oarlock_model* model);
 OARLOCK_C_API size_t oarlock_model_count(const oarlock_model* model);
 OARLOCK_C_API const char* oarlock_model_name(const oarlock_model* model, size_t index);
 OARLOCK_C_API int32_t oarlock_model_is_packed(const oarlock_model* model, size_t index);
+
+/* The paths that it was loaded from, an index included. Past the last it gives NULL. */
+OARLOCK_C_API const char* oarlock_model_file(const oarlock_model* model, size_t index);
 
 /* The text under a key of the metadata, valid until the model is freed; NULL if there is none. */
 OARLOCK_C_API const char* oarlock_model_metadata(const oarlock_model* model, const char* key);
@@ -56,7 +61,8 @@ typedef struct oarlock_pack_request {
   int64_t transpose; /* If not 0, the matrix is stored as [inputs, outputs]. */
 } oarlock_pack_request;
 
-/* Saves a model with the named matrices packed, and all else unchanged. */
+/* Saves a model with the named matrices packed, and all else unchanged. A stack of matrices becomes the
+ * weights NAME.0, NAME.1 and so on. */
 OARLOCK_C_API oarlock_status oarlock_pack_model(const oarlock_model* source, const char* path,
                                                 const oarlock_pack_request* requests, size_t count,
                                                 const oarlock_context* context);

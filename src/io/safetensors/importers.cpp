@@ -1,18 +1,20 @@
 #include "io/safetensors/importers.hpp"
 
 #include <algorithm>
+#include <bit>
 
 #include "io/model_state.hpp"
 #include "io/safetensors/float8.hpp"
+#include "io/stacks.hpp"
 #include "oarlock/vector.hpp"
 
 namespace oarlock::io {
 namespace {
 
-Record imported(const QuantizedLayer& layer, const PackedLayout& layout) {
-  Record record;
-  record.entry = {layer.name, std::string(layer.scheme), {}, {layout.outputs, layout.inputs},
-                  layout,     layer.values->bytes};
+/// Its stored bytes are those of the layer's values.
+Record imported(const Model& model, const QuantizedLayer& layer, const PackedLayout& layout) {
+  Record record = state_in(model).source_of(*layer.values).record;
+  record.entry = {layer.name, std::string(layer.scheme), {}, {layout.outputs, layout.inputs}, layout};
   record.size = static_cast<Index>(packed_size(layout));
   return record;
 }
@@ -29,14 +31,90 @@ void check_scales(const ModelEntry& scales) {
     refuse_scheme("its scales, {}, are not a tensor of floating-point numbers", shown(scales.name));
 }
 
-/// How many of `length` elements share each of `count` scales.
-Index block_length(Index length, Index count, std::optional<Index> stated) {
-  constexpr Index usual = 128;
-  if (count == 1) return length;
-  for (const Index block : {stated.value_or(usual), length % count == 0 ? length / count : 0}) {
-    if (block > 0 && (length - 1) / block + 1 == count) return block;
+/// How many of `length` elements share each of `count` scales. The last block may be short, so the numbers
+/// alone do not always tell. `stated` is what `setting` says, if anything.
+Index block_length(Index length, Index count, const std::set<Index>& stated, const char* setting) {
+  const auto fits = [&](Index block) { return (block > 0 ? (length - 1) / block + 1 : 1) == count; };
+  std::set<Index> fitting;
+  std::ranges::copy_if(stated, std::inserter(fitting, fitting.end()), fits);
+  if (!stated.empty() && fitting.empty()) {
+    refuse_scheme("its {} is {}, but it has {} scales along a side of {}", setting, *stated.begin(), count,
+                  length);
   }
-  refuse_scheme("{} scales do not divide a side of {} into blocks", count, length);
+  if (count == 1) return length;
+  if (stated.empty() && length % count == 0) {
+    fitting.insert(length / count);
+    const auto power_of_two = static_cast<Index>(std::bit_ceil(static_cast<std::uint64_t>(length / count)));
+    if (fits(power_of_two)) fitting.insert(power_of_two);
+  }
+  if (fitting.size() != 1)
+    refuse_scheme("it has {} scales along a side of {}, and needs one {} to place them", count, length, setting);
+  return *fitting.begin();
+}
+
+/// Where each scale of a matrix in fp8, or of each matrix of a stack, applies.
+struct ScaleGrid {
+  ScaleGrid(const QuantizedLayer& layer, const QuantizationConfig& config) {
+    const std::vector<Index>& shape = layer.values->shape;
+    std::vector<Index> grid = layer.scales->shape;
+    if (shape.size() > 3 || grid.size() > shape.size() || layer.values->bytes.empty())
+      refuse_scheme("only a matrix or a stack of them, with scales of no more axes, can be imported");
+    const bool is_stack = shape.size() == 3;
+    // Scales [experts, n] could run along either side of each matrix, unless only one side has that length.
+    if (is_stack && grid.size() == 2 && grid[1] > 1) {
+      if ((grid[1] == shape[1]) == (grid[1] == shape[2]))
+        refuse_scheme("its {} scales for each expert do not say which side they run along", grid[1]);
+      if (grid[1] == shape[2]) grid.insert(grid.begin() + 1, 1);
+    }
+    grid.resize(shape.size(), 1);
+    if (is_stack && grid[0] != 1 && grid[0] != shape[0])
+      refuse_scheme("it has {} experts, but scales for {}", shape[0], grid[0]);
+    const std::size_t first = is_stack ? 1 : 0;
+    columns = grid[first + 1];
+    for_each_matrix = is_stack && grid[0] > 1 ? grid[1] * columns : 0;
+    for (std::size_t axis = 0; axis < 2; ++axis) {
+      const Index length = shape[first + axis], count = grid[first + axis];
+      constexpr Index usual = 128;
+      std::set<Index> stated = axis == 1 && !config.block ? config.group_sizes : std::set<Index>{};
+      stated.erase(-1);
+      if (config.block) stated = {(*config.block)[axis]};
+      if (stated.empty() && ceil_div(length, usual) == count) stated = {usual};
+      // Even among blocks, a layer may have one scale, or one for each output.
+      if (count == 1 || count == length) stated.clear();
+      block[axis] = block_length(length, count, stated, "weight_block_size");
+    }
+  }
+
+  std::array<Index, 2> block{};
+  Index columns = 0;
+  /// 0 if all share them.
+  Index for_each_matrix = 0;
+};
+
+void convert_fp8(const Model& model, const QuantizedLayer& layer, const ScaleGrid& grid, bool divides,
+                 Index matrix, std::span<std::byte> out, const Context& context) {
+  const Index inputs = layer.values->shape.back(), outputs = layer.values->shape.rbegin()[1];
+  const Float8Values levels = float8_values(layer.values->type_name).value();
+  const Tensor scales = read_as(DType::f32, model, *layer.scales);
+  constexpr Index panel = 16;
+  Tensor rows(DType::f32, {panel, inputs});
+  std::vector<std::byte> codes;
+  for (Index first = 0; first < outputs; first += panel) {
+    const Index count = std::min(panel, outputs - first);
+    codes.resize(static_cast<std::size_t>(count * inputs));
+    state_in(model).copy_stored_part(*layer.values, (matrix * outputs + first) * inputs, codes);
+    const std::byte* code = codes.data();
+    auto* value = rows.data<float>();
+    for (Index output = first; output < first + count; ++output) {
+      const float* row_scales =
+          scales.data<float>() + matrix * grid.for_each_matrix + output / grid.block[0] * grid.columns;
+      for (Index input = 0; input < inputs; ++input) {
+        const float level = levels[static_cast<std::size_t>(*code++)], scale = row_scales[input / grid.block[1]];
+        *value++ = divides ? level / scale : level * scale;
+      }
+    }
+    out = out.subspan(pack_into(rows.view().slice(0, 0, count), out, {}, context).bytes().size());
+  }
 }
 
 /// How GPTQ and AWQ pack integers into i32 along one axis of a matrix.
@@ -46,8 +124,12 @@ struct BitFields {
   bool is_interleaved = false;
 
   Index per_word() const { return 32 / bits; }
+  std::uint32_t mask() const { return (1U << bits) - 1; }
+  /// A word with 1 in each field.
+  std::uint32_t ones() const { return ~0U / mask(); }
 
   /// u8 [columns of `words`, fields] if packed down the columns, and else [fields, rows of `words`].
+  /// `added` goes to each whole word, so it carries from field to field.
   Tensor transposed(const Tensor& words, bool is_packed_down, std::uint32_t added = 0) const {
     const ConstView source = is_packed_down ? words.t() : words.view();
     Tensor result(DType::u8, is_packed_down ? Dims{source.shape(0), source.shape(1) * per_word()}
@@ -58,11 +140,11 @@ struct BitFields {
     const Dims &from_strides = source.strides(), &to_strides = target.strides();
     for (Index row = 0; row < source.shape()[0]; ++row) {
       for (Index at = 0; at < source.shape()[1]; ++at) {
-        const auto word = static_cast<std::uint32_t>(from[row * from_strides[0] + at * from_strides[1]]);
+        const auto word = static_cast<std::uint32_t>(from[row * from_strides[0] + at * from_strides[1]]) + added;
         for (Index field = 0; field < per_word(); ++field) {
           const Index place = is_interleaved ? field / 2 + field % 2 * 4 : field;
           to[row * to_strides[0] + (at * per_word() + field) * to_strides[1]] =
-              static_cast<std::uint8_t>(((word >> place * bits) + added) & ((1U << bits) - 1));
+              static_cast<std::uint8_t>(word >> place * bits & mask());
         }
       }
     }
@@ -81,7 +163,18 @@ const ModelEntry& checked_zero_points(const QuantizedLayer& layer) {
   if (!is_words(layer.values) || !is_words(zeros) || layer.scales->shape.size() != 2 ||
       layer.scales->shape[0] != zeros->shape[0])
     refuse_scheme("it needs qweight and qzeros as matrices of I32, and a row of qzeros for each of scales");
+  if (const ModelEntry* scaled = layer.others[2]) refuse_scheme("its {} cannot be imported", shown(scaled->name));
   return *zeros;
+}
+
+void check_bits(Index bits, const QuantizationConfig& config) {
+  if (!config.bits.empty() && !config.bits.contains(bits))
+    refuse_scheme("its configuration says {} bits, but its tensors have {}", *config.bits.begin(), bits);
+}
+
+bool are_all(const Tensor& bytes, int value) {
+  return std::ranges::all_of(std::span(bytes.data<std::uint8_t>(), bytes.size()),
+                             [&](int byte) { return byte == value; });
 }
 
 Record import_integers(const Model& model, const QuantizedLayer& layer, BitFields fields, Index inputs,
@@ -94,12 +187,10 @@ Record import_integers(const Model& model, const QuantizedLayer& layer, BitField
   };
   const PackOptions options{fields.bits == 8 ? Storage::int8 : Storage::int4, groups == 1 ? -1 : group_size};
   const Tensor points = zero_points();
-  const bool has_zero_points =
-      std::ranges::any_of(std::span(points.data<std::uint8_t>(), points.size()),
-                          [&](int point) { return point != (fields.bits == 8 ? 128 : 8); });
+  const bool has_zero_points = !are_all(points, fields.bits == 8 ? 128 : 8);
   Record record = imported(
-      layer, {options.storage, points.shape(0), inputs, groups == 1 ? 0 : group_size, has_zero_points});
-  record.convert = [=](const FileBytes&, std::span<std::byte> out, const Context& context) {
+      model, layer, {options.storage, points.shape(0), inputs, groups == 1 ? 0 : group_size, has_zero_points});
+  record.convert = [=](const File&, std::span<std::byte> out, const Context& context) {
     const Tensor values = fields.transposed(model.read(layer.values->name), !fields.is_interleaved);
     const Tensor scales = read_as(DType::f32, model, *layer.scales), zeros = zero_points();
     std::ranges::copy(pack_quantized({values, scales.t(), zeros}, options, context).bytes(), out.begin());
@@ -121,60 +212,63 @@ Index group_size_from(const Tensor& group_of_input, Index inputs) {
 
 }  // namespace
 
-Record import_fp8(const Model& model, const QuantizedLayer& layer, const QuantizationConfig& config) {
+std::vector<Record> import_fp8(const Model& model, const QuantizedLayer& layer, const QuantizationConfig& config) {
   check_scales(*layer.scales);
+  check_bits(8, config);
+  if (config.divides && !layer.scales->name.ends_with("_scale_inv"))
+    refuse_scheme("its weight_scale_semantics are inverse, but {} is not named so", shown(layer.scales->name));
+  const ScaleGrid grid(layer, config);
   const std::vector<Index>& shape = layer.values->shape;
-  std::vector<Index> grid = layer.scales->shape;
-  if (shape.size() != 2 || grid.size() > 2 || layer.values->bytes.empty())
-    refuse_scheme("only a matrix with a matrix of scales can be imported");
-  grid.resize(2, 1);
-  const auto block = [&](std::size_t axis) {
-    return block_length(shape[axis], grid[axis],
-                        config.block ? std::optional((*config.block)[axis]) : std::nullopt);
-  };
-  Record record = imported(layer, {Storage::f32, shape[0], shape[1]});
-  record.convert = [=, high = block(0), wide = block(1)](const FileBytes&, std::span<std::byte> out,
-                                                         const Context& context) {
-    const Float8Values levels = float8_values(layer.values->type_name).value();
-    const Tensor scales = read_as(DType::f32, model, *layer.scales);
-    constexpr Index panel = 16;
-    Tensor rows(DType::f32, {panel, shape[1]});
-    const std::byte* code = layer.values->bytes.data();
-    for (Index first = 0; first < shape[0]; first += panel) {
-      const Index count = std::min(panel, shape[0] - first);
-      auto* value = rows.data<float>();
-      for (Index output = first; output < first + count; ++output) {
-        const float* scale = scales.data<float>() + output / high * grid[1];
-        for (Index input = 0; input < shape[1]; ++input)
-          *value++ = levels[static_cast<std::size_t>(*code++)] * scale[input / wide];
-      }
-      out = out.subspan(pack_into(rows.view().slice(0, 0, count), out, {}, context).bytes().size());
+  const bool is_stack = shape.size() == 3;
+  const Index outputs = shape.rbegin()[1], inputs = shape.back();
+  std::vector<Record> records;
+  for (Index matrix = 0; matrix < (is_stack ? shape[0] : 1); ++matrix) {
+    Record& record = records.emplace_back(imported(model, layer, {Storage::f32, outputs, inputs}));
+    if (is_stack) {
+      record.entry.name = name_in_stack(layer.name, matrix);
+      record.stored = {record.stored.offset + matrix * outputs * inputs, outputs * inputs};
+      record.checksum.reset();
     }
-  };
-  return record;
+    record.convert = [=, divides = config.divides](const File&, std::span<std::byte> out, const Context& context) {
+      convert_fp8(model, layer, grid, divides, matrix, out, context);
+    };
+  }
+  return records;
 }
 
 Record import_gptq(const Model& model, const QuantizedLayer& layer, const QuantizationConfig& config) {
-  if (!config.format.empty() && config.format != "gptq" && config.format != "gptq_v2")
-    refuse_scheme("its format, {}, cannot be imported", shown(config.format));
   const Index outputs = layer.values->shape[1], zero_words = checked_zero_points(layer).shape[1];
   const BitFields fields{32 * zero_words / outputs};
   if ((fields.bits != 2 && fields.bits != 4 && fields.bits != 8) || zero_words * fields.per_word() != outputs)
     refuse_scheme("it has {} bits, and only 2, 4 and 8 can be imported", fields.bits);
-  const Index inputs = layer.values->shape[0] * fields.per_word();
+  check_bits(fields.bits, config);
+  const Index inputs = layer.values->shape[0] * fields.per_word(), groups = layer.scales->shape[0];
   const ModelEntry* group_of_input = layer.others[1];
-  const Index group_size = group_of_input != nullptr
-                               ? group_size_from(read_as(DType::i64, model, *group_of_input), inputs)
-                               : block_length(inputs, layer.scales->shape[0], 0);
-  // The first format stores each zero point less 1.
-  return import_integers(model, layer, fields, inputs, group_size, config.format == "gptq_v2" ? 0 : 1);
+  if (group_of_input == nullptr && config.reorders_inputs && groups > 1)
+    refuse_scheme("its inputs are reordered (desc_act), and it has no g_idx");
+  std::set<Index> stated = config.group_sizes;
+  if (group_of_input != nullptr) {
+    const Index size = group_size_from(read_as(DType::i64, model, *group_of_input), inputs);
+    if (groups > 1 && !stated.empty() && !stated.contains(size))
+      refuse_scheme("its group_size is {}, but g_idx has groups of {}", *stated.begin(), size);
+    stated = {size};
+  }
+  // A checkpoint that names no format is in the first, where a symmetric layer's are 1 below the middle.
+  if (!config.lowers_zero_points.has_value() &&
+      are_all(fields.transposed(model.read(layer.others[0]->name), false), 1 << (fields.bits - 1)))
+    refuse_scheme("its zero points are those of gptq_v2, but no configuration gives its checkpoint_format");
+  return import_integers(model, layer, fields, inputs, block_length(inputs, groups, stated, "group_size"),
+                         config.lowers_zero_points.value_or(true) ? fields.ones() : 0);
 }
 
-Record import_awq(const Model& model, const QuantizedLayer& layer) {
+Record import_awq(const Model& model, const QuantizedLayer& layer, const QuantizationConfig& config) {
   const Index inputs = layer.values->shape[0], words = layer.values->shape[1];
-  if (checked_zero_points(layer).shape[1] != words || layer.scales->shape[1] != 8 * words)
+  if (checked_zero_points(layer).shape[1] != words || layer.scales->shape[1] != 8 * words ||
+      layer.others[1] != nullptr)
     refuse_scheme("only its GEMM layout, in 4 bits, can be imported");
-  return import_integers(model, layer, {4, true}, inputs, block_length(inputs, layer.scales->shape[0], 0), 0);
+  check_bits(4, config);
+  return import_integers(model, layer, {4, true}, inputs,
+                         block_length(inputs, layer.scales->shape[0], config.group_sizes, "group_size"), 0);
 }
 
 }  // namespace oarlock::io

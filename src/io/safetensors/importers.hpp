@@ -1,8 +1,9 @@
 #pragma once
 
 #include <array>
+#include <vector>
 
-#include "io/safetensors/header.hpp"
+#include "io/safetensors/quantization_config.hpp"
 
 namespace oarlock::io {
 
@@ -17,14 +18,10 @@ struct QuantizedLayer {
   std::array<const ModelEntry*, 3> others;
 };
 
-template <class... Arguments>
-[[noreturn]] void refuse_scheme(fmt::string_view format, const Arguments&... arguments) {
-  fail(ErrorCode::unsupported, format, arguments...);
-}
-
-/// Each checks the layer, and gives a record that converts it on demand.
-Record import_fp8(const Model& model, const QuantizedLayer& layer, const QuantizationConfig& config);
+/// Each checks the layer, and gives a record that converts it on demand. A stack in fp8 gives one for each
+/// matrix.
+std::vector<Record> import_fp8(const Model& model, const QuantizedLayer& layer, const QuantizationConfig& config);
 Record import_gptq(const Model& model, const QuantizedLayer& layer, const QuantizationConfig& config);
-Record import_awq(const Model& model, const QuantizedLayer& layer);
+Record import_awq(const Model& model, const QuantizedLayer& layer, const QuantizationConfig& config);
 
 }  // namespace oarlock::io

@@ -1,8 +1,8 @@
 #include "io/safetensors/schemes.hpp"
 
 #include <algorithm>
-#include <filesystem>
 
+#include "io/config_files.hpp"
 #include "io/model_state.hpp"
 #include "io/safetensors/importers.hpp"
 
@@ -18,15 +18,13 @@ struct Scheme {
   std::array<std::string_view, 3> others = {};
 };
 
-constexpr std::string_view fp8 = "fp8", gptq = "GPTQ", awq = "AWQ";
-
 /// The first that fits a tensor holds.
 constexpr auto schemes = std::to_array<Scheme>({
-    {gptq, "qweight", "scales", {"qzeros", "g_idx", "scaled_zeros"}},
+    {gptq_scheme, "qweight", "scales", {"qzeros", "g_idx", "scaled_zeros"}},
     {"NVFP4", "weight", "weight_scale_2", {"weight_scale"}},
-    {fp8, "", "_scale_inv"},
-    {fp8, "weight", "scale_weight"},
-    {fp8, "weight", "scale"},
+    {fp8_scheme, "", "_scale_inv"},
+    {fp8_scheme, "weight", "scale_weight"},
+    {fp8_scheme, "weight", "scale"},
     {"compressed-tensors", "weight_packed", "weight_scale", {"weight_zero_point", "weight_g_idx"}},
     {"compressed-tensors", "", "_scale", {"_zero_point"}},
     {"bitsandbytes", "weight", "weight.absmax"},
@@ -54,12 +52,12 @@ std::optional<QuantizedLayer> layer_of(const ModelEntry& values, std::span<const
     QuantizedLayer layer{scheme.name, values.name, &values, part(scheme.scales), {}};
     if (layer.scales == nullptr) continue;
     std::ranges::transform(scheme.others, layer.others.begin(), part);
-    if (scheme.name == gptq) {
+    if (scheme.name == gptq_scheme) {
       layer.name = stem + "weight";
-      if (layer.scales->shape.size() == 2 && layer.scales->shape[1] != values.shape[1]) layer.scheme = awq;
+      if (layer.scales->shape.size() == 2 && layer.scales->shape[1] != values.shape[1]) layer.scheme = awq_scheme;
     } else if (is_fp8 && layer.others[0] == nullptr) {
-      layer.scheme = fp8;
-    } else if (scheme.name == fp8) {
+      layer.scheme = fp8_scheme;
+    } else if (scheme.name == fp8_scheme) {
       layer.scheme = "integers with separate scales";
     }
     return layer;
@@ -74,20 +72,46 @@ std::vector<const ModelEntry*> parts_of(const QuantizedLayer& layer) {
   return parts;
 }
 
-QuantizationConfig config_beside(const std::string& path) {
-  for (const char* name : {"quantize_config.json", "config.json"}) {
-    const std::filesystem::path file = std::filesystem::path(path).replace_filename(name);
-    if (std::error_code absent; std::filesystem::exists(file, absent))
-      return parsed(map_file(file), parse_config);
+/// Another tensor of the layer, such as a rotation or a scale for its inputs, may change what it computes.
+void check_other_tensors(const QuantizedLayer& layer, std::span<const ModelEntry> entries) {
+  constexpr auto harmless = std::to_array<std::string_view>({"input_scale", "input_scale_ub", "activation_scale", "output_scale", "k_scale", "v_scale"});
+  if (!layer.name.ends_with(".weight")) return;
+  const std::string stem = layer.name.substr(0, layer.name.rfind('.') + 1);
+  for (auto entry = std::ranges::lower_bound(entries, stem, {}, &ModelEntry::name);
+       entry != entries.end() && entry->name.starts_with(stem); ++entry) {
+    const std::string_view own = std::string_view(entry->name).substr(stem.size());
+    const bool is_of_layer = entry->scheme.empty() && own.find('.') == std::string_view::npos;
+    if (is_of_layer && !own.ends_with("bias") && std::ranges::count(harmless, own) == 0)
+      refuse_scheme("it comes with {}, whose meaning is not known", shown(entry->name));
   }
-  return {};
 }
 
-Record import_layer(const Model& model, const QuantizedLayer& layer, const QuantizationConfig& config) {
-  if (layer.scheme == fp8) return import_fp8(model, layer, config);
-  if (layer.scheme == gptq) return import_gptq(model, layer, config);
-  if (layer.scheme == awq) return import_awq(model, layer);
-  refuse_scheme("only fp8, GPTQ and AWQ can be imported");
+std::vector<Record> import_layer(const Model& model, const QuantizedLayer& layer,
+                                 const QuantizationConfig& config) {
+  if (!config.scheme.empty() && config.scheme != layer.scheme)
+    refuse_scheme("its configuration says {}", config.scheme);
+  check_other_tensors(layer, model.entries());
+  if (layer.scheme == fp8_scheme) return import_fp8(model, layer, config);
+  return {(layer.scheme == gptq_scheme ? import_gptq : import_awq)(model, layer, config)};
+}
+
+/// Puts the model's path, and the layer if there is one, before whatever `work` objects to.
+template <class Work>
+auto importing(const Model& model, const QuantizedLayer* layer, const Work& work) {
+  try {
+    return work();
+  } catch (const Error& error) {
+    const std::string& path = state_in(model).path();
+    if (layer == nullptr) fail(error.code(), "{}: {}", path, error.what());
+    fail(error.code(), "{}: tensor {} is quantized as {}: {}", path, shown(layer->values->name), layer->scheme,
+         error.what());
+  }
+}
+
+/// Its values would pass for the weight's own.
+bool lacks_its_scales(const ModelEntry& entry, const QuantizationConfig& config) {
+  if (!entry.scheme.empty() || entry.layout || entry.shape.size() < 2) return false;
+  return entry.name.ends_with(".qweight") || (config.scheme == fp8_scheme && entry.type_name.starts_with("F8_"));
 }
 
 }  // namespace
@@ -101,23 +125,36 @@ void mark_schemes(std::span<ModelEntry> entries) {
 }
 
 Model import_quantized(const Model& model) {
-  if (std::ranges::all_of(model.entries(), &std::string_view::empty, &ModelEntry::scheme)) return model;
-  const ModelState& state = *detail::ModelAccess::state(model);
-  const QuantizationConfig config = config_beside(state.path);
+  std::vector<QuantizedLayer> layers;
+  for (const ModelEntry& entry : model.entries()) {
+    const auto layer = layer_of(entry, model.entries());
+    if (!layer) continue;
+    if (layer->scheme != fp8_scheme && layer->scheme != gptq_scheme && layer->scheme != awq_scheme)
+      importing(model, &*layer, [] { refuse_scheme("only fp8, GPTQ and AWQ can be imported"); });
+    layers.push_back(*layer);
+  }
+  // A packed file keeps the configuration of the checkpoint that was imported to make it.
+  const auto is_packed = [](const ModelEntry& entry) { return entry.layout.has_value(); };
+  if (layers.empty() && std::ranges::any_of(model.entries(), is_packed)) return model;
+
+  const ModelState& state = state_in(model);
+  const Metadata files = config_files_of(state);
+  const QuantizationConfig config = importing(model, nullptr, [&] { return parse_quantization_config(files); });
+  for (const ModelEntry& entry : model.entries()) {
+    if (lacks_its_scales(entry, config))
+      refuse_scheme("{}: tensor {} is quantized, but has no scales under a known name", state.path(), shown(entry.name));
+  }
+  if (layers.empty()) return model;
+
   std::vector<ModelState::Source> sources;
   for (const ModelEntry& entry : model.entries()) {
     if (entry.scheme.empty()) sources.push_back(state.source_of(entry));
-    const auto layer = layer_of(entry, model.entries());
-    if (!layer) continue;
-    try {
-      sources.push_back({import_layer(model, *layer, config), state.source_of(entry).file});
-    } catch (const Error& error) {
-      fail(error.code(), "{}: tensor {} is quantized as {}: {}", state.path, shown(entry.name), layer->scheme,
-           error.what());
-    }
-    for (const ModelEntry* part : parts_of(*layer)) state.check_data(*part);
   }
-  return make_model(state.path, state.files, std::move(sources), state.metadata);
+  for (const QuantizedLayer& layer : layers) {
+    for (Record& record : importing(model, &layer, [&] { return import_layer(model, layer, config); }))
+      sources.push_back({std::move(record), state.source_of(*layer.values).file});
+  }
+  return make_model(state.paths, std::move(sources), state.metadata);
 }
 
 }  // namespace oarlock::io
