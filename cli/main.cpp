@@ -22,7 +22,7 @@ constexpr const char* model_help = "A safetensors or GGUF file, a sharded index 
 constexpr const char* storage_help =
     "f64, f32, bf16, f16, int16, int8, int6, int4 or exact; default: as given";
 constexpr const char* group_help =
-    "The inputs that share a scale, or -1 for all; default: all for int8, else 32";
+    "The inputs that share a scale, or -1 for all; default: 32";
 
 void print_devices() {
   try {
@@ -44,6 +44,17 @@ void print_info() {
   print_backends();
 }
 
+/// CLI11 alone would read 010 as 8, and take 0x10.
+std::string as_decimal(std::string& word) {
+  const std::size_t first = word.starts_with('-') ? 1 : 0;
+  if (word.size() == first || word.find_first_not_of("0123456789", first) != std::string::npos)
+    return "'" + word + "' is not a whole number";
+  word.erase(first, std::min(word.find_first_not_of('0', first), word.size() - 1) - first);
+  return {};
+}
+
+CLI::Option* in_decimal(CLI::Option* option) { return option->transform(CLI::Validator(as_decimal, "")); }
+
 /// An option that may be repeated, and takes one word each time so that it cannot swallow MODEL.
 template <class T>
 CLI::Option* add_list(CLI::App* command, const char* name, std::vector<T>& values, const char* help) {
@@ -59,20 +70,20 @@ void add_bench(CLI::App& app) {
   CLI::App* bench = app.add_subcommand("bench", "Pack, check and time a model's layers, or built-in shapes");
   const std::vector<CLI::Option*> options{
       bench->add_option("MODEL", given->model, model_help),
-      add_list(bench, "--rows", given->rows, "Rows of activations; default: 1,16,256")
+      in_decimal(add_list(bench, "--rows", given->rows, "Rows of activations; default: 1,16,256"))
           ->delimiter(',')
           ->check(CLI::Range(std::int64_t{1}, std::int64_t{1} << 31).description("")),
       add_list(bench, "--shape", given->shapes, "Rows x outputs x inputs, with random weights")
           ->delimiter(',')
           ->type_name("MxNxK"),
       add_list(bench, "--storage", given->storage_names, storage_help)->delimiter(','),
-      bench->add_option("--group-size", given->group_size, group_help),
+      in_decimal(bench->add_option("--group-size", given->group_size, group_help)),
       bench->add_option_function<std::string>(
           "--arithmetic", [given](const std::string& name) { given->arithmetic = arithmetic_named(name); },
           "full, bf16, int8 or int16; default: full"),
       add_list(bench, "--vendors", given->vendors, "Libraries to compare with, or none; default: all found")
           ->delimiter(','),
-      bench->add_option("--threads", given->threads, "Default: every usable CPU"),
+      in_decimal(bench->add_option("--threads", given->threads, "Default: as oarlock info shows")),
       bench->add_flag("--json", given->json, "Print JSON instead of a table")};
   CLI::Option* trace = bench->add_option("--replay", given->trace,
                                          "Time the calls that OARLOCK_TRACE saved, on every back end");
@@ -88,15 +99,15 @@ void add_bench(CLI::App& app) {
 
 void add_pack(CLI::App& app) {
   const auto given = std::make_shared<PackArguments>();
-  CLI::App* pack = app.add_subcommand("pack", "Write a model with its 2-D weights packed");
+  CLI::App* pack = app.add_subcommand("pack", "Write a model with its matrices and experts packed");
   pack->add_option("MODEL", given->model, model_help)->required();
   pack->add_option("-o,--output", given->output, "The file to write")->required();
   pack->add_option(
           "--preset", given->preset,
-          "Recommended: int4 with searched f16 scales, and 8 bits for embeddings and the output layer")
+          "Recommended: --storage int4 with searched f16 scales")
       ->check(CLI::IsMember({"int4"}));
   add_list(pack, "--storage", given->storages, storage_help)->type_name("[PATTERN=]NAME");
-  pack->add_option("--group-size", given->options.group_size, group_help);
+  in_decimal(pack->add_option("--group-size", given->options.group_size, group_help));
   pack->add_option("--scale-type", given->scale_type, "Default: f32")->check(CLI::IsMember({"f32", "f16"}));
   pack->add_flag("--search-scales", given->options.search_scales, "Try several scales for each group");
   pack->add_flag("--zero-points", given->options.zero_points, "Give each group a zero point");
@@ -153,7 +164,7 @@ int run_command_line(int count, char** arguments) {
   });
 
   CLI11_PARSE(app, count, arguments);
-  if (std::fflush(stdout) != 0) throw Error(ErrorCode::io, "cannot write to standard output");
+  if (std::fflush(stdout) != 0 || std::ferror(stdout) != 0) throw Error(ErrorCode::io, "cannot write to standard output");
   return status;
 }
 

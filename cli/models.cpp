@@ -16,7 +16,7 @@ volatile std::sig_atomic_t caught_signal = 0;
 
 struct Interrupted {};
 
-/// Lets packing stop at the next tensor, and remove its unfinished file. A second signal stops it at once,
+/// Lets packing stop at the next tensor, and remove an unfinished file that has a name. A second signal stops it at once,
 /// except for SIGHUP, which both the shell and the kernel send when a terminal closes.
 void defer_signals() {
   for (const int number : {SIGINT, SIGTERM, SIGHUP, SIGQUIT}) {
@@ -39,10 +39,9 @@ std::size_t total_size(const Model& model) {
   return total;
 }
 
-/// Four bits leave an error of about 0.1, which a block's weights bear. The logits do not: in GPT-2's tied
-/// embedding it multiplies the perplexity by 20.
-void warn_if_harmful(const ModelEntry& entry, double error) {
-  const bool is_delicate = is_embedding_or_output(entry);
+/// Four bits leave an error of about 0.1, which a block's weights bear and the logits do not.
+void warn_if_harmful(const ModelEntry& entry, double error, const Vocabulary& vocabulary) {
+  const bool is_delicate = vocabulary.is_embedding_or_output(entry) || is_router(entry);
   if (error < (is_delicate ? 0.03 : 0.2)) return;
   const bool has_narrow_integers =
       entry.layout->storage == Storage::int4 || entry.layout->storage == Storage::int6;
@@ -57,7 +56,7 @@ void warn_if_harmful(const ModelEntry& entry, double error) {
 void pack_command(const PackArguments& arguments) {
   const PackPlan plan(arguments);
   const Model& source = plan.source;
-  std::map<std::string_view, double> errors;
+  std::map<std::string, double> errors;
   defer_signals();
   try {
     const ProgressLine line;
@@ -65,7 +64,7 @@ void pack_command(const PackArguments& arguments) {
     pack_model(source, arguments.output, plan.requests, [&](const PackProgress& progress) {
       if (caught_signal != 0) throw Interrupted();
       line.show(progress.share_done, progress.name);
-      if (progress.layout) errors[progress.name] = progress.relative_error;
+      if (progress.layout) errors[std::string(progress.name)] = progress.relative_error;
     });
   } catch (const Interrupted&) {
     std::signal(caught_signal, SIG_DFL);
@@ -76,15 +75,20 @@ void pack_command(const PackArguments& arguments) {
   const EntryTable table(packed);
   if (!errors.empty()) fmt::print("{}  relative error\n", table.heading());
   for (const auto& [name, error] : errors) fmt::print("{}  {:.2g}\n", table.row(packed.entry(name)), error);
+  for (const auto& [reason, names] : plan.spared) {
+    fmt::print("{}: {}{}\n", reason, printable(names.front()),
+               names.size() > 1 ? fmt::format(" and {} more", names.size() - 1) : "");
+  }
   fmt::print("{}: {} packed, {} unchanged; {}, from {}\n", arguments.output, errors.size(),
              packed.entries().size() - errors.size(), size_text(total_size(packed)),
              size_text(total_size(source)));
   std::fflush(stdout);
-  for (const auto& [name, error] : errors) warn_if_harmful(packed.entry(name), error);
+  for (const auto& [name, error] : errors) warn_if_harmful(packed.entry(name), error, plan.vocabulary);
 }
 
 void inspect_command(const std::string& path, bool verify) {
-  const Model model = load(path, {.verify = verify});
+  // Checking a mapped file takes no memory, and none of its pages are touched here.
+  const Model model = load(path, {.map = verify ? std::optional(true) : std::nullopt, .verify = verify});
   const EntryTable table(model);
   fmt::print("{}\n", table.heading());
   std::size_t packed = 0;

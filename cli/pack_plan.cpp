@@ -1,21 +1,15 @@
 #include "pack_plan.hpp"
 
 #include <fmt/format.h>
-#include <fnmatch.h>
 
 #include <algorithm>
+#include <filesystem>
 
 #include "display.hpp"
 #include "oarlock/error.hpp"
 
 namespace oarlock::cli {
 namespace {
-
-bool matches(const std::vector<std::string>& patterns, const ModelEntry& entry) {
-  return std::ranges::any_of(patterns, [&](const std::string& pattern) {
-    return fnmatch(pattern.c_str(), entry.name.c_str(), 0) == 0;
-  });
-}
 
 /// A pattern with a slip in it would give a file that loads, and is wrong.
 template <class Filter>
@@ -35,10 +29,7 @@ void check_patterns(const char* option, const std::vector<std::string>& patterns
 class Storages {
  public:
   explicit Storages(const PackArguments& arguments) {
-    if (!arguments.preset.empty()) {
-      usual_ = Storage::int4;
-      for_embeddings_ = Storage::int8;
-    }
+    if (!arguments.preset.empty()) usual_ = Storage::int4;
     for (const std::string& given : arguments.storages) {
       const std::size_t equals = given.rfind('=');
       const Storage storage = storage_named(given.substr(equals + 1));
@@ -51,23 +42,35 @@ class Storages {
     }
   }
 
-  Storage of(const ModelEntry& entry) const {
+  struct Choice {
+    Storage storage;
+    /// Why it is not the usual one, if no pattern says so.
+    const char* reason = nullptr;
+  };
+
+  Choice of(const ModelEntry& entry, const Vocabulary& vocabulary) const {
     for (std::size_t rule = patterns.size(); rule-- > 0;) {
-      if (matches({patterns[rule]}, entry)) return by_pattern_[rule];
+      if (matches({patterns[rule]}, entry)) return {by_pattern_[rule]};
     }
-    return for_embeddings_ && is_embedding_or_output(entry) ? *for_embeddings_ : usual_;
+    const bool is_lossless = usual_ == Storage::as_given || usual_ == Storage::exact || usual_ == Storage::f64;
+    if (is_lossless) return {usual_};
+    if (is_router(entry) && usual_ != Storage::f32) return {Storage::as_given, "Routers, not rounded"};
+    if (!is_weight(entry) && !is_stack_of_experts(entry))
+      return {Storage::as_given, "Neither matrices nor experts, and unchanged"};
+    // Four bits in GPT-2's tied embedding multiply its perplexity by 20. What has no more already, loses none.
+    const bool is_narrow = usual_ == Storage::int4 || usual_ == Storage::int6;
+    if (is_narrow && vocabulary.is_embedding_or_output(entry) && !(entry.layout && entry.layout->storage == usual_))
+      return {Storage::int8, "Embeddings and output layers, in int8"};
+    return {usual_};
   }
 
-  bool any_has_groups() const {
-    return has_groups(usual_) || for_embeddings_ || std::ranges::any_of(by_pattern_, has_groups);
-  }
+  bool any_has_groups() const { return has_groups(usual_) || std::ranges::any_of(by_pattern_, has_groups); }
 
   std::vector<std::string> patterns;
 
  private:
   std::vector<Storage> by_pattern_;
   Storage usual_ = Storage::as_given;
-  std::optional<Storage> for_embeddings_;
 };
 
 PackOptions options_for_groups(const PackArguments& arguments) {
@@ -84,49 +87,50 @@ PackOptions options_for_groups(const PackArguments& arguments) {
 /// Keeping any part of a quantized layer asks for all such layers to be left as they are.
 Model source_of(const PackArguments& arguments) {
   Model plain = load(arguments.model);
-  const auto is_part = [](const ModelEntry& entry) { return !entry.scheme.empty(); };
   const auto is_kept_part = [&](const ModelEntry& entry) {
-    return is_part(entry) && matches(arguments.keep, entry);
+    return !entry.scheme.empty() && matches(arguments.keep, entry);
   };
-  if (std::ranges::none_of(plain.entries(), is_part) || std::ranges::any_of(plain.entries(), is_kept_part))
-    return plain;
+  if (std::ranges::any_of(plain.entries(), is_kept_part)) return plain;
   return load(arguments.model, {.import_quantized = true});
 }
 
-/// A packed weight, or one in fp8, stays as it is unless a storage is asked for. So does one that another
+/// A packed weight, a stack or one in fp8 stays as it is unless a storage is asked for. So does one that another
 /// program quantized to that very storage, unless it is to change in some other way.
 bool is_as_asked(const ModelEntry& entry, Storage storage, const PackArguments& arguments) {
-  if (storage == Storage::as_given) return !entry.dtype;
+  if (storage == Storage::as_given) return !entry.dtype || entry.shape.size() != 2;
   const bool is_to_change = arguments.options.group_size != 0 || arguments.options.zero_points ||
                             !arguments.scale_type.empty() || !arguments.calibration.empty() ||
                             matches(arguments.transpose, entry);
   return entry.layout && entry.layout->storage == storage && !is_packed_in_file(entry) && !is_to_change;
 }
 
-/// Under the weight's name, or its layer's.
-ConstView calibration_for(const std::string& name, const Model& calibration) {
-  const std::string layer = name.ends_with(".weight") ? name.substr(0, name.rfind('.')) : name;
-  for (const std::string& key : {name, layer}) {
-    if (calibration.contains(key)) return calibration.tensor(key);
+bool can_be_packed(const ModelEntry& entry) {
+  return is_weight(entry) || (is_float_tensor(entry) && entry.shape.size() == 3);
+}
+
+/// The calibration's name for each weight that it has: the weight's own, or its layer's.
+std::map<std::string, std::string> calibration_names(const Model& calibration, const Model& source) {
+  std::map<std::string, std::string> names;
+  for (const ModelEntry& entry : calibration.entries()) {
+    const std::string weight = source.contains(entry.name) ? entry.name : entry.name + ".weight";
+    const bool is_known = source.contains(weight) && can_be_packed(source.entry(weight));
+    if (is_known && names.emplace(weight, entry.name).second) continue;
+    throw Error(ErrorCode::invalid_argument,
+                fmt::format("{}: has {} '{}'{}", calibration.files().front(),
+                            is_known ? "two matrices for" : "the matrix", printable(is_known ? weight : entry.name),
+                            is_known ? "" : ", but the model has no matrix of that name"));
   }
-  return {};
+  return names;
+}
+
+void refuse_to_replace(const Model& calibration, const std::string& output) {
+  for (const std::string& file : calibration.files()) {
+    if (std::error_code missing; std::filesystem::equivalent(file, output, missing))
+      throw Error(ErrorCode::invalid_argument, output + ": holds the calibration; write to another file");
+  }
 }
 
 }  // namespace
-
-bool is_weight(const ModelEntry& entry) {
-  const bool is_float = entry.dtype == DType::f64 || entry.dtype == DType::f32 ||
-                        entry.dtype == DType::bf16 || entry.dtype == DType::f16 ||
-                        entry.type_name.starts_with("F8_");
-  return (entry.layout || is_float) && entry.shape.size() == 2 && !entry.bytes.empty() &&
-         entry.scheme.empty();
-}
-
-bool is_embedding_or_output(const ModelEntry& entry) {
-  return matches(
-      {"*embed*", "*embd*", "*tok_emb*", "*wte.*", "*wpe.*", "shared.weight", "*lm_head*", "output.weight"},
-      entry);
-}
 
 bool has_groups(Storage storage) {
   return storage == Storage::int8 || storage == Storage::int6 || storage == Storage::int4;
@@ -137,22 +141,29 @@ PackPlan::PackPlan(const PackArguments& arguments) {
   const PackOptions for_groups = options_for_groups(arguments);
   source = source_of(arguments);
   if (!arguments.calibration.empty()) calibration = load(arguments.calibration);
+  refuse_to_replace(calibration, arguments.output);
+  const auto calibrated = calibration_names(calibration, source);
+  vocabulary = Vocabulary(source);
   const auto is_chosen = [&](const ModelEntry& entry) {
-    return is_weight(entry) && !matches(arguments.keep, entry) &&
-           !is_as_asked(entry, storages.of(entry), arguments);
+    return can_be_packed(entry) && !matches(arguments.keep, entry) &&
+           !is_as_asked(entry, storages.of(entry, vocabulary).storage, arguments);
   };
   check_patterns("--keep", arguments.keep, source, "tensor", [](const ModelEntry&) { return true; });
-  check_patterns("--storage", storages.patterns, source, "weight", is_weight);
+  check_patterns("--storage", storages.patterns, source, "weight", can_be_packed);
   check_patterns("--transpose", arguments.transpose, source, "weight that is to be packed", is_chosen);
 
   bool is_any_calibrated = false;
   for (const ModelEntry& entry : source.entries()) {
+    const auto [storage, reason] = storages.of(entry, vocabulary);
+    if (reason != nullptr && entry.shape.size() >= 2 && (is_weight(entry) || is_float_tensor(entry)) &&
+        !matches(arguments.keep, entry))
+      spared[reason].push_back(entry.name);
     if (!is_chosen(entry)) continue;
-    const Storage storage = storages.of(entry);
     // Where no storage has groups, the library says that their options are out of place.
     PackOptions options = has_groups(storage) || !storages.any_has_groups() ? for_groups : PackOptions{};
     options.storage = storage;
-    if (has_groups(storage)) options.calibration = calibration_for(entry.name, calibration);
+    if (has_groups(storage) && calibrated.contains(entry.name))
+      options.calibration = calibration.tensor(calibrated.at(entry.name));
     is_any_calibrated |= static_cast<bool>(options.calibration);
     requests[entry.name] = {options, matches(arguments.transpose, entry)};
   }

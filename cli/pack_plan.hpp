@@ -5,13 +5,10 @@
 #include <vector>
 
 #include "oarlock/model.hpp"
+#include "weight_roles.hpp"
 
 namespace oarlock::cli {
 
-/// A packed weight, or a matrix of floats that has elements and is not a part of a quantized weight.
-bool is_weight(const ModelEntry& entry);
-/// By its name.
-bool is_embedding_or_output(const ModelEntry& entry);
 bool has_groups(Storage storage);
 
 struct PackArguments {
@@ -32,7 +29,10 @@ struct PackPlan {
 
   Model source;
   Model calibration;
+  Vocabulary vocabulary;
   std::map<std::string, PackRequest> requests;
+  /// What gets more bits than the storage that was asked for: for each reason, the names.
+  std::map<std::string, std::vector<std::string>> spared;
 };
 
 }  // namespace oarlock::cli
