@@ -11,35 +11,36 @@ class Llama {
   using View = oarlock::View;
 
  public:
-  Llama(const std::string& path, oarlock::Arithmetic arithmetic, oarlock::Storage cache, Index capacity)
-      : file_(path, arithmetic),
-        arithmetic_(arithmetic),
-        width_(file_.size("embedding_length", "hidden_size")),
-        heads_(file_.size("attention.head_count", "num_attention_heads")),
-        key_heads_(file_.size("attention.head_count_kv", "num_key_value_heads", heads_)),
-        head_size_(file_.size("attention.key_length", "head_dim", std::floor(1.0 * width_ / heads_))),
-        eps_(file_.number("attention.layer_norm_rms_epsilon", "rms_norm_eps")),
-        frequencies_(file_.rotary_frequencies(head_size_)),
-        embedding_(file_.weight("token_embd.weight", "model.embed_tokens.weight")),
-        final_norm_(gain("output_norm", "model.norm")),
+  Llama(const Checkpoint& file, oarlock::Arithmetic arithmetic, oarlock::Storage cache, Index capacity)
+      : arithmetic_(arithmetic),
+        width_(file.width),
+        heads_(file.heads),
+        key_heads_(file.key_heads),
+        head_size_(file.head_size),
+        eps_(file.eps),
+        frequencies_(file.frequencies),
+        interleaves_pairs_(file.interleaves_pairs()),
+        embedding_(file.weight("token_embd.weight")),
+        final_norm_(file.vector("output_norm.weight")),
         logits_(oarlock::DType::f32, {embedding_.layout().outputs}) {
-    if (const Index context = file_.size("context_length", "max_position_embeddings"); capacity > context)
-      throw std::runtime_error("the model has " + std::to_string(context) + " positions, but " +
+    if (capacity > file.context)
+      throw std::runtime_error("the model has " + std::to_string(file.context) + " positions, but " +
                                std::to_string(capacity) + " are needed");
-    if (file_.has("output.weight", "lm_head.weight"))
-      output_ = file_.weight("output.weight", "lm_head.weight");
-    for (Index number = 0; number < file_.size("block_count", "num_hidden_layers"); ++number) {
-      const std::string gguf = "blk." + std::to_string(number) + ".",
-                        name = "model.layers." + std::to_string(number) + ".";
-      blocks_.push_back({gain(gguf + "attn_norm", name + "input_layernorm"),
-                         dense(gguf + "attn_q", name + "self_attn.q_proj"),
-                         dense(gguf + "attn_k", name + "self_attn.k_proj"),
-                         dense(gguf + "attn_v", name + "self_attn.v_proj"),
-                         dense(gguf + "attn_output", name + "self_attn.o_proj"),
-                         gain(gguf + "ffn_norm", name + "post_attention_layernorm"),
-                         dense(gguf + "ffn_gate", name + "mlp.gate_proj"),
-                         dense(gguf + "ffn_up", name + "mlp.up_proj"),
-                         dense(gguf + "ffn_down", name + "mlp.down_proj"),
+    if (file.has("output.weight")) output_ = file.weight("output.weight");
+    for (Index number = 0; number < file.blocks; ++number) {
+      const std::string block = "blk." + std::to_string(number) + ".";
+      const auto dense = [&](const char* layer) {
+        return Dense{file.weight(block + layer + ".weight"), file.vector(block + layer + ".bias")};
+      };
+      blocks_.push_back({file.vector(block + "attn_norm.weight"),
+                         dense("attn_q"),
+                         dense("attn_k"),
+                         dense("attn_v"),
+                         dense("attn_output"),
+                         file.vector(block + "ffn_norm.weight"),
+                         dense("ffn_gate"),
+                         dense("ffn_up"),
+                         dense("ffn_down"),
                          {key_heads_, head_size_, capacity, cache}});
     }
   }
@@ -69,7 +70,7 @@ class Llama {
     const View queries = by_head(q), keys = by_head(k), values = by_head(v), mixed = by_head(mixed_);
     const View turned = by_head(columns(0, heads_ + key_heads_));
     const oarlock::RopeOptions rotation{.frequencies = oarlock::view(frequencies_),
-                                        .interleaved = file_.interleaves_pairs()};
+                                        .interleaved = interleaves_pairs_};
 
     gather_rows(embedding_, oarlock::view(tokens), x_);
     for (Block& block : blocks_) {
@@ -112,16 +113,6 @@ class Llama {
     oarlock::KeyValueCache cache;
   };
 
-  Dense dense(const std::string& gguf, const std::string& name) const {
-    return {file_.weight(gguf + ".weight", name + ".weight"), file_.vector(gguf + ".bias", name + ".bias")};
-  }
-
-  Tensor gain(const std::string& gguf, const std::string& name) const {
-    if (!file_.has(gguf + ".weight", name + ".weight"))
-      throw std::runtime_error("the model lacks its " + name);
-    return file_.vector(gguf + ".weight", name + ".weight");
-  }
-
   oarlock::LinearLayer into(const View& y, const Dense& layer) const {
     return {&layer.weight, y, {.bias = layer.bias, .arithmetic = arithmetic_}};
   }
@@ -130,11 +121,11 @@ class Llama {
     linear(input, layer.weight, x_, {.bias = layer.bias, .beta = 1, .arithmetic = arithmetic_});
   }
 
-  Checkpoint file_;
   oarlock::Arithmetic arithmetic_;
   Index width_, heads_, key_heads_, head_size_;
   double eps_;
   std::vector<double> frequencies_;
+  bool interleaves_pairs_;
   oarlock::PackedWeight embedding_, output_;
   Tensor final_norm_, logits_;
   std::vector<Block> blocks_;

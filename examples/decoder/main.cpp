@@ -2,6 +2,7 @@
 // for any chunking of the prompt, any number of threads and any CPU.
 
 #include <CLI/CLI.hpp>
+#include <charconv>
 #include <chrono>
 #include <iomanip>
 #include <iostream>
@@ -20,7 +21,7 @@ struct Arguments {
   Index chunk = 256;
   int threads = 0;
   std::string arithmetic = "full";
-  std::string cache;
+  std::string cache = "f32";
   std::string logits_file;
   bool json = false;
 };
@@ -32,12 +33,32 @@ double seconds_for(const Work& work) {
   return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
 }
 
+/// CLI11 alone would read 010 as 8, and take 0x10.
+std::string respell_in_decimal(std::string& word) {
+  Index number = 0;
+  const auto [end, error] = std::from_chars(word.data(), word.data() + word.size(), number);
+  if (error != std::errc() || end != word.data() + word.size()) return "'" + word + "' is not a whole number";
+  word = std::to_string(number);
+  return {};
+}
+
+Llama open_model(const Arguments& given) {
+  const oarlock::Model file = oarlock::load(given.model, {.import_quantized = true});
+  std::vector<std::filesystem::path> inputs(file.files().begin(), file.files().end());
+  inputs.push_back(std::filesystem::path(inputs[0]).replace_filename("config.json"));
+  for (const std::filesystem::path& input : inputs) {
+    if (std::error_code missing; equivalent(input, given.logits_file, missing))
+      throw std::runtime_error(given.logits_file + " belongs to the model; write the logits to another file");
+  }
+  const oarlock::Arithmetic arithmetic = oarlock::arithmetic_named(given.arithmetic);
+  return {Checkpoint(file, arithmetic), arithmetic, oarlock::storage_named(given.cache),
+          std::ssize(given.prompt) + given.generate - 1};
+}
+
 nlohmann::ordered_json run(const Arguments& given) {
   if (given.threads > 0) oarlock::set_num_threads(given.threads);
   const std::span prompt(given.prompt);
-  const std::string cache = !given.cache.empty() ? given.cache : given.arithmetic == "int8" ? "f16" : "f32";
-  Llama model(given.model, oarlock::arithmetic_named(given.arithmetic), oarlock::storage_named(cache),
-              std::ssize(prompt) + given.generate - 1);
+  Llama model = open_model(given);
   const auto read_chunk = [&](Index first) {
     model.read(prompt.subspan(first, std::min(given.chunk, std::ssize(prompt) - first)));
   };
@@ -47,8 +68,10 @@ nlohmann::ordered_json run(const Arguments& given) {
 
   std::vector<Index> tokens;
   std::ofstream logits_file;
-  logits_file.exceptions(std::ios::failbit | std::ios::badbit);
   if (!given.logits_file.empty()) logits_file.open(given.logits_file, std::ios::binary);
+  const auto check_logits_file = [&] {
+    if (!logits_file) throw std::runtime_error("cannot write to " + given.logits_file);
+  };
   std::uint64_t digest = 0;
   const auto pick = [&] {
     const oarlock::Tensor& logits = model.logits();
@@ -56,6 +79,7 @@ nlohmann::ordered_json run(const Arguments& given) {
     digest = hash_of(logits.data(), logits.size() * sizeof(float), digest);
     if (logits_file.is_open())
       logits_file.write(static_cast<const char*>(logits.data()), logits.size() * Index{sizeof(float)});
+    check_logits_file();
   };
   const double prompt_seconds = seconds_for([&] {
     for (Index first = 0; first < std::ssize(prompt); first += given.chunk) read_chunk(first);
@@ -67,6 +91,8 @@ nlohmann::ordered_json run(const Arguments& given) {
       pick();
     }
   });
+  if (logits_file.is_open()) logits_file.close();
+  check_logits_file();
   return {{"tokens", tokens},
           {"prompt_speed", prompt.size() / prompt_seconds},
           {"decode_speed", given.generate > 1 ? (given.generate - 1) / decode_seconds : 0},
@@ -80,17 +106,19 @@ int main(int count, char** words) try {
   Arguments given;
   CLI::App app("Generates tokens with a Llama, SmolLM2 or Qwen2 model");
   const CLI::Range positive(1, 1 << 30);
+  const CLI::Validator decimal(respell_in_decimal, "");
   app.option_defaults()->always_capture_default();
   app.add_option("MODEL", given.model, "A GGUF file, a safetensors folder or a packed file")->required();
   app.add_option("--tokens", given.prompt, "The prompt, as in 1,2,3")
       ->delimiter(',')
+      ->transform(decimal)
       ->allow_extra_args(false)
       ->required();
-  app.add_option("--generate", given.generate, "The tokens to add")->check(positive);
-  app.add_option("--chunk", given.chunk, "The prompt tokens in one pass")->check(positive);
-  app.add_option("--threads", given.threads, "0 for one on each core")->check(CLI::Range(0, 1024));
+  app.add_option("--generate", given.generate, "The tokens to add")->transform(decimal)->check(positive);
+  app.add_option("--chunk", given.chunk, "The prompt tokens in one pass")->transform(decimal)->check(positive);
+  app.add_option("--threads", given.threads, "0 for one on each core")->transform(decimal)->check(CLI::Range(0, 1024));
   app.add_option("--arithmetic", given.arithmetic, "full, int16, int8 or bf16");
-  app.add_option("--cache", given.cache, "f32, f16 or bf16; by default f16 under int8 arithmetic, else f32");
+  app.add_option("--cache", given.cache, "f32, f16 or bf16");
   app.add_option("--logits", given.logits_file, "Writes each new token's logits to this file, as raw f32");
   app.add_flag("--json", given.json, "Prints one JSON object");
   CLI11_PARSE(app, count, words);
@@ -100,6 +128,7 @@ int main(int count, char** words) try {
   for (const auto& item : report.items()) {
     if (!given.json) std::cout << item.key() << ": " << item.value() << '\n';
   }
+  if (!std::cout.flush()) throw std::runtime_error("cannot write to standard output");
   return 0;
 } catch (const std::exception& error) {
   std::cerr << "decoder: " << error.what() << '\n';

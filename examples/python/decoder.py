@@ -3,6 +3,7 @@
 import argparse
 import json
 import math
+import re
 import sys
 import time
 from collections.abc import Iterator, Sequence
@@ -13,105 +14,100 @@ from typing import Any
 import numpy as np
 import oarlock
 import xxhash
+from model_settings import KNOWN, Settings, check_tensors
+from model_tokenizer import end_tokens, load_tokenizer
 from transformer_parts import Array, model_folder
 
-FILES = ("config.json", "*.safetensors", "*.safetensors.index.json", "tokenizer*.json", "chat_template.jinja")
-# transformers' names, and GGUF's for the same things.
-SETTINGS = {
-    "num_hidden_layers": "block_count",
-    "hidden_size": "embedding_length",
-    "num_attention_heads": "attention.head_count",
-    "num_key_value_heads": "attention.head_count_kv",
-    "head_dim": "attention.key_length",
-    "rms_norm_eps": "attention.layer_norm_rms_epsilon",
-    "max_position_embeddings": "context_length",
-    "rope_theta": "rope.freq_base",
-    "rotary_dim": "rope.dimension_count",
-    "factor": "rope.scaling.factor",
-}
-TENSORS = {
-    "model.embed_tokens": "token_embd",
-    "model.norm": "output_norm",
-    "lm_head": "output",
-    "model.layers": "blk",
-    "input_layernorm": "attn_norm",
-    "post_attention_layernorm": "ffn_norm",
-    "self_attn.o_proj": "attn_output",
-    **{f"self_attn.{name}_proj": f"attn_{name}" for name in "qkv"},
-    **{f"mlp.{name}_proj": f"ffn_{name}" for name in ("gate", "up", "down")},
-}
+FILES = ("*config.json", "*.safetensors", "*.safetensors.index.json", "tokenizer*", "chat_template.jinja")
 
 
-def read_config(path: Path, metadata: dict[str, str]) -> dict[str, Any]:
-    if kind := metadata.get("general.architecture"):
-        given = {name: metadata.get(f"{kind}.{key}") for name, key in SETTINGS.items()}
-        config = {name: json.loads(text) for name, text in given.items() if text}
-        return config | {"model_type": kind, "rope_type": metadata.get(f"{kind}.rope.scaling.type", "none")}
-    beside = (path if path.is_dir() else path.parent) / "config.json"
-    config = json.loads(metadata.get("config.json") or beside.read_bytes())
-    return {**config, **(config.get("rope_scaling") or {}), **(config.get("rope_parameters") or {})}
-
-
-def rotary_frequencies(config: dict[str, Any], head_size: int) -> Array:
-    pairs = config.get("rotary_dim", head_size) // 2
-    frequencies = oarlock.exp(-oarlock.log(float(config.get("rope_theta", 10000))) * np.arange(pairs) / pairs)
-    kind = config.get("rope_type", config.get("type", "none"))
+def rotary_frequencies(settings: Settings, head_size: int, context: int) -> Array:
+    pairs = settings.size("rotary_dim", head_size) // 2
+    frequencies = oarlock.exp(-oarlock.log(settings.positive("rope_theta", 10000)) * np.arange(pairs) / pairs)
+    # In GGUF a factor with no type is linear, and one of 0 is none.
+    kind = settings.take("rope_type", str, "linear" if settings.is_gguf else "default")
     if kind in ("none", "default"):
         return frequencies
     if kind not in ("linear", "llama3"):
-        raise ValueError(f"the rotary scaling {kind!r} is not known")
-    slowed: Array = frequencies / config["factor"]
+        raise ValueError(f"the rotary scaling {kind!r} is not implemented")
+    factor = (settings.take("factor", float, 0) or 1) if settings.is_gguf else settings.positive("factor")
+    slowed: Array = frequencies / factor
     if kind == "llama3":
-        turns = config["original_max_position_embeddings"] * frequencies / (2 * math.pi)
-        low, high = config["low_freq_factor"], config["high_freq_factor"]
+        turns = settings.positive("original_max_position_embeddings", context) * frequencies / (2 * math.pi)
+        low, high = settings.positive("low_freq_factor"), settings.positive("high_freq_factor")
         share = np.clip((turns - low) / (high - low), 0, 1)
         slowed = share * frequencies + (1 - share) * slowed
     return slowed
 
 
-def suited(item: Any, arithmetic: Any) -> Any:
+def tensors_to_use(model: oarlock.Model, settings: Settings, blocks: int) -> dict[str, str]:
+    """GGUF's name for each, and the file's."""
+    is_gguf, is_qwen = settings.is_gguf, settings.architecture == "qwen2"
+
+    def spelt(name: str) -> str:
+        return name if is_gguf else ".".join(KNOWN["tensors"].get(part, part) for part in name.split("."))
+
+    names = ["token_embd.weight", "output_norm.weight"]
+    if not settings.take("tie_word_embeddings", bool, is_gguf) or spelt("output.weight") in model:
+        names.append("output.weight")
+    if is_gguf and "rope_freqs.weight" in model:
+        names.append("rope_freqs.weight")
+    attention_bias = settings.take("attention_bias", bool, False) and not is_qwen
+    mlp_bias = settings.take("mlp_bias", bool, False) and not is_qwen
+    needs_bias = {
+        **dict.fromkeys(("attn_q", "attn_k", "attn_v"), attention_bias or is_qwen),
+        "attn_output": attention_bias,
+        **dict.fromkeys(("ffn_gate", "ffn_up", "ffn_down"), mlp_bias),
+    }
+    for block in (f"blk.{number}" for number in range(min(blocks, len(model)))):
+        names += [f"{block}.{layer}.weight" for layer in ("attn_norm", "ffn_norm", *needs_bias)]
+        biases = {f"{block}.{layer}.bias": is_needed for layer, is_needed in needs_bias.items()}
+        names += [name for name, is_needed in biases.items() if is_needed or (is_gguf and name in model)]
+    return {name: spelt(name) for name in names}
+
+
+def suited(model: oarlock.Model, name: str, arithmetic: Any) -> Any:
     """A vector in f32, or a matrix in a storage that runs under the arithmetic."""
-    if isinstance(item, oarlock.PackedWeight):
-        if arithmetic == "full" or item.storage.startswith("int"):
-            return item
-        item = item.to_dense()
-    if item.ndim != 2:
-        return item.astype(np.float32)
+    storage = model.storage(name)
+    if storage and (arithmetic == "full" or storage.startswith("int")):
+        return model[name]
+    values = model.read(name)
+    if values.ndim != 2:
+        return values.astype(np.float32)
     return oarlock.pack(
-        item, "exact" if arithmetic == "full" else arithmetic, group_size=32 * (arithmetic == "int8")
+        values, "exact" if arithmetic == "full" else arithmetic, group_size=32 * (arithmetic == "int8")
     )
 
 
 class Llama:
-    def __init__(self, path: Path, capacity: int, arithmetic: Any = "full", cache: Any = None) -> None:
+    def __init__(self, path: Path, capacity: int, arithmetic: Any = "full", cache: Any = "f32") -> None:
         model = oarlock.load(path, import_quantized=True)
-        metadata = model.metadata
-        config = read_config(path, metadata)
-        if config.get("model_type") not in ("llama", "qwen2"):
-            raise ValueError(
-                f"the architecture is {config.get('model_type')!r}, but only llama and qwen2 are known"
-            )
-        if config.get("use_sliding_window") or config.get("hidden_act", "silu") != "silu":
-            raise ValueError("a sliding window, or an activation other than silu, is not known")
-        self.tensors = {}
-        for name, item in model.items():
-            for theirs, ours in TENSORS.items():
-                name = name.replace(theirs, ours)
-            self.tensors[name] = suited(item, arithmetic)
-        heads = config["num_attention_heads"]
-        self.head_size = config.get("head_dim") or config["hidden_size"] // heads
-        self.arithmetic, self.eps, self.context = (
-            arithmetic,
-            config["rms_norm_eps"],
-            config["max_position_embeddings"],
-        )
-        self.frequencies = rotary_frequencies(config, self.head_size) / self.tensors.get(
-            "rope_freqs.weight", 1
-        )
-        self.interleaved = metadata.get("general.architecture") == "llama"
-        shape = config.get("num_key_value_heads") or heads, self.head_size, min(capacity, self.context)
-        cache = cache or ("f16" if arithmetic == "int8" else "f32")
-        self.caches = [oarlock.KeyValueCache(*shape, cache) for _ in range(config["num_hidden_layers"])]
+        settings = Settings(model)
+        if settings.architecture not in ("llama", "qwen2"):
+            raise ValueError(f"the architecture is {settings.architecture!r}, but only llama and qwen2 are known")
+        blocks, width, heads = map(settings.size, ("num_hidden_layers", "hidden_size", "num_attention_heads"))
+        key_heads = settings.size("num_key_value_heads", heads)
+        self.head_size = settings.size("head_dim", width // heads)
+        self.context = settings.size("max_position_embeddings")
+        self.arithmetic, self.eps = arithmetic, settings.take("rms_norm_eps", float)
+        self.frequencies = rotary_frequencies(settings, self.head_size, self.context)
+        self.interleaved = settings.is_gguf and settings.architecture == "llama"
+        names = tensors_to_use(model, settings, blocks)
+        if settings.architecture == "qwen2" and not settings.is_gguf:
+            for name in "sliding_window", "max_window_layers":
+                settings.take(name, float, 0)  # They count only under use_sliding_window, which is refused.
+        settings.refuse_the_rest()
+        check_tensors(model, names.values())
+
+        self.tensors = {name: suited(model, in_file, arithmetic) for name, in_file in names.items()}
+        if self.tensors["blk.0.attn_q.weight"].shape != (heads * self.head_size, width):
+            raise ValueError(f"the shape of {names['blk.0.attn_q.weight']} disagrees with the settings")
+        if (divisors := self.tensors.get("rope_freqs.weight")) is not None:
+            if divisors.shape != self.frequencies.shape:
+                raise ValueError("rope_freqs.weight does not have one number for each rotary pair")
+            self.frequencies = self.frequencies / divisors
+        shape = key_heads, self.head_size, min(capacity, self.context)
+        self.caches = [oarlock.KeyValueCache(*shape, cache) for _ in range(blocks)]
 
     def norm(self, x: Array, name: str) -> Array:
         return oarlock.rms_norm(x, self.tensors[f"{name}.weight"], self.eps)
@@ -125,7 +121,10 @@ class Llama:
 
     def read(self, tokens: Sequence[int]) -> Array:
         """Adds tokens to the sequence, and returns their last layer."""
-        positions = len(self.caches[0]) + np.arange(len(tokens))
+        end = len(self.caches[0]) + len(tokens)
+        if end > self.context:
+            raise ValueError(f"the model has {self.context} positions, but {end} are needed")
+        positions = np.arange(end - len(tokens), end)
         x = oarlock.gather_rows(self.tensors["token_embd.weight"], tokens)
         narrow = {"arithmetic": self.arithmetic}
         for number, cache in enumerate(self.caches):
@@ -167,10 +166,9 @@ class Llama:
 
 
 def chat(path: Path, arguments: argparse.Namespace) -> None:
-    from transformers import AutoTokenizer  # It is slow to import, and tokens do not need it.
-
-    source: dict[str, Any] = {"gguf_file": path.name} if path.suffix == ".gguf" else {}
-    tokenizer: Any = AutoTokenizer.from_pretrained(path if path.is_dir() else path.parent, **source)
+    file = oarlock.load(path)
+    tokenizer = load_tokenizer(file)
+    ends = end_tokens(file) | {tokenizer.eos_token_id}
     text = arguments.prompt
     if tokenizer.chat_template:
         text = tokenizer.apply_chat_template(
@@ -180,7 +178,7 @@ def chat(path: Path, arguments: argparse.Namespace) -> None:
     model = Llama(path, len(prompt) + arguments.generate, arguments.arithmetic, arguments.cache)
     tokens, shown, start = list[int](), "", time.perf_counter()
     for token, _ in islice(model.generate(prompt, arguments.chunk), arguments.generate):
-        if token == tokenizer.eos_token_id:
+        if token in ends:
             break
         tokens.append(token)
         whole = tokenizer.decode(tokens).rstrip("\ufffd")  # A character may span tokens.
@@ -191,13 +189,25 @@ def chat(path: Path, arguments: argparse.Namespace) -> None:
 
 
 def report(path: Path, arguments: argparse.Namespace) -> None:
-    prompt = [int(token) for token in arguments.tokens.split(",")]
+    prompt = arguments.tokens
     model = Llama(path, len(prompt) + arguments.generate, arguments.arithmetic, arguments.cache)
     tokens, digest = [], 0
     for token, logits in islice(model.generate(prompt, arguments.chunk), arguments.generate):
         tokens.append(token)
         digest = xxhash.xxh64_intdigest(logits.tobytes(), digest)
-    print(json.dumps({"tokens": tokens, "logits_digest": f"{digest:016x}"}))
+    print(json.dumps({"tokens": tokens, "logits_digest": f"{digest:016x}"}), flush=True)
+
+
+def whole_number(word: str) -> int:
+    if not re.fullmatch("-?[0-9]{1,18}", word):
+        raise argparse.ArgumentTypeError(f"{word!r} is not a whole number")
+    return int(word)
+
+
+def count(word: str) -> int:
+    if whole_number(word) < 1:
+        raise argparse.ArgumentTypeError(f"{word} is not at least 1")
+    return int(word)
 
 
 def main() -> None:
@@ -207,14 +217,14 @@ def main() -> None:
     )
     parser.add_argument("prompt", nargs="?", default="What is an oarlock for?")
     parser.add_argument(
-        "--tokens", help="a prompt as in 1,2,3; prints the new tokens and their logits' digest as JSON"
+        "--tokens", type=lambda words: [whole_number(word) for word in words.split(",")], help="a prompt as in 1,2,3; prints the new tokens and their logits' digest as JSON"
     )
-    parser.add_argument("--generate", type=int, default=128, help="the most tokens to add")
-    parser.add_argument("--chunk", type=int, default=256, help="the prompt tokens in one pass")
-    parser.add_argument("--threads", type=int)
+    parser.add_argument("--generate", type=count, default=128, help="the most tokens to add")
+    parser.add_argument("--chunk", type=count, default=256, help="the prompt tokens in one pass")
+    parser.add_argument("--threads", type=whole_number)
     parser.add_argument("--arithmetic", choices=("full", "int16", "int8", "bf16"), default="full")
     parser.add_argument(
-        "--cache", choices=("f32", "f16", "bf16"), help="by default f16 under int8 arithmetic, else f32"
+        "--cache", choices=("f32", "f16", "bf16"), default="f32"
     )
     parser.add_argument("--json", action="store_true", help=argparse.SUPPRESS)
     arguments = parser.parse_args()
@@ -225,7 +235,7 @@ def main() -> None:
             Path(arguments.model) if Path(arguments.model).is_file() else model_folder(arguments.model, FILES)
         )
         (report if arguments.tokens else chat)(path, arguments)
-    except (ValueError, IndexError, OSError) as error:
+    except (ValueError, IndexError, TypeError, NotImplementedError, OSError) as error:
         sys.exit(f"decoder: {error}")
 
 

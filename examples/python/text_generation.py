@@ -16,6 +16,7 @@ from typing import Any, Literal
 
 import numpy as np
 import oarlock
+from model_settings import KNOWN, Settings, check_tensors
 from tokenizers import Tokenizer
 from transformer_parts import Array, in_own_process, model_folder, numpy_layer_norm, numpy_softmax
 
@@ -39,6 +40,24 @@ def even_out_embedding(tensors: dict[str, Any]) -> None:
         tensors[name] = tensors[name] / scales
 
 
+def check_model(folder: Path) -> None:
+    model = oarlock.load(folder / "model.safetensors")
+    settings = Settings(model)
+    if settings.architecture != "gpt2":
+        raise ValueError(f"the architecture is {settings.architecture!r}, but only gpt2 is known")
+    blocks, *_ = map(settings.size, ("n_layer", "n_head", "n_positions", "n_embd"))
+    settings.positive("layer_norm_epsilon")
+    settings.refuse_the_rest()
+    parts = "ln_1", "attn.c_attn", "attn.c_proj", "ln_2", "mlp.c_fc", "mlp.c_proj"
+    layers = ["ln_f", *(f"h.{block}.{part}" for block in range(min(blocks, len(model))) for part in parts)]
+    used = [f"{layer}.{kind}" for layer in layers for kind in ("weight", "bias")]
+    check_tensors(map(short_name, model), [EMBEDDING, "wpe.weight", *used])
+
+
+def short_name(name: str) -> str:
+    return name.removeprefix("transformer.")
+
+
 def pack(folder: Path, storage: Any, path: Path) -> Path:
     tensors = load_tensors(folder / "model.safetensors")
     even_out_embedding(tensors)
@@ -52,7 +71,8 @@ def pack(folder: Path, storage: Any, path: Path) -> Path:
 
 def load_tensors(path: Path) -> dict[str, Any]:
     """All but the checkpoint's attention masks."""
-    return {name: tensor for name, tensor in oarlock.load(path).items() if not name.endswith(".attn.bias")}
+    model, masks = oarlock.load(path), tuple(KNOWN["harmless_tensors"])
+    return {short_name(name): model[name] for name in model if not name.endswith(masks)}
 
 
 class Gpt2:
@@ -210,6 +230,7 @@ def main() -> None:
     arguments = parser.parse_args()
 
     folder = model_folder(arguments.model)
+    check_model(folder)
     tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
     prompt = tokenizer.encode(arguments.prompt or "<|endoftext|>").ids
     with tempfile.TemporaryDirectory() as scratch:
