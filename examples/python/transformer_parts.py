@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
-from huggingface_hub import snapshot_download
 from numpy.typing import NDArray
 
 Array: TypeAlias = NDArray[Any]
@@ -18,7 +17,11 @@ def model_folder(
     name: str, files: tuple[str, ...] = ("config.json", "model.safetensors", "tokenizer.json")
 ) -> Path:
     """A local folder, or a model's name on the Hugging Face Hub."""
-    return Path(name if Path(name).is_dir() else snapshot_download(name, allow_patterns=list(files)))
+    if Path(name).is_dir():
+        return Path(name)
+    from huggingface_hub import snapshot_download  # A local model does not need it.
+
+    return Path(snapshot_download(name, allow_patterns=list(files)))
 
 
 def numpy_layer_norm(x: Array, weight: Array, bias: Array, epsilon: float) -> Array:
