@@ -98,3 +98,16 @@ def read_weights(path):
         if "storage" in description:
             weights[name] = decode(raw, **description)
     return weights
+
+
+def header_checksum_matches(path):
+    header, _ = split(path)
+    metadata = header.pop("__metadata__")
+    expected = json.loads(metadata["oarlock"])["header_xxh3"]
+    metadata["oarlock"] = metadata["oarlock"].replace(expected, "0" * 16, 1)
+    texts = []
+    for name, tensor in sorted(header.items()):
+        texts += [name, tensor["dtype"], json.dumps(tensor["shape"], separators=(",", ":"))]
+    texts += [text for item in sorted(metadata.items()) for text in item]
+    hashed = b"".join(len(text).to_bytes(8, "little") + text for text in map(str.encode, texts))
+    return xxhash.xxh3_64_hexdigest(hashed) == expected

@@ -49,7 +49,7 @@ BAD_FILES = [
     (b"tjgg\3\0\0\0\0\0\0\0", "before GGUF"),
     (b"<!DOCTYPE html><html>", "web page"),
     (b"some words in a text file", "not a safetensors file"),
-    ((2**25 + 1).to_bytes(8, "little") + b"{}", "past the limit of 33554432"),
+    ((2**29 + 1).to_bytes(8, "little") + b"{}", "past the limit of 536870912"),
     (b"\xff" * 8 + b"{}", "past the limit"),
     (file_of(b"{"), "not valid JSON"),
     (file_of(b'{"\xff": 1}'), "UTF-8"),

@@ -13,7 +13,7 @@ import gguf
 import numpy as np
 import pytest
 from command import OARLOCK, VERSION_1_FILE, VERSION_2_FILE, refusal, succeeds
-from numpy_reader import read_weights, split, version_of
+from numpy_reader import header_checksum_matches, read_weights, split, version_of
 from safetensors import safe_open
 from safetensors.numpy import save_file
 
@@ -75,6 +75,7 @@ def test_weights_are_packed_and_the_rest_passes_through(model, tensors, out, sto
         assert error <= bound
         assert float(re.search(rf"^{name} .* (\S+)$", report, re.M)[1]) == pytest.approx(error, rel=0.05)
 
+    assert header_checksum_matches(out)
     assert version_of(out) == (2 if storage in ("int16", "int6") else 1)
     header, data = split(out)
     assert (out.stat().st_size - len(data)) % 64 == 0
@@ -108,14 +109,48 @@ def test_a_storage_for_each_pattern(model, out):
     assert "'c*' matches no weight" in refusal("pack", model, "-o", out, "--storage", "c*=int8")
 
 
-def test_four_bits_in_an_embedding_get_a_warning_and_the_preset_gets_none(model, tensors, out):
-    save_file({"wte.weight": tensors["a.weight"], "h.0.weight": tensors["b.weight"]}, model)
-    command = [OARLOCK, "pack", model, "-o", out, "--storage", "int4"]
+@pytest.mark.parametrize("choice", [("--storage", "int4"), ("--storage", "int6"), ("--preset", "int4")])
+def test_embeddings_get_eight_bits_and_routers_stay_exact(model, tensors, out, choice):
+    matrix, table = tensors["a.weight"], np.tile(tensors["a.weight"], (3, 1))
+    routers = ["moe.router.layer.weight", "mlp.gate.weight", "blk.0.ffn_gate_inp.weight"]
+    tables = {"wte.weight": matrix, "lm_head.weight": matrix, "oddly_named.weight": table}
+    save_file(tables | dict.fromkeys([*routers, "mlp.gate_proj.weight"], matrix), model)
+    model.with_name("config.json").write_text(json.dumps({"text_config": {"vocab_size": len(table)}}))
+    report = succeeds("pack", model, "-o", out, *choice)
+    assert storages_in(out) == {
+        **dict.fromkeys(tables, "int8/32"),
+        **dict.fromkeys(routers, "f32"),
+        "mlp.gate_proj.weight": f"{choice[1]}/32",
+    }
+    np.testing.assert_array_equal(read_weights(out)[routers[0]], matrix)
+    assert "Routers, not rounded: blk.0.ffn_gate_inp.weight and 2 more" in report
+
+
+def test_four_bits_in_an_embedding_can_be_asked_for_by_name(model, tensors, out):
+    save_file({"wte.weight": tensors["a.weight"]}, model)
+    command = [OARLOCK, "pack", model, "-o", out, "--storage", "wte.*=int4"]
     warning = subprocess.run(command, capture_output=True, text=True, check=True).stderr
-    advice = re.fullmatch("oarlock: warning: wte.weight .* pass (--storage) '(.*)'\n", warning).groups()
-    succeeds(*command[1:], *advice)
-    succeeds("pack", model, "-o", out, "--preset", "int4")
-    assert storages_in(out) == {"wte.weight": "int8/32", "h.0.weight": "int4/32"}
+    assert warning.startswith("oarlock: warning: wte.weight ")
+    assert storages_in(out) == {"wte.weight": "int4/32"}
+
+
+def test_each_expert_of_a_stack_is_packed_and_other_stacks_are_named(model, out):
+    stack = np.random.default_rng(3).standard_normal((3, 20, 64), np.float32)
+    save_file({"moe.input_linear.weight": stack, "conv.weight": stack}, model)
+    assert "and unchanged: conv.weight\n" in succeeds("pack", model, "-o", out, "--preset", "int4")
+    assert storages_in(out) == {f"moe.input_linear.weight.{expert}": "int4/32" for expert in range(3)}
+    succeeds("pack", model, "-o", out, "--storage", "f32", "--transpose", "moe.*")
+    weights = read_weights(out)
+    for expert, matrix in enumerate(stack):
+        np.testing.assert_array_equal(weights[f"moe.input_linear.weight.{expert}"], matrix.T)
+    succeeds("pack", model, "-o", out)
+    assert storages_in(out) == {}
+
+
+def test_numbers_are_decimal(model, out):
+    succeeds("pack", model, "-o", out, "--storage", "int4", "--group-size", "040")
+    assert storages_in(out)["a.weight"] == "int4/40"
+    assert "not a whole number" in refusal("pack", model, "-o", out, "--group-size", "0x20")
 
 
 def test_calibration_comes_from_a_file(model, tensors, out, tmp_path):
@@ -132,11 +167,57 @@ def test_calibration_comes_from_a_file(model, tensors, out, tmp_path):
     save_file({"a.weight": x.T @ x, "b": x.T @ x}, moments)
     assert np.less(errors("--calibration", moments), np.divide(errors(), 2)).all()
     for wrong, words in (
-        ({"c": x}, "has no matrix"),
+        ({}, "has no matrix"),
+        ({"a.weight": x.T @ x, "b.wieght": x.T @ x}, "has the matrix 'b.wieght'"),
+        ({"b.weight": x.T @ x, "b": x.T @ x}, "two matrices for 'b.weight'"),
         ({"b": x}, '"b.weight": pack: the calibration has shape'),
     ):
         save_file(wrong, moments)
         assert words in refusal("pack", model, "-o", out, "--storage", "int4", "--calibration", moments)
+
+
+def test_no_input_is_written_over(model, tmp_path):
+    moments, blob = tmp_path / "moments.safetensors", tmp_path / "blob"
+    save_file({"a.weight": np.eye(70, dtype=np.float32)}, moments)
+    beside = [model.with_name(name) for name in ("config.json", "tokenizer.model", "merges.txt")]
+    for path in *beside, blob:
+        path.write_text("{}")
+    model.with_name("tokenizer.json").symlink_to(blob)
+    for path in moments, model, blob, *beside:
+        before = path.read_bytes()
+        line = refusal("pack", model, "-o", path, "--storage", "int4", "--calibration", moments)
+        assert "write to another file" in line
+        assert path.read_bytes() == before
+
+
+@pytest.mark.parametrize("text", ['{"limit": Infinity, "a": NaN}', json.dumps({"a": "é" * 2**20})], ids=len)
+def test_configurations_are_kept_as_they_are(model, out, text):
+    for name in "config.json", "generation_config.json":
+        model.with_name(name).write_text(text)
+    succeeds("pack", model, "-o", out)
+    metadata = split(out)[0]["__metadata__"]
+    assert metadata["config.json"] == metadata["generation_config.json"] == text
+
+
+@pytest.mark.parametrize("contents", [b'{"a": "\xff"}', b'{"a": '])
+def test_a_configuration_that_cannot_be_read_is_an_error(model, out, contents):
+    model.with_name("config.json").write_bytes(contents)
+    assert "config.json" in refusal("pack", model, "-o", out)
+
+
+@pytest.mark.parametrize("first", ["model.safetensors", "x-00001-of-00002.safetensors"])
+def test_one_shard_is_not_taken_for_the_model(model, tensors, out, first):
+    model.unlink()
+    shard_of = {"a.weight": first, "b.weight": "rest.safetensors"}
+    for name, shard in shard_of.items():
+        save_file({name: tensors[name]}, model.with_name(shard))
+    if "-of-" in first:
+        assert "only one shard" in refusal("pack", model.with_name(first), "-o", out)
+    model.with_name("model.safetensors.index.json").write_text(json.dumps({"weight_map": shard_of}))
+    for shard in shard_of.values():
+        assert "only one shard" in refusal("pack", model.with_name(shard), "-o", out)
+    succeeds("pack", model.parent, "-o", out)
+    assert read_weights(out).keys() == shard_of.keys()
 
 
 def write_gguf(path, tensors, kind):
@@ -160,7 +241,7 @@ def test_each_command_takes_a_gguf_file(tensors, out, tmp_path):
     np.testing.assert_array_equal(read_weights(out)["w"], gguf.dequantize(blocks, kind))
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGKILL])
 def test_a_signal_leaves_no_unfinished_file(model, out, number):
     # The progress line fills a terminal that nobody reads, which holds the command until the signal is sent.
     save_file({f"{n:070}": np.ones(1) for n in range(5000)}, model)
@@ -168,11 +249,12 @@ def test_a_signal_leaves_no_unfinished_file(model, out, number):
     with subprocess.Popen(
         [OARLOCK, "pack", model, "-o", out],
         stderr=theirs,
-        preexec_fn=lambda: signal.signal(number, signal.SIG_DFL),
+        preexec_fn=lambda: number == signal.SIGKILL or signal.signal(number, signal.SIG_DFL),
     ) as process:
         os.close(theirs)
-        while not list(out.parent.glob(".oarlock-*")):
-            assert process.poll() is None
+        shown = b""
+        while b"0" * 60 not in shown:
+            shown += os.read(ours, 100)
         process.send_signal(number)
         with contextlib.suppress(OSError):
             while os.read(ours, 4096):

@@ -32,23 +32,27 @@ def words(fields, bits, order=None):
     return np.bitwise_or.reduce(grouped << np.arange(0, 32, bits, np.uint32), -1).view(np.int32)
 
 
-def integer_layer(bits=4, group=32):
+def integer_layer(bits=4, group=32, inputs=96):
     """Values and zero points [inputs or groups, outputs], scales, and the weight [outputs, inputs]."""
-    values, zeros = (random.integers(0, 2**bits, (rows, 48)) for rows in (96, 96 // group))
+    values, zeros = (random.integers(0, 2**bits, (rows, 48)) for rows in (inputs, -(-inputs // group)))
     scales = random.random(zeros.shape).astype(np.float16)
-    weight = (values - zeros.repeat(group, 0)).astype(np.float32) * scales.repeat(group, 0)
+    weight = (values - zeros.repeat(group, 0)[:inputs]).astype(np.float32) * scales.repeat(group, 0)[:inputs]
     return values, zeros, scales, weight.T
 
 
-def gptq(bits=4, group=32, shortfall=1):
-    values, zeros, scales, weight = integer_layer(bits, group)
+def gptq(bits=4, group=32, shortfall=1, inputs=96):
+    values, zeros, scales, weight = integer_layer(bits, group, inputs)
     tensors = {
         "fc.qweight": words(values.T, bits).T.copy(),
-        "fc.qzeros": words((zeros - shortfall) % 2**bits, bits),
+        "fc.qzeros": words(zeros, bits) - words(np.full_like(zeros, shortfall), bits),
         "fc.scales": scales,
-        "fc.g_idx": np.arange(96, dtype=np.int32) // group,
+        "fc.g_idx": np.arange(inputs, dtype=np.int32) // group,
     }
     return tensors, weight
+
+
+def configure(model, file="config.json", **settings):
+    model.with_name(file).write_text(json.dumps({"quantization_config": settings} if file == "config.json" else settings))
 
 
 def imported(model, out, *options):
@@ -87,11 +91,109 @@ def test_gptq(model, out, bits, group):
     assert_array_equal(imported(model, out), weight)
 
 
-def test_the_second_gptq_format_stores_zero_points_as_they_are(model, out):
-    tensors, weight = gptq(shortfall=0)
+def test_the_first_gptq_format_borrows_across_a_word(model, out):
+    zeros = np.array([[5, 0, 9, 0, 0, 15, 1, 0]])
+    qzeros = np.array([[0x01F00905 - 0x11111111]], np.int32)
+    save_file({"fc.qweight": np.zeros((1, 8), np.int32), "fc.qzeros": qzeros, "fc.scales": np.ones((1, 8), np.float16)}, model)
+    assert_array_equal(imported(model, out), -zeros.repeat(8, 0).T)
+
+
+SECOND = {"checkpoint_format": "gptq_v2"}
+AUTO_ROUND = {"quant_method": "auto-round", "bits": 4, "group_size": 32, "data_type": "int", "iters": 200}
+FORMATS = [
+    (0, {"config.json": SECOND}),
+    (0, {"quant_config.json": SECOND}),
+    (0, {"quantize_config.json": {"format": "gptq_v2"}}),
+    (0, {"quantize_config.json": {"bits": 4, "damp_percent": float("inf")}, "config.json": SECOND}),
+    (0, {"config.json": AUTO_ROUND | {"packing_format": "auto_round"}}),
+    (1, {"config.json": AUTO_ROUND | {"packing_format": "auto_round:auto_gptq"}}),
+    (1, {"config.json": {"quant_method": "gptq", "bits": 8, "dynamic": {"+:fc": {"bits": 4}}}}),
+]
+
+
+@pytest.mark.parametrize(("shortfall", "files"), FORMATS)
+def test_the_configuration_gives_the_format_and_goes_with_the_file(model, out, tmp_path, shortfall, files):
+    tensors, weight = gptq(shortfall=shortfall)
     save_file(tensors, model)
-    model.with_name("config.json").write_text('{"quantization_config": {"checkpoint_format": "gptq_v2"}}')
+    for file, settings in files.items():
+        configure(model, file, **settings)
     assert_array_equal(imported(model, out), weight)
+    kept = tmp_path / "kept.safetensors"
+    succeeds("pack", model, "-o", kept, "--keep", "fc.qweight")
+    assert_array_equal(imported(kept, out), weight)
+    configure(kept, next(iter(files)), checkpoint_format="gptq_v2" if shortfall else "gptq")
+    assert_array_equal(imported(kept, out), weight)
+
+
+def test_a_short_last_group_needs_its_group_size(model, out):
+    tensors, weight = gptq(group=128, inputs=192)
+    del tensors["fc.g_idx"]
+    save_file(tensors, model)
+    assert "needs one group_size" in refusal("pack", model, "-o", out)
+    configure(model, quant_method="gptq", group_size=128)
+    assert_array_equal(imported(model, out), weight)
+    configure(model, quant_method="gptq", group_size=128, desc_act=True)
+    assert "desc_act" in refusal("pack", model, "-o", out)
+
+
+def test_fp8_with_inverse_scales_is_divided(model, out):
+    values, scales = random.standard_normal((20, 32)).astype(E4M3), 1 + random.random(20, np.float32)
+    write(model, {"fc.weight": values, "fc.weight_scale_inv": scales})
+    configure(model, quant_method="fp8", weight_scale_method="row", weight_scale_semantics="inverse")
+    assert_array_equal(imported(model, out), values.astype(np.float32) / scales[:, None])
+
+
+@pytest.mark.parametrize(
+    ("shape", "spread"),
+    [((3, 2, 3), (3, 2, 3)), ((3,), (3, 1, 1)), ((), (1, 1, 1)), ((3, 20), (3, 20, 1)), ((3, 1, 40), (3, 1, 40))],
+)
+def test_each_fp8_expert_becomes_a_weight(model, out, shape, spread):
+    values, scales = random.standard_normal((3, 20, 40)).astype(E4M3), np.asarray(random.random(shape, np.float32))
+    write(model, {"experts.up": values, "experts.up_scale_inv": scales})
+    configure(model, quant_method="fp8", weight_block_size=[16, 16])
+    scales = scales.reshape(spread)
+    if spread == (3, 2, 3):
+        scales = scales.repeat(16, 1).repeat(16, 2)[:, :20, :40]
+    succeeds("pack", model, "-o", out)
+    weights = read_weights(out)
+    assert_array_equal([weights.pop(f"experts.up.{n}") for n in range(3)], values.astype(np.float32) * scales)
+    assert not weights
+
+
+REFUSED_SETTINGS = [
+    ({"quant_method": "paroquant", "krot": 8}, 'quant_method "paroquant"'),
+    ({"quant_method": "awq"}, "says AWQ"),
+    ({"quant_method": "gptq", "rotation": "hadamard"}, '"rotation"'),
+    ({"checkpoint_format": "marlin"}, '"marlin"'),
+    ({"is_marlin_format": True}, "is_marlin_format"),
+    ({"pack_dtype": "int16"}, "pack_dtype"),
+    ({"bits": 8}, "8 bits"),
+    ({"group_size": 64}, "group_size is 64"),
+    ({"dynamic": {"+:fc": {"adapter": {"rank": 8}}}}, '"adapter"'),
+    ({"format": "gptq", "checkpoint_format": "gptq_v2"}, "inconsistent"),
+    (AUTO_ROUND, "packing_format"),
+    (AUTO_ROUND | {"packing_format": "auto_round", "data_type": "mx_fp"}, "mx_fp"),
+]
+
+
+@pytest.mark.parametrize(("settings", "words"), REFUSED_SETTINGS)
+def test_a_setting_that_is_unknown_or_untrue_is_refused_by_name(model, out, settings, words):
+    save_file(gptq()[0], model)
+    configure(model, **settings)
+    assert words in refusal("pack", model, "-o", out)
+
+
+def test_an_unknown_method_is_refused_though_no_tensor_gives_it_away(model, out):
+    configure(model, quant_method="bitnet")
+    assert "bitnet" in refusal("pack", model, "-o", out)
+
+
+def test_fp8_whose_scales_cannot_be_placed_is_refused(model, out):
+    values, scales = np.ones((64, 64), E4M3), np.ones((2, 2), np.float32)
+    configure(model, quant_method="fp8", weight_block_size=[16, 16])
+    for name, words in ("weight_scale_inv", "weight_block_size is 16"), ("gain", "no scales"):
+        write(model, {"fc.weight": values, f"fc.{name}": scales})
+        assert words in refusal("pack", model, "-o", out, "--storage", "bf16")
 
 
 def test_awq(model, out):
@@ -101,6 +203,7 @@ def test_awq(model, out):
         {"fc.qweight": words(values, 4, order), "fc.qzeros": words(zeros, 4, order), "fc.scales": scales},
         model,
     )
+    configure(model, "quant_config.json", zero_point=True, q_group_size=32, w_bit=4, version="GEMM")
     assert "I32 of AWQ" in succeeds("inspect", model)
     assert_array_equal(imported(model, out, "--storage", "int4"), weight)
     assert_array_equal(imported(model, out), weight)
@@ -109,6 +212,8 @@ def test_awq(model, out):
 BYTES, WORDS, SCALES = np.ones((8, 8), np.uint8), np.ones((8, 8), np.int32), np.ones((8, 2), np.float32)
 OTHERS = {
     "desc_act": gptq()[0] | {"fc.g_idx": np.arange(96, dtype=np.int32) % 3},
+    "fc.theta": gptq()[0] | {"fc.theta": SCALES.ravel()},
+    "gptq_v2": gptq()[0] | {"fc.qzeros": words(np.full((3, 48), 8), 4)},
     "3 bits": {
         "fc.qweight": np.ones((3, 32), np.int32),
         "fc.qzeros": WORDS[:1, :3].copy(),

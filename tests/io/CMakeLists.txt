@@ -1,4 +1,4 @@
-oarlock_test(io model_test.cpp)
+oarlock_test(io model_test.cpp taking_test.cpp)
 target_compile_definitions(test_io PRIVATE VERSION_1_FILE="${CMAKE_CURRENT_SOURCE_DIR}/version1.safetensors")
 
 # `./dev fuzz` builds this. Only the reader is compiled again, by clang and with its checks.

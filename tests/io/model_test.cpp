@@ -1,45 +1,17 @@
+#include <fcntl.h>
+#include <sys/file.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 
 #include <algorithm>
 #include <cmath>
 #include <csignal>
-#include <filesystem>
-#include <fstream>
-#include <sstream>
 
-#include "support/support.hpp"
+#include "files_fixture.hpp"
+#include "io/replacement.hpp"
 
 namespace oarlock::test {
 namespace {
-
-namespace fs = std::filesystem;
-
-std::string contents_of(const std::string& path) {
-  return (std::ostringstream() << std::ifstream(path).rdbuf()).str();
-}
-
-Tensor unpacked(const PackedWeight& weight) {
-  Tensor values(weight.dtype(), weight.shape());
-  unpack(weight, values);
-  return values;
-}
-
-class Files : public ::testing::Test {
- protected:
-  ~Files() override { fs::remove_all(folder); }
-
-  std::ptrdiff_t files_in_folder() const { return std::distance(fs::directory_iterator(folder), {}); }
-
-  const fs::path folder = [] {
-    std::string pattern = fs::temp_directory_path() / "oarlock é XXXXXX";
-    return std::string(mkdtemp(pattern.data()));
-  }();
-  const std::string path = folder / "model.safetensors";
-  const std::string other_path = folder / "other.safetensors";
-  const Tensor matrix = random_tensor(DType::f32, {37, 70}, 1);
-  const PackedWeight packed = pack(matrix);
-};
 
 OARLOCK_TEST_ON_EACH_ISA(Version1);
 
@@ -78,7 +50,7 @@ TEST_F(Files, WeightsAndTensorsComeBackMappedOrRead) {
   save(path,
        {{"w", packed}, {odd_name, narrow}, {"", empty}, {"bytes", bytes}, {"s", scalar}, {"t", matrix.t()}},
        {{"note", "{\"x\"}"}});
-  for (const bool map : {true, false}) {
+  for (const std::optional<bool> map : {std::optional<bool>(), {true}, {false}}) {
     const Model model = load(path, {.map = map, .verify = true});
     EXPECT_EQ(model.metadata(), (Metadata{{"note", "{\"x\"}"}}));
     EXPECT_EQ(model.weight(odd_name).layout(), narrow.layout());
@@ -91,7 +63,7 @@ TEST_F(Files, WeightsAndTensorsComeBackMappedOrRead) {
     for (const ModelEntry& entry : model.entries()) {
       const void* used =
           entry.layout ? model.weight(entry.name).bytes().data() : model.tensor(entry.name).data();
-      EXPECT_EQ(used, entry.bytes.data()) << "nothing is copied";
+      EXPECT_EQ(used, entry.bytes.data()) << "there is one copy";
       EXPECT_TRUE(!entry.layout || reinterpret_cast<std::uintptr_t>(used) % 64 == 0);
     }
   }
@@ -105,7 +77,7 @@ TEST_F(Files, AWeightOutlivesItsModelAndTheFilesReplacement) {
   EXPECT_TRUE(load(path).entries().empty());
   EXPECT_EQ(fs::status(path).permissions(), fs::perms::owner_read | fs::perms::owner_write);
   EXPECT_TRUE(same_bits(unpacked(weight), matrix));
-  EXPECT_TRUE(refuses(ErrorCode::read_only, "mapped", [&] { repack(matrix, weight); }));
+  EXPECT_TRUE(refuses(ErrorCode::read_only, "clone", [&] { repack(matrix, weight); }));
 }
 
 TEST_F(Files, ATensorThatIsNotAlignedIsCopiedOnce) {
@@ -176,6 +148,20 @@ TEST_F(Files, AFullDiskOrAKillLeavesTheOldFileWhole) {
     return save_with_little_room();
   }));
   EXPECT_EQ(contents_of(path), before);
+  EXPECT_EQ(files_in_folder(), 1);
+}
+
+TEST_F(Files, OnlyTheHiddenFilesOfDeadWritersAreRemoved) {
+  for (const char* name : {".oarlock-dead.tmp", ".oarlock-living.tmp", ".oarlock-new.tmp", "other.tmp"}) {
+    std::ofstream(folder / name) << "unfinished";
+    if (name != std::string(".oarlock-new.tmp"))
+      fs::last_write_time(folder / name, fs::file_time_type::clock::now() - std::chrono::hours(1));
+  }
+  const io::Descriptor living(open((folder / ".oarlock-living.tmp").c_str(), O_WRONLY));
+  ASSERT_EQ(flock(living.number(), LOCK_EX), 0);
+  io::remove_abandoned_files(folder);
+  EXPECT_FALSE(fs::exists(folder / ".oarlock-dead.tmp"));
+  EXPECT_EQ(files_in_folder(), 3);
 }
 
 TEST_F(Files, PackingInSlabsGivesTheFileThatPackAndSaveGive) {

@@ -1,14 +1,16 @@
-"""examples/decoder on a small random model, against NumPy in f64."""
+"""The example decoders on a small random model, against NumPy in f64."""
 
 import json
 import os
 import subprocess
+import sys
 from pathlib import Path
 
 import gguf
 import numpy as np
 import oarlock
 import pytest
+from helpers import ROOT
 from numpy.testing import assert_allclose
 
 BUILD = Path(os.environ["OARLOCK_BUILD_DIR"])
@@ -47,7 +49,7 @@ def random_tensors(kind):
     }
 
 
-def reference_logits(tensors, tokens):
+def reference_logits(tensors, tokens, base=500, slowing=1):
     def dense(x, name):
         return x @ tensors[f"{name}.weight"].T + tensors.get(f"{name}.bias", 0)
 
@@ -58,7 +60,7 @@ def reference_logits(tensors, tokens):
         pairs = (x[..., : SIZE // 2] + 1j * x[..., SIZE // 2 :]) * np.exp(1j * angles)
         return np.concatenate([pairs.real, pairs.imag], -1)
 
-    angles = np.arange(len(tokens))[:, None] * 500 ** (-np.arange(0, SIZE, 2) / SIZE)
+    angles = np.arange(len(tokens))[:, None] * base ** (-np.arange(0, SIZE, 2) / SIZE) / slowing
     x = tensors["model.embed_tokens.weight"][tokens].astype(float)
     for block in (f"model.layers.{number}" for number in range(BLOCKS)):
         normed = norm(x, f"{block}.input_layernorm")
@@ -77,15 +79,25 @@ def reference_logits(tensors, tokens):
     return dense(norm(x, "model.norm"), "lm_head" if "lm_head.weight" in tensors else "model.embed_tokens")
 
 
-def write_folder(folder, kind):
+def changed(given, changes):
+    """None removes one."""
+    return {key: value for key, value in (given | (changes or {})).items() if value is not None}
+
+
+def write_folder(folder, kind, settings=None, tensors=None):
     folder.mkdir()
-    oarlock.save(folder / "model.safetensors", random_tensors(kind))
-    (folder / "config.json").write_text(json.dumps(CONFIG | {"model_type": kind}))
+    oarlock.save(folder / "model.safetensors", changed(random_tensors(kind), tensors))
+    config = CONFIG | {"model_type": kind, "tie_word_embeddings": kind == "llama"}
+    (folder / "config.json").write_text(json.dumps(changed(config, settings)))
     return folder
 
 
-def write_gguf(path, kind):
+def write_gguf(path, kind, settings=None, tensors=None):
     writer = gguf.GGUFWriter(path, kind)
+    for key, value in (settings or {}).items():
+        writer.add_key_value(f"{kind}.{key}", value, gguf.GGUFValueType.get_type(value))
+    for name, tensor in (tensors or {}).items():
+        writer.add_tensor(name, tensor)
     writer.add_embedding_length(WIDTH)
     writer.add_head_count(HEADS)
     writer.add_head_count_kv(KEY_HEADS)
@@ -105,17 +117,11 @@ def write_gguf(path, kind):
     return path
 
 
-def decoder(model, *options, tokens=PROMPT, isa="avx512"):
-    command = [
-        BUILD / "decoder",
-        model,
-        "--tokens",
-        ",".join(map(str, tokens)),
-        "--generate",
-        "6",
-        "--json",
-        *options,
-    ]
+PROGRAMS = {"C++": [BUILD / "decoder"], "Python": [sys.executable, ROOT / "examples/python/decoder.py"]}
+
+
+def decoder(model, *options, tokens=PROMPT, isa="avx512", program="C++"):
+    command = [*PROGRAMS[program], model, "--tokens", ",".join(map(str, tokens)), "--generate", "6", "--json", *options]
     return subprocess.run(
         command, capture_output=True, text=True, env=os.environ | {"OARLOCK_ISA": isa}, check=False
     )
@@ -149,12 +155,92 @@ def test_logits_are_the_same_for_any_chunks_threads_and_instruction_set(arithmet
     assert len({json.loads(run.stdout)["logits_digest"] for run in runs}) == 1
 
 
-def test_bad_input_is_refused(tmp_path):
+def write_model(source, folder, settings, tensors=None):
+    return (write_gguf if source == "gguf" else write_folder)(folder / "m", "llama", settings, tensors)
+
+
+LINEAR = {"rope_type": "linear", "factor": 4}
+# The source, its settings, and the rotary base and slowing that they mean.
+ROTARY = [
+    ("gguf", {"rope.scale_linear": 4.0}, 500, 4),
+    ("gguf", {"rope.scaling.factor": 4.0}, 500, 4),
+    ("gguf", {"rope.scaling.factor": 4.0, "rope.scaling.type": "linear"}, 500, 4),
+    ("folder", {"rope_parameters": LINEAR | {"rope_theta": 90}}, 90, 4),
+    ("folder", {"rope_scaling": {"type": "linear", "factor": 2}, "rope_parameters": LINEAR | {"rope_theta": 90}}, 500, 2),
+    ("folder", {"initializer_range": float("inf"), "partial_rotary_factor": 1.0}, 500, 1),
+]
+
+
+@pytest.mark.parametrize(("source", "settings", "base", "slowing"), ROTARY)
+def test_both_decoders_read_rotary_settings(source, settings, base, slowing, tmp_path):
+    model = write_model(source, tmp_path, settings)
+    report = json.loads(decoder(model, "--logits", tmp_path / "logits").stdout)
+    expected = reference_logits(random_tensors("llama"), PROMPT + report["tokens"][:-1], base, slowing)[-6:]
+    assert_allclose(np.fromfile(tmp_path / "logits", np.float32).reshape(6, -1), expected, atol=1e-4)
+    assert json.loads(decoder(model, program="Python").stdout).items() <= report.items()
+
+
+VECTOR = np.ones(WIDTH, np.float32)
+# The source, changes to its settings and to its tensors, and what the refusal names.
+NOT_IMPLEMENTED = [
+    ("folder", {"model_type": "gpt2"}, {}, "'gpt2', but only llama and qwen2"),
+    ("folder", {"tie_word_embeddings": False}, {}, "lacks the tensor lm_head.weight"),
+    ("folder", {"tie_word_embeddings": None}, {}, "lacks the tensor lm_head.weight"),
+    ("folder", {"rope_scaling": {"factor": 4}}, {}, "rope_scaling.factor = 4"),
+    ("folder", {"rope_scaling": {"rope_type": "yarn", "factor": 4}}, {}, "'yarn'"),
+    ("folder", {"rope_parameters": LINEAR | {"mscale": 2}}, {}, "rope_parameters.mscale"),
+    ("folder", {"rope_theta": float("inf")}, {}, "rope_theta"),
+    ("folder", {"partial_rotary_factor": 0.5}, {}, "partial_rotary_factor"),
+    ("folder", {"hidden_act": "gelu"}, {}, "hidden_act"),
+    ("folder", {"sliding_window": 8}, {}, "sliding_window"),
+    ("folder", {"layer_types": ["full_attention", "sliding_attention"]}, {}, "sliding_attention"),
+    ("folder", {"residual_multiplier": 0.2}, {}, "residual_multiplier"),
+    ("folder", {"attention_bias": True}, {}, "k_proj.bias"),
+    ("folder", {"num_hidden_layers": 1}, {}, "model.layers.1."),
+    ("folder", {}, {"model.layers.0.self_attn.o_proj.bias": VECTOR}, "o_proj.bias"),
+    ("folder", {}, {"model.layers.0.self_attn.q_norm.weight": VECTOR}, "q_norm"),
+    ("folder", {}, {"model.layers.1.mlp.up_proj.weight": None}, "lacks the tensor model.layers.1.mlp.up_proj"),
+    ("gguf", {"expert_count": 8}, {}, "llama.expert_count = 8"),
+    ("gguf", {"rope.scaling.type": "none", "rope.scaling.factor": 4.0}, {}, "rope.scaling.factor"),
+    ("gguf", {"attention.causal": False}, {}, "attention.causal"),
+    ("gguf", {}, {"blk.0.ffn_gate_inp.weight": VECTOR}, "ffn_gate_inp"),
+    ("gguf", {}, {"rope_freqs.weight": VECTOR}, "rope_freqs"),
+]
+
+
+@pytest.mark.parametrize("program", PROGRAMS)
+@pytest.mark.parametrize(("source", "settings", "tensors", "words"), NOT_IMPLEMENTED)
+def test_both_decoders_refuse_what_they_do_not_use(program, source, settings, tensors, words, tmp_path):
+    run = decoder(write_model(source, tmp_path, settings, tensors), program=program)
+    assert (run.returncode, run.stdout, run.stderr.count("\n")) == (1, "", 1)
+    assert words in run.stderr
+
+
+@pytest.mark.parametrize("program", PROGRAMS)
+def test_numbers_are_decimal_and_in_range(program, tmp_path):
     model = write_folder(tmp_path / "m", "llama")
-    for words, run in [
-        ("'gpt2', but only llama and qwen2", decoder(write_folder(tmp_path / "other", "gpt2"))),
-        ("id 50 at position 1", decoder(model, tokens=[1, 50])),
-        ("150 positions, but 285 are needed", decoder(model, tokens=PROMPT * 2)),
-    ]:
+    ten, padded = (json.loads(decoder(model, tokens=[word], program=program).stdout) for word in ("10", "010"))
+    assert ten["logits_digest"] == padded["logits_digest"]
+    for words, tokens in ("not a whole number", ["0x10"]), ("id 50 at position 1", [1, 50]), ("150 positions", PROMPT * 2):
+        run = decoder(model, tokens=tokens, program=program)
+        assert run.returncode > 0
+        assert words in run.stderr
+
+
+def test_logits_that_cannot_be_written_are_an_error(tmp_path):
+    model = write_folder(tmp_path / "m", "llama")
+    for path, words in ("/dev/full", "cannot write"), (model / "model.safetensors", "belongs to the model"):
+        run = decoder(model, "--logits", path)
         assert (run.returncode, run.stdout) == (1, "")
         assert words in run.stderr
+
+
+@pytest.mark.parametrize("program", PROGRAMS)
+def test_the_default_cache_holds_large_values(program, tmp_path):
+    name = "model.layers.0.self_attn.v_proj.weight"
+    model = write_folder(tmp_path / "m", "llama", tensors={name: random_tensors("llama")[name] * 1e6})
+    by_default, in_f32 = (
+        json.loads(decoder(model, "--arithmetic", "int8", *options, program=program).stdout)
+        for options in ([], ["--cache", "f32"])
+    )
+    assert by_default["logits_digest"] == in_f32["logits_digest"]

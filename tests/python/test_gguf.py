@@ -8,6 +8,7 @@ import gguf
 import numpy as np
 import oarlock
 import pytest
+from gguf_files import write_gguf
 from numpy.testing import assert_allclose, assert_array_equal
 
 Type = gguf.GGMLQuantizationType
@@ -45,18 +46,6 @@ def random_tensor(random, name, *shape):
     return chosen.reshape(*shape[:-1], -1), kind
 
 
-def write(path, tensors, describe=lambda writer: None, **options):
-    writer = gguf.GGUFWriter(path, "test", **options)
-    describe(writer)
-    for name, (data, kind) in tensors.items():
-        writer.add_tensor(name, data, raw_dtype=kind)
-    writer.write_header_to_file()
-    writer.write_kv_data_to_file()
-    writer.write_tensors_to_file()
-    writer.close()
-    return path
-
-
 def assert_holds(item, tensor):
     values = item.to_dense() if isinstance(item, oarlock.PackedWeight) else item
     assert_array_equal(values.astype(np.float32), gguf.dequantize(*tensor), strict=True)
@@ -66,7 +55,7 @@ def assert_holds(item, tensor):
 def test_each_type_holds_the_files_values(name, random, tmp_path):
     shapes = {"odd": (37, 768), "whole": (32, 512), "vector": (512,), "deep": (2, 1, 3, 256)}
     tensors = {key: random_tensor(random, name, *shape) for key, shape in shapes.items()}
-    source = write(tmp_path / "model.gguf", tensors)
+    source = write_gguf(tmp_path / "model.gguf", tensors)
     oarlock.pack_model(source, tmp_path / "packed", {})
     for model in oarlock.load(source), oarlock.load(tmp_path / "packed", verify=True):
         for key, tensor in tensors.items():
@@ -81,7 +70,7 @@ def test_each_type_holds_the_files_values(name, random, tmp_path):
 def test_each_type_multiplies_and_gathers(name, arithmetic, random, tmp_path):
     tensor = random_tensor(random, name, 37, 768)
     weight, values = (
-        oarlock.load(write(tmp_path / "model.gguf", {"w": tensor}))["w"],
+        oarlock.load(write_gguf(tmp_path / "model.gguf", {"w": tensor}))["w"],
         gguf.dequantize(*tensor),
     )
     assert_array_equal(oarlock.gather_rows(weight, [36, 0, 17]), values[[36, 0, 17]])
@@ -98,7 +87,7 @@ def test_each_type_multiplies_and_gathers(name, arithmetic, random, tmp_path):
 @pytest.mark.parametrize("name", ["F16", "Q6_K"])
 def test_a_matrix_of_several_slabs(name, random, tmp_path):
     tensor = random_tensor(random, name, 2601, 2048)
-    assert_holds(oarlock.load(write(tmp_path / "model.gguf", {"w": tensor}))["w"], tensor)
+    assert_holds(oarlock.load(write_gguf(tmp_path / "model.gguf", {"w": tensor}))["w"], tensor)
 
 
 def test_a_stack_of_experts_is_a_weight_for_each(random, tmp_path):
@@ -107,12 +96,34 @@ def test_a_stack_of_experts_is_a_weight_for_each(random, tmp_path):
         "ffn_down_exps.weight": random_tensor(random, "F16", 2, 5, 7),
         "conv.weight": random_tensor(random, "F32", 2, 5, 7),
     }
-    model = oarlock.load(write(tmp_path / "model.gguf", tensors))
+    model = oarlock.load(write_gguf(tmp_path / "model.gguf", tensors))
     assert len(model) == 6
     assert_holds(model["conv.weight"], tensors.pop("conv.weight"))
     for name, (data, kind) in tensors.items():
         for expert, matrix in enumerate(data):
             assert_holds(model[f"{name}.{expert}"], (matrix, kind))
+
+
+@pytest.mark.parametrize("dtype", [np.int8, np.int16, np.int32, np.int64, np.float64])
+def test_integers_and_f64_are_plain_tensors(dtype, tmp_path):
+    tensors = {"row": np.arange(5), "matrix": np.arange(6).reshape(2, 3), "ids_exps": np.ones((2, 3, 4))}
+    source = write_gguf(tmp_path / "m.gguf", {name: (data.astype(dtype), None) for name, data in tensors.items()})
+    oarlock.pack_model(source, tmp_path / "packed", {})
+    for model in oarlock.load(source), oarlock.load(tmp_path / "packed"):
+        for name, data in tensors.items():
+            assert_array_equal(model[name], data.astype(dtype), strict=True)
+
+
+def test_a_folder_gives_its_one_model(random, tmp_path):
+    write_gguf(tmp_path / "m.gguf", {name: random_tensor(random, "Q8_0", 3, 32) for name in "ab"}, split_max_tensors=1)
+    for path in list(tmp_path.iterdir()):
+        path.rename(path.with_suffix(".GGUF"))
+    write_gguf(tmp_path / "mmproj-f16.gguf", {})
+    oarlock.save(tmp_path / "moments.safetensors", {"a": np.eye(32)})
+    assert list(oarlock.load(tmp_path)) == ["a", "b"]
+    oarlock.save(tmp_path / "other.safetensors", {"a": np.eye(32)})
+    with pytest.raises(ValueError, match="name the file that you mean"):
+        oarlock.load(tmp_path)
 
 
 def test_metadata_is_text_and_survives_packing(tmp_path):
@@ -129,7 +140,7 @@ def test_metadata_is_text_and_survives_packing(tmp_path):
         writer.add_array("nested", [[1, 2], [3]])
         writer.add_array("scores", [0.5, -np.inf])
 
-    source = write(tmp_path / "model.gguf", {}, describe)
+    source = write_gguf(tmp_path / "model.gguf", {}, describe)
     source.write_bytes(source.read_bytes().replace("ÿí\xa0\x80".encode(), b"a\xffb\xed\xa0\x80c\xc3"))
     oarlock.pack_model(source, tmp_path / "packed", {})
     metadata = oarlock.load(source).metadata
@@ -149,7 +160,7 @@ def test_metadata_is_text_and_survives_packing(tmp_path):
 
 def test_a_split_model_opens_from_any_part_or_its_folder(random, tmp_path):
     tensors = {name: random_tensor(random, "Q8_0", 3, 32) for name in "abcde"}
-    write(tmp_path / "model.gguf", tensors, split_max_tensors=2)
+    write_gguf(tmp_path / "model.gguf", tensors, split_max_tensors=2)
     first, second, third = sorted(tmp_path.iterdir())
     for path in first, third, tmp_path:
         model = oarlock.load(path)

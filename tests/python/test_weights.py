@@ -160,7 +160,7 @@ def test_repack_changes_no_copy_and_stays_exact():
         assert other.to_dense().tolist() == [[1, 2]]
 
 
-@pytest.mark.parametrize("mapped", [True, False])
+@pytest.mark.parametrize("mapped", [None, True, False])
 def test_files(tmp_path, random, mapped):
     path = tmp_path / "modèle \udcff.safetensors"
     weight, bias = oarlock.pack(random.standard_normal((19, 40)), "int4"), np.arange(38).astype(bfloat16)[::2]
@@ -179,7 +179,7 @@ def test_files(tmp_path, random, mapped):
     assert not loaded.writeable
     with pytest.raises(ValueError, match="WRITEABLE"):
         loaded_bias.flags.writeable = True
-    with pytest.raises(ValueError, match="mapped"):
+    with pytest.raises(ValueError, match="clone"):
         loaded.repack(weight.to_dense())
 
 
