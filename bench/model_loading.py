@@ -1,6 +1,7 @@
 """Times loading a packed file beside reading and packing the checkpoint, and measures packing's memory.
 
-A GGUF file is timed beside a copy of its bytes.
+Loading, with its checks, is set beside reading the file into new memory, and must take at most twice as long.
+Files come from the page cache.
 """
 
 import argparse
@@ -20,11 +21,16 @@ BUILD = Path(oarlock.__file__).parent.parent.parent
 
 
 def read_and_pack(path: Path, storage: Any) -> list[oarlock.PackedWeight]:
-    return [oarlock.pack(tensor, storage) for tensor in oarlock.load(path).values() if tensor.ndim == 2]
+    model = oarlock.load(path, map=True)
+    return [oarlock.pack(tensor, storage) for tensor in model.values() if tensor.ndim == 2]
+
+
+def take_all(path: Path, **options: bool) -> list[Any]:
+    return list(oarlock.load(path, **options).values())
 
 
 def load(path: Path) -> list[oarlock.PackedWeight]:
-    return [item for item in oarlock.load(path).values() if isinstance(item, oarlock.PackedWeight)]
+    return [item for item in take_all(path) if isinstance(item, oarlock.PackedWeight)]
 
 
 def use(weights: list[oarlock.PackedWeight]) -> None:
@@ -42,7 +48,7 @@ def peak_megabytes(*arguments: str | Path) -> float:
     report = subprocess.run(
         ["time", "--format=%M", BUILD / "oarlock", *arguments], check=True, capture_output=True
     )
-    return int(report.stderr) * 1024 / 1e6
+    return int(report.stderr.split()[-1]) * 1024 / 1e6
 
 
 def report(source: Path, packed: Path, storage: str) -> None:
@@ -56,17 +62,25 @@ def report(source: Path, packed: Path, storage: str) -> None:
     print(f"| {storage} | {packing:.0f} | {loading:.1f} | {ratio:.0f} | {first_use:.0f} | {memory:.0f} |")
 
 
+def compare_with_reading(path: Path, has_checksums: bool) -> None:
+    contenders: dict[str, Callable[[], object]] = {
+        "Reading it into new memory": lambda: np.fromfile(path, np.uint8),
+        "Loading it and taking each tensor": lambda: take_all(path),
+        "The same, mapped": lambda: take_all(path, map=True),
+    }
+    if has_checksums:
+        contenders["The same, with verify"] = lambda: take_all(path, verify=True)
+    turns = np.array([[milliseconds(work) for work in contenders.values()] for _ in range(3)])
+    print(f"| A file of {path.stat().st_size / 1e6:.0f} MB | ms | Against reading |\n|---|--:|--:|")
+    for label, times in zip(contenders, turns.T, strict=True):
+        print(f"| {label} | {np.median(times):.0f} | {np.median(times / turns[:, 0]):.2f} |")
+
+
 def report_gguf(source: Path, packed: Path) -> None:
-    data = np.fromfile(source, np.uint8)
-    target = data.copy()
-    contenders = (lambda: load(source), lambda: np.copyto(target, data), data.copy)
-    turns = [[milliseconds(work) for work in contenders] for _ in range(5)]
-    opening, copying, copying_anew = map(statistics.median, zip(*turns, strict=True))
+    compare_with_reading(source, has_checksums=False)
     memory = peak_megabytes("pack", source, "-o", packed)
     largest = max(weight.nbytes for weight in load(source))
-    print(f"Opening {data.size / 1e6:.0f} MB and taking each weight: {opening:.1f} ms.")
-    print(f"memcpy: {copying:.1f} ms, or {copying_anew:.1f} ms into new memory.")
-    print(f"oarlock pack: {memory:.0f} MB, for a largest weight of {largest / 1e6:.0f} MB.")
+    print(f"\noarlock pack: {memory:.0f} MB, for a largest weight of {largest / 1e6:.0f} MB.")
 
 
 def main() -> None:
@@ -83,13 +97,16 @@ def main() -> None:
         with tempfile.TemporaryDirectory() as folder:
             return report_gguf(source, Path(folder, "packed.safetensors"))
 
-    largest = max(tensor.nbytes for tensor in oarlock.load(source).values())
+    largest = max(tensor.nbytes for tensor in take_all(source, map=True))
     print(f"The file has {source.stat().st_size / 1e6:.0f} MB, and its largest tensor {largest / 1e6:.0f}.\n")
-    print("| Storage | Read and pack, ms | Load, ms | Ratio | Load and use once, ms | oarlock pack, MB |")
-    print("|---|--:|--:|--:|--:|--:|")
     with tempfile.TemporaryDirectory() as folder:
+        packed = Path(folder, "packed.safetensors")
+        subprocess.run([BUILD / "oarlock", "pack", source, "-o", packed], check=True, stdout=subprocess.DEVNULL)
+        compare_with_reading(packed, has_checksums=True)
+        print("\n| Storage | Read and pack, ms | Load, ms | Ratio | Load and use once, ms | oarlock pack, MB |")
+        print("|---|--:|--:|--:|--:|--:|")
         for storage in "f32", "bf16", "int8", "int4":
-            report(source, Path(folder, "packed.safetensors"), storage)
+            report(source, packed, storage)
 
 
 if __name__ == "__main__":

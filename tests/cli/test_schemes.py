@@ -171,6 +171,7 @@ REFUSED_SETTINGS = [
     ({"group_size": 64}, "group_size is 64"),
     ({"dynamic": {"+:fc": {"adapter": {"rank": 8}}}}, '"adapter"'),
     ({"format": "gptq", "checkpoint_format": "gptq_v2"}, "inconsistent"),
+    ({"dynamic": {"+:fc": SECOND}}, "their own checkpoint_format"),
     (AUTO_ROUND, "packing_format"),
     (AUTO_ROUND | {"packing_format": "auto_round", "data_type": "mx_fp"}, "mx_fp"),
 ]

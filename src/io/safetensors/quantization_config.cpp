@@ -157,6 +157,8 @@ class SettingsReader {
         for (const json& layer : value) read_settings(layer, depth + 1);
       } else if (key == "weights" && depth > 0) {
         read_settings(value, depth + 1);
+      } else if (depth > 0 && (is_among("packing_format weight_scale_semantics", key) || word_for(value).starts_with("gptq"))) {
+        refuse_scheme("{} gives single layers their own {}, which cannot be imported", file_, key);
       } else if (!is_only_a_note(key, value)) {
         read_choice(key, value);
       }
