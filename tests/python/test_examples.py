@@ -105,5 +105,30 @@ def test_the_decoder_chats():
     )
 
 
+def test_a_packed_gguf_model_chats_as_its_source_does(tmp_path):
+    source, question = smollm("-Q8_0.gguf"), "What is the capital of France?"
+    oarlock.pack_model(source, tmp_path / "packed.safetensors", {})
+    answer = run_example("decoder.py", tmp_path / "packed.safetensors", question)
+    assert answer == run_example("decoder.py", source, question) == "The capital of France is Paris.\n"
+
+
+def test_each_end_token_stops_a_chat(tmp_path):
+    for file in smollm().glob("[cmt]*.*"):
+        (tmp_path / file.name).symlink_to(file)
+    vocabulary = json.loads((tmp_path / "tokenizer.json").read_text())["model"]["vocab"]
+    (tmp_path / "generation_config.json").write_text(json.dumps({"eos_token_id": [2, vocabulary["Ġis"]]}))
+    assert run_example("decoder.py", tmp_path, "What is the capital of France?") == "The capital of France\n"
+
+
+def test_gpt2_refuses_what_it_does_not_use(tmp_path):
+    oarlock.save(tmp_path / "model.safetensors", {"lm_head.weight": np.ones((2, 2))})
+    config = {"model_type": "gpt2", "layer_norm_epsilon": 1e-5}
+    config |= dict.fromkeys(["n_layer", "n_head", "n_positions", "n_embd"], 1)
+    for settings, words in ({"activation_function": "relu"}, "activation_function"), ({}, "lm_head.weight"):
+        (tmp_path / "config.json").write_text(json.dumps(config | settings))
+        with pytest.raises(AssertionError, match=f"{words}.* is not implemented"):
+            run_example("text_generation.py", "--model", tmp_path)
+
+
 def test_dask():
     assert "in 7 blocks have the same bits" in run_example("dask_blocks.py")
