@@ -57,6 +57,7 @@ static void test_weights_and_files(void) {
   SUCCEEDS(oarlock_load(path, &loading, &model));
   remove(path);
   EXPECT(oarlock_model_count(model) == 2 && oarlock_model_name(model, 2) == NULL);
+  EXPECT(strcmp(oarlock_model_file(model, 0), path) == 0 && oarlock_model_file(model, 1) == NULL);
   EXPECT(strcmp(oarlock_model_name(model, 1), "w") == 0);
   EXPECT(oarlock_model_is_packed(model, 1) && !oarlock_model_is_packed(model, 0));
   REFUSES(oarlock_model_weight(model, "x", &weight), OARLOCK_OUT_OF_RANGE, "no tensor");
