@@ -106,10 +106,10 @@ def test_the_decoder_chats():
 
 
 def test_a_packed_gguf_model_chats_as_its_source_does(tmp_path):
-    source, question = smollm("-Q8_0.gguf"), "What is the capital of France?"
+    source, question = smollm("-Q8_0.gguf"), ("What is the capital of France?", "--generate", "7")
     oarlock.pack_model(source, tmp_path / "packed.safetensors", {})
-    answer = run_example("decoder.py", tmp_path / "packed.safetensors", question)
-    assert answer == run_example("decoder.py", source, question) == "The capital of France is Paris.\n"
+    for model in source, tmp_path / "packed.safetensors":
+        assert run_example("decoder.py", model, *question) == "The capital of France is Paris.\n"
 
 
 def test_each_end_token_stops_a_chat(tmp_path):
