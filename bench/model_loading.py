@@ -101,9 +101,13 @@ def main() -> None:
     print(f"The file has {source.stat().st_size / 1e6:.0f} MB, and its largest tensor {largest / 1e6:.0f}.\n")
     with tempfile.TemporaryDirectory() as folder:
         packed = Path(folder, "packed.safetensors")
-        subprocess.run([BUILD / "oarlock", "pack", source, "-o", packed], check=True, stdout=subprocess.DEVNULL)
+        subprocess.run(
+            [BUILD / "oarlock", "pack", source, "-o", packed], check=True, stdout=subprocess.DEVNULL
+        )
         compare_with_reading(packed, has_checksums=True)
-        print("\n| Storage | Read and pack, ms | Load, ms | Ratio | Load and use once, ms | oarlock pack, MB |")
+        print(
+            "\n| Storage | Read and pack, ms | Load, ms | Ratio | Load and use once, ms | oarlock pack, MB |"
+        )
         print("|---|--:|--:|--:|--:|--:|")
         for storage in "f32", "bf16", "int8", "int4":
             report(source, packed, storage)

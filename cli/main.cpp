@@ -21,8 +21,7 @@ namespace {
 constexpr const char* model_help = "A safetensors or GGUF file, a sharded index or a model folder";
 constexpr const char* storage_help =
     "f64, f32, bf16, f16, int16, int8, int6, int4 or exact; default: as given";
-constexpr const char* group_help =
-    "The inputs that share a scale, or -1 for all; default: 32";
+constexpr const char* group_help = "The inputs that share a scale, or -1 for all; default: 32";
 
 void print_devices() {
   try {
@@ -102,9 +101,7 @@ void add_pack(CLI::App& app) {
   CLI::App* pack = app.add_subcommand("pack", "Write a model with its matrices and experts packed");
   pack->add_option("MODEL", given->model, model_help)->required();
   pack->add_option("-o,--output", given->output, "The file to write")->required();
-  pack->add_option(
-          "--preset", given->preset,
-          "Recommended: --storage int4 with searched f16 scales")
+  pack->add_option("--preset", given->preset, "Recommended: --storage int4 with searched f16 scales")
       ->check(CLI::IsMember({"int4"}));
   add_list(pack, "--storage", given->storages, storage_help)->type_name("[PATTERN=]NAME");
   in_decimal(pack->add_option("--group-size", given->options.group_size, group_help));
@@ -164,7 +161,8 @@ int run_command_line(int count, char** arguments) {
   });
 
   CLI11_PARSE(app, count, arguments);
-  if (std::fflush(stdout) != 0 || std::ferror(stdout) != 0) throw Error(ErrorCode::io, "cannot write to standard output");
+  if (std::fflush(stdout) != 0 || std::ferror(stdout) != 0)
+    throw Error(ErrorCode::io, "cannot write to standard output");
   return status;
 }
 

@@ -16,8 +16,8 @@ volatile std::sig_atomic_t caught_signal = 0;
 
 struct Interrupted {};
 
-/// Lets packing stop at the next tensor, and remove an unfinished file that has a name. A second signal stops it at once,
-/// except for SIGHUP, which both the shell and the kernel send when a terminal closes.
+/// Lets packing stop at the next tensor, and remove an unfinished file that has a name. A second signal stops
+/// it at once, except for SIGHUP, which both the shell and the kernel send when a terminal closes.
 void defer_signals() {
   for (const int number : {SIGINT, SIGTERM, SIGHUP, SIGQUIT}) {
     const auto before = std::signal(number, [](int caught) {

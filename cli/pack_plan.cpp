@@ -52,14 +52,17 @@ class Storages {
     for (std::size_t rule = patterns.size(); rule-- > 0;) {
       if (matches({patterns[rule]}, entry)) return {by_pattern_[rule]};
     }
-    const bool is_lossless = usual_ == Storage::as_given || usual_ == Storage::exact || usual_ == Storage::f64;
+    const bool is_lossless =
+        usual_ == Storage::as_given || usual_ == Storage::exact || usual_ == Storage::f64;
     if (is_lossless) return {usual_};
     if (is_router(entry) && usual_ != Storage::f32) return {Storage::as_given, "Routers, not rounded"};
     if (!is_weight(entry) && !is_stack_of_experts(entry))
       return {Storage::as_given, "Neither matrices nor experts, and unchanged"};
-    // Four bits in GPT-2's tied embedding multiply its perplexity by 20. What has no more already, loses none.
+    // Four bits in GPT-2's tied embedding multiply its perplexity by 20. What has no more already, loses
+    // none.
     const bool is_narrow = usual_ == Storage::int4 || usual_ == Storage::int6;
-    if (is_narrow && vocabulary.is_embedding_or_output(entry) && !(entry.layout && entry.layout->storage == usual_))
+    if (is_narrow && vocabulary.is_embedding_or_output(entry) &&
+        !(entry.layout && entry.layout->storage == usual_))
       return {Storage::int8, "Embeddings and output layers, in int8"};
     return {usual_};
   }
@@ -94,8 +97,8 @@ Model source_of(const PackArguments& arguments) {
   return load(arguments.model, {.import_quantized = true});
 }
 
-/// A packed weight, a stack or one in fp8 stays as it is unless a storage is asked for. So does one that another
-/// program quantized to that very storage, unless it is to change in some other way.
+/// A packed weight, a stack or one in fp8 stays as it is unless a storage is asked for. So does one that
+/// another program quantized to that very storage, unless it is to change in some other way.
 bool is_as_asked(const ModelEntry& entry, Storage storage, const PackArguments& arguments) {
   if (storage == Storage::as_given) return !entry.dtype || entry.shape.size() != 2;
   const bool is_to_change = arguments.options.group_size != 0 || arguments.options.zero_points ||
@@ -115,10 +118,11 @@ std::map<std::string, std::string> calibration_names(const Model& calibration, c
     const std::string weight = source.contains(entry.name) ? entry.name : entry.name + ".weight";
     const bool is_known = source.contains(weight) && can_be_packed(source.entry(weight));
     if (is_known && names.emplace(weight, entry.name).second) continue;
-    throw Error(ErrorCode::invalid_argument,
-                fmt::format("{}: has {} '{}'{}", calibration.files().front(),
-                            is_known ? "two matrices for" : "the matrix", printable(is_known ? weight : entry.name),
-                            is_known ? "" : ", but the model has no matrix of that name"));
+    throw Error(
+        ErrorCode::invalid_argument,
+        fmt::format("{}: has {} '{}'{}", calibration.files().front(),
+                    is_known ? "two matrices for" : "the matrix", printable(is_known ? weight : entry.name),
+                    is_known ? "" : ", but the model has no matrix of that name"));
   }
   return names;
 }

@@ -12,9 +12,11 @@ namespace oarlock::cli {
 namespace {
 
 std::string config_of(const Model& model) {
-  if (const auto kept = model.metadata().find("config.json"); kept != model.metadata().end()) return kept->second;
+  if (const auto kept = model.metadata().find("config.json"); kept != model.metadata().end())
+    return kept->second;
   std::ostringstream beside;
-  beside << std::ifstream(std::filesystem::path(model.files().front()).replace_filename("config.json")).rdbuf();
+  beside
+      << std::ifstream(std::filesystem::path(model.files().front()).replace_filename("config.json")).rdbuf();
   return beside.str();
 }
 
@@ -33,8 +35,9 @@ bool matches(const std::vector<std::string>& patterns, const ModelEntry& entry) 
 }
 
 bool is_float_tensor(const ModelEntry& entry) {
-  const bool is_float = entry.dtype == DType::f64 || entry.dtype == DType::f32 || entry.dtype == DType::bf16 ||
-                        entry.dtype == DType::f16 || entry.type_name.starts_with("F8_");
+  const bool is_float = entry.dtype == DType::f64 || entry.dtype == DType::f32 ||
+                        entry.dtype == DType::bf16 || entry.dtype == DType::f16 ||
+                        entry.type_name.starts_with("F8_");
   return is_float && !entry.bytes.empty() && entry.scheme.empty();
 }
 
@@ -44,7 +47,8 @@ bool is_weight(const ModelEntry& entry) {
 
 bool is_stack_of_experts(const ModelEntry& entry) {
   return is_float_tensor(entry) && entry.shape.size() == 3 &&
-         matches({"*expert*", "*_exps*", "*moe*", "*switch_mlp*"}, entry) && !matches({"*bias*", "*conv*"}, entry);
+         matches({"*expert*", "*_exps*", "*moe*", "*switch_mlp*"}, entry) &&
+         !matches({"*bias*", "*conv*"}, entry);
 }
 
 bool is_router(const ModelEntry& entry) {

@@ -67,7 +67,8 @@ class Checkpoint {
     if (settings_.is_gguf) return name;
     std::istringstream parts(name);
     std::string result;
-    for (std::string part; std::getline(parts, part, '.');) result += "." + known()["tensors"].value(part, part);
+    for (std::string part; std::getline(parts, part, '.');)
+      result += "." + known()["tensors"].value(part, part);
     return result.substr(1);
   }
 
@@ -120,7 +121,8 @@ class Checkpoint {
       const auto add = [&](std::initializer_list<const char*> layers, bool needs_bias) {
         for (const char* layer : layers) {
           names.push_back(block + layer + ".weight");
-          if (needs_bias || (is_gguf && has(block + layer + ".bias"))) names.push_back(block + layer + ".bias");
+          if (needs_bias || (is_gguf && has(block + layer + ".bias")))
+            names.push_back(block + layer + ".bias");
         }
       };
       names.insert(names.end(), {block + "attn_norm.weight", block + "ffn_norm.weight"});

@@ -115,8 +115,12 @@ int main(int count, char** words) try {
       ->allow_extra_args(false)
       ->required();
   app.add_option("--generate", given.generate, "The tokens to add")->transform(decimal)->check(positive);
-  app.add_option("--chunk", given.chunk, "The prompt tokens in one pass")->transform(decimal)->check(positive);
-  app.add_option("--threads", given.threads, "0 for one on each core")->transform(decimal)->check(CLI::Range(0, 1024));
+  app.add_option("--chunk", given.chunk, "The prompt tokens in one pass")
+      ->transform(decimal)
+      ->check(positive);
+  app.add_option("--threads", given.threads, "0 for one on each core")
+      ->transform(decimal)
+      ->check(CLI::Range(0, 1024));
   app.add_option("--arithmetic", given.arithmetic, "full, int16, int8 or bf16");
   app.add_option("--cache", given.cache, "f32, f16 or bf16");
   app.add_option("--logits", given.logits_file, "Writes each new token's logits to this file, as raw f32");

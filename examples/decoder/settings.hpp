@@ -22,11 +22,12 @@ inline const json& known() {
   return table;
 }
 
-/// A model's settings, from GGUF's metadata or from config.json. Each is taken by its name in transformers, and
-/// `refuse_the_rest` objects to any that would have mattered and was not taken.
+/// A model's settings, from GGUF's metadata or from config.json. Each is taken by its name in transformers,
+/// and `refuse_the_rest` objects to any that would have mattered and was not taken.
 class Settings {
  public:
-  explicit Settings(const oarlock::Model& model) : is_gguf(model.metadata().contains("general.architecture")) {
+  explicit Settings(const oarlock::Model& model)
+      : is_gguf(model.metadata().contains("general.architecture")) {
     if (is_gguf) {
       read_gguf(model.metadata());
     } else {
@@ -96,7 +97,8 @@ class Settings {
   void read_config(const oarlock::Model& model) {
     const auto kept = model.metadata().find("config.json");
     const auto beside = std::filesystem::path(model.files().front()).replace_filename("config.json");
-    if (kept == model.metadata().end() && !exists(beside)) throw std::runtime_error(beside.string() + " is missing");
+    if (kept == model.metadata().end() && !exists(beside))
+      throw std::runtime_error(beside.string() + " is missing");
     const std::string text = kept != model.metadata().end()
                                  ? kept->second
                                  : (std::ostringstream() << std::ifstream(beside).rdbuf()).str();

@@ -84,7 +84,9 @@ class Llama:
         model = oarlock.load(path, import_quantized=True)
         settings = Settings(model)
         if settings.architecture not in ("llama", "qwen2"):
-            raise ValueError(f"the architecture is {settings.architecture!r}, but only llama and qwen2 are known")
+            raise ValueError(
+                f"the architecture is {settings.architecture!r}, but only llama and qwen2 are known"
+            )
         blocks, width, heads = map(settings.size, ("num_hidden_layers", "hidden_size", "num_attention_heads"))
         key_heads = settings.size("num_key_value_heads", heads)
         self.head_size = settings.size("head_dim", width // heads)
@@ -217,15 +219,15 @@ def main() -> None:
     )
     parser.add_argument("prompt", nargs="?", default="What is an oarlock for?")
     parser.add_argument(
-        "--tokens", type=lambda words: [whole_number(word) for word in words.split(",")], help="a prompt as in 1,2,3; prints the new tokens and their logits' digest as JSON"
+        "--tokens",
+        type=lambda words: [whole_number(word) for word in words.split(",")],
+        help="a prompt as in 1,2,3; prints the new tokens and their logits' digest as JSON",
     )
     parser.add_argument("--generate", type=count, default=128, help="the most tokens to add")
     parser.add_argument("--chunk", type=count, default=256, help="the prompt tokens in one pass")
     parser.add_argument("--threads", type=whole_number)
     parser.add_argument("--arithmetic", choices=("full", "int16", "int8", "bf16"), default="full")
-    parser.add_argument(
-        "--cache", choices=("f32", "f16", "bf16"), default="f32"
-    )
+    parser.add_argument("--cache", choices=("f32", "f16", "bf16"), default="f32")
     parser.add_argument("--json", action="store_true", help=argparse.SUPPRESS)
     arguments = parser.parse_args()
     if arguments.threads:

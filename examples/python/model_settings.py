@@ -1,6 +1,7 @@
 """Reads a model's settings, and refuses any setting or tensor that an example would not use."""
 
 import json
+import math
 from collections.abc import Collection, Iterable
 from pathlib import Path
 from typing import Any
@@ -55,9 +56,9 @@ class Settings:
     def take(self, name: str, kind: type, otherwise: Any = None) -> Any:
         given = {key: self.left.pop(key, None) for key in KNOWN["spellings"].get(name, [name])}
         for key, value in given.items():
-            if type(value) is kind or (kind is float and type(value) is int):
-                if kind is not float or abs(value) < float("inf"):
-                    return kind(value)
+            is_number = type(value) in (int, float) and math.isfinite(value)
+            if is_number if kind is float else type(value) is kind:
+                return kind(value)
             if value is not None:
                 raise self.refusal(key, value)
         if otherwise is None:

@@ -65,9 +65,9 @@ struct ModelEntry {
   std::string_view scheme = {};
 };
 
-/// The contents of a loaded file, read-only. Cheap to copy and safe to share. A tensor is read and checked when
-/// it is first taken, and then no longer depends on the file. Damage, or a file that has changed since `load`,
-/// throws `ErrorCode::bad_file`, and a name that it lacks `ErrorCode::out_of_range`.
+/// The contents of a loaded file, read-only. Cheap to copy and safe to share. A tensor is read and checked
+/// when it is first taken, and then no longer depends on the file. Damage, or a file that has changed since
+/// `load`, throws `ErrorCode::bad_file`, and a name that it lacks `ErrorCode::out_of_range`.
 class OARLOCK_API Model {
  public:
   Model() noexcept = default;

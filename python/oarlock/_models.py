@@ -67,7 +67,9 @@ def _destination(path: FilePath) -> bytes:
     return os.fsencode(path)
 
 
-def load(path: FilePath, *, map: bool | None = None, verify: bool = False, import_quantized: bool = False) -> Model:
+def load(
+    path: FilePath, *, map: bool | None = None, verify: bool = False, import_quantized: bool = False
+) -> Model:
     """Opens a safetensors file, the index of a sharded one, a GGUF file, or a folder that holds any of those.
 
     A tensor is read and checked when it is first taken, and is then safe from the file. Taking one from a

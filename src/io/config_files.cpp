@@ -29,7 +29,8 @@ Metadata config_files_of(const ModelState& model) {
   bool is_in_own_folder = true;
   for (const char* name : config_names) {
     const std::filesystem::path path = std::filesystem::path(model.path()).replace_filename(name);
-    if (std::error_code absent; exists(symlink_status(path, absent))) beside[name] = parsed(File(path), config_text);
+    if (std::error_code absent; exists(symlink_status(path, absent)))
+      beside[name] = parsed(File(path), config_text);
     if (const auto found = model.metadata.find(name); found != model.metadata.end()) {
       kept.insert(*found);
       is_in_own_folder &= !beside.contains(name) || beside[name] == found->second;

@@ -1,7 +1,6 @@
 #include "io/folder.hpp"
 
 #include <algorithm>
-#include <cctype>
 #include <filesystem>
 #include <set>
 #include <vector>
@@ -17,14 +16,6 @@ namespace fs = std::filesystem;
 using Names = std::vector<std::string>;
 
 constexpr std::string_view index_ending = ".safetensors.index.json";
-
-std::string in_small_letters(std::string_view name) {
-  std::string result(name);
-  for (char& letter : result) {
-    if (letter >= 'A' && letter <= 'Z') letter = static_cast<char>(letter - 'A' + 'a');
-  }
-  return result;
-}
 
 /// Sorted.
 Names files_in(const fs::path& folder, std::error_code& error) {
@@ -51,7 +42,7 @@ struct Numbering {
     if (of == std::string::npos || of == 0) return;
     const std::size_t start = stem.find_last_not_of("0123456789", of - 1) + 1;
     const std::string own = stem.substr(start, of - start), all = stem.substr(of + 4);
-    if (own.empty() || !all.starts_with('0') || all.find_first_not_of("0123456789") != std::string::npos) return;
+    if (own.empty() || all.empty() || all.find_first_not_of("0123456789") != std::string::npos) return;
     const auto is_one = [](const std::string& digits) {
       return digits.find_first_not_of('0') == digits.size() - 1 && digits.back() == '1';
     };
@@ -104,7 +95,8 @@ std::string model_in_folder(const std::string& folder) {
 
   const std::string whole = "model.safetensors", index = "model.safetensors.index.json";
   const bool has_index = std::ranges::binary_search(names, index);
-  if (std::ranges::binary_search(names, whole) && !(has_index && is_shard(place / whole))) return place / whole;
+  if (std::ranges::binary_search(names, whole) && !(has_index && is_shard(place / whole)))
+    return place / whole;
   if (has_index) return place / index;
 
   const Names models = models_among(place, names);
@@ -139,11 +131,11 @@ bool is_shard(const std::string& path) {
   const fs::path file = fs::absolute(path);
   if (!Numbering(path).is_alone) return true;
   std::error_code unlisted;
-  return std::ranges::any_of(ending_in(files_in(file.parent_path(), unlisted), index_ending),
-                             [&](const std::string& index) {
-                               const std::set<std::string> shards = shards_in_index(file.parent_path() / index);
-                               return shards.size() > 1 && shards.contains(file.filename());
-                             });
+  return std::ranges::any_of(
+      ending_in(files_in(file.parent_path(), unlisted), index_ending), [&](const std::string& index) {
+        const std::set<std::string> shards = shards_in_index(file.parent_path() / index);
+        return shards.size() > 1 && shards.contains(file.filename());
+      });
 }
 
 }  // namespace oarlock::io

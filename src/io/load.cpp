@@ -88,7 +88,8 @@ Model load_gguf(const SharedFile& given, io::Access access) {
       continue;
     }
     const auto file = std::make_shared<const io::File>(
-        std::string(path).replace(path.size() - ending.size(), label.size(), part_label(number, count)), access);
+        std::string(path).replace(path.size() - ending.size(), label.size(), part_label(number, count)),
+        access);
     io::gguf::Part part = parsed(*file, io::gguf::parse_part);
     if (part.number != number || part.count != count)
       fail(ErrorCode::bad_file, "{}: is inconsistent: it says that it is part {} of {}", file->path(),

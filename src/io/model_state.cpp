@@ -95,7 +95,8 @@ const std::shared_ptr<const void>& ModelState::stored(const ModelEntry& entry) c
     const Source& source = source_of(entry);
     const io::Extent extent = source.record.stored;
     std::shared_ptr<const void> in_place = source.file->in_place(extent.offset);
-    if (in_place && reinterpret_cast<std::uintptr_t>(in_place.get()) % alignment_of_stored(source.record) == 0) {
+    if (in_place &&
+        reinterpret_cast<std::uintptr_t>(in_place.get()) % alignment_of_stored(source.record) == 0) {
       if (source.record.checksum) {
         read_checked(entry, nullptr);
       } else {

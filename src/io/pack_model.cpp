@@ -48,7 +48,8 @@ PackedLayout plan_layout(const Model& source, const ModelEntry& entry, const Pac
          entry.scheme);
   }
   if (entry.shape.size() != 2)
-    fail(ErrorCode::shape_mismatch, "pack: it has {} axes but must be a matrix or a stack of them", entry.shape.size());
+    fail(ErrorCode::shape_mismatch, "pack: it has {} axes but must be a matrix or a stack of them",
+         entry.shape.size());
   const std::optional<DType> dtype = dtype_when_read(entry);
   if (!dtype || request.options.storage == Storage::exact || request.options.scale_type == ScaleType::f16)
     return packed_layout(oriented(source.read(entry.name), request), request.options, context);
@@ -176,8 +177,8 @@ void check_paths(const ModelState& state, const std::string& path) {
     return std::filesystem::equivalent(file, path, missing);
   };
   if (std::ranges::any_of(state.paths, is_output) || io::is_beside_checkpoint(state, path)) {
-    fail(ErrorCode::invalid_argument,
-         "{}: belongs to the model that is being packed; write to another file", path);
+    fail(ErrorCode::invalid_argument, "{}: belongs to the model that is being packed; write to another file",
+         path);
   }
   if (io::has_ending(path, ".json"))
     fail(ErrorCode::invalid_argument, "{}: would be taken for an index; write to a .safetensors file", path);

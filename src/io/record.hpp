@@ -65,6 +65,14 @@ Result parsed(const File& file, Result (*parse)(const File&)) {
   }
 }
 
+inline std::string in_small_letters(std::string_view words) {
+  std::string result(words);
+  for (char& letter : result) {
+    if (letter >= 'A' && letter <= 'Z') letter = static_cast<char>(letter - 'A' + 'a');
+  }
+  return result;
+}
+
 inline Index elements_in(const std::vector<Index>& shape) {
   return std::accumulate(shape.begin(), shape.end(), Index{1}, std::multiplies());
 }

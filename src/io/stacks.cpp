@@ -5,7 +5,9 @@
 
 namespace oarlock::io {
 
-std::string name_in_stack(const std::string& stack, std::int64_t index) { return text("{}.{}", stack, index); }
+std::string name_in_stack(const std::string& stack, std::int64_t index) {
+  return text("{}.{}", stack, index);
+}
 
 Model split_stacks(const Model& model, const std::set<std::string>& stacks) {
   if (stacks.empty()) return model;
@@ -20,7 +22,8 @@ Model split_stacks(const Model& model, const std::set<std::string>& stacks) {
     const Index size = whole.record.size / entry.shape[0];
     for (Index index = 0; index < entry.shape[0]; ++index) {
       Record matrix;
-      matrix.entry = {name_in_stack(entry.name, index), entry.type_name, entry.dtype, {entry.shape[1], entry.shape[2]}};
+      matrix.entry = {
+          name_in_stack(entry.name, index), entry.type_name, entry.dtype, {entry.shape[1], entry.shape[2]}};
       matrix.size = size;
       matrix.stored = {whole.record.stored.offset + index * size, size};
       matrix.convert = [model, &entry, offset = index * size](const File&, std::span<std::byte> out,

@@ -73,8 +73,7 @@ static void test_weights_and_files(void) {
   SUCCEEDS(oarlock_linear(&values, weight, &y, &options, NULL));
   HOLDS(result, 15, 34, 33, 79);
   const oarlock_view input = oarlock_vector(numbers, OARLOCK_F32, 3);
-  REFUSES(oarlock_linear(&input, weight, &bias, NULL, NULL), OARLOCK_READ_ONLY,
-          "y lies in a loaded model");
+  REFUSES(oarlock_linear(&input, weight, &bias, NULL, NULL), OARLOCK_READ_ONLY, "y lies in a loaded model");
   const oarlock_view one = oarlock_matrix(numbers, OARLOCK_F32, 1, 1);
   const oarlock_view inside = oarlock_matrix((const float*)bias.data + 1, OARLOCK_F32, 1, 1);
   REFUSES(oarlock_gemm(&one, &one, &inside, NULL, NULL), OARLOCK_READ_ONLY, "read-only");

@@ -52,7 +52,9 @@ def gptq(bits=4, group=32, shortfall=1, inputs=96):
 
 
 def configure(model, file="config.json", **settings):
-    model.with_name(file).write_text(json.dumps({"quantization_config": settings} if file == "config.json" else settings))
+    model.with_name(file).write_text(
+        json.dumps({"quantization_config": settings} if file == "config.json" else settings)
+    )
 
 
 def imported(model, out, *options):
@@ -94,7 +96,14 @@ def test_gptq(model, out, bits, group):
 def test_the_first_gptq_format_borrows_across_a_word(model, out):
     zeros = np.array([[5, 0, 9, 0, 0, 15, 1, 0]])
     qzeros = np.array([[0x01F00905 - 0x11111111]], np.int32)
-    save_file({"fc.qweight": np.zeros((1, 8), np.int32), "fc.qzeros": qzeros, "fc.scales": np.ones((1, 8), np.float16)}, model)
+    save_file(
+        {
+            "fc.qweight": np.zeros((1, 8), np.int32),
+            "fc.qzeros": qzeros,
+            "fc.scales": np.ones((1, 8), np.float16),
+        },
+        model,
+    )
     assert_array_equal(imported(model, out), -zeros.repeat(8, 0).T)
 
 
@@ -145,10 +154,19 @@ def test_fp8_with_inverse_scales_is_divided(model, out):
 
 @pytest.mark.parametrize(
     ("shape", "spread"),
-    [((3, 2, 3), (3, 2, 3)), ((3,), (3, 1, 1)), ((), (1, 1, 1)), ((3, 20), (3, 20, 1)), ((3, 1, 40), (3, 1, 40))],
+    [
+        ((3, 2, 3), (3, 2, 3)),
+        ((3,), (3, 1, 1)),
+        ((), (1, 1, 1)),
+        ((3, 20), (3, 20, 1)),
+        ((3, 1, 40), (3, 1, 40)),
+    ],
 )
 def test_each_fp8_expert_becomes_a_weight(model, out, shape, spread):
-    values, scales = random.standard_normal((3, 20, 40)).astype(E4M3), np.asarray(random.random(shape, np.float32))
+    values, scales = (
+        random.standard_normal((3, 20, 40)).astype(E4M3),
+        np.asarray(random.random(shape, np.float32)),
+    )
     write(model, {"experts.up": values, "experts.up_scale_inv": scales})
     configure(model, quant_method="fp8", weight_block_size=[16, 16])
     scales = scales.reshape(spread)

@@ -16,7 +16,8 @@ TEST_F(Files, WhatWasTakenIsSafeFromTheFileAndTheRestIsRefused) {
   save(other_path, {{"w", other_packed}, {"t", other}, {"late w", other_packed}, {"late t", other}});
   for (const std::string& contents : {contents_of(other_path), std::string()}) {
     save(path, {{"w", packed}, {"t", matrix}, {"late w", packed}, {"late t", matrix}});
-    const Model model = load(path), whole = load(path, {.map = false}), verified = load(path, {.verify = true});
+    const Model model = load(path), whole = load(path, {.map = false}),
+                verified = load(path, {.verify = true});
     const PackedWeight weight = model.weight("w");
     const ConstView tensor = model.tensor("t");
     write_over(path, contents);
@@ -51,7 +52,8 @@ TEST_F(Files, ADamagedTensorIsRefusedHoweverItIsLoaded) {
     EXPECT_TRUE(same_bits(unpacked(model.weight("w")), matrix));
     EXPECT_TRUE(refuses(ErrorCode::bad_file, "\"t\" is damaged", [&] { model.tensor("t"); }));
     EXPECT_TRUE(refuses(ErrorCode::bad_file, "\"t\" is damaged", [&] { model.read("t"); }));
-    EXPECT_TRUE(refuses(ErrorCode::bad_file, "is damaged", [&] { load(path, {.map = map, .verify = true}); }));
+    EXPECT_TRUE(
+        refuses(ErrorCode::bad_file, "is damaged", [&] { load(path, {.map = map, .verify = true}); }));
   }
 }
 

@@ -121,7 +121,16 @@ PROGRAMS = {"C++": [BUILD / "decoder"], "Python": [sys.executable, ROOT / "examp
 
 
 def decoder(model, *options, tokens=PROMPT, isa="avx512", program="C++"):
-    command = [*PROGRAMS[program], model, "--tokens", ",".join(map(str, tokens)), "--generate", "6", "--json", *options]
+    command = [
+        *PROGRAMS[program],
+        model,
+        "--tokens",
+        ",".join(map(str, tokens)),
+        "--generate",
+        "6",
+        "--json",
+        *options,
+    ]
     return subprocess.run(
         command, capture_output=True, text=True, env=os.environ | {"OARLOCK_ISA": isa}, check=False
     )
@@ -166,7 +175,12 @@ ROTARY = [
     ("gguf", {"rope.scaling.factor": 4.0}, 500, 4),
     ("gguf", {"rope.scaling.factor": 4.0, "rope.scaling.type": "linear"}, 500, 4),
     ("folder", {"rope_parameters": LINEAR | {"rope_theta": 90}}, 90, 4),
-    ("folder", {"rope_scaling": {"type": "linear", "factor": 2}, "rope_parameters": LINEAR | {"rope_theta": 90}}, 500, 2),
+    (
+        "folder",
+        {"rope_scaling": {"type": "linear", "factor": 2}, "rope_parameters": LINEAR | {"rope_theta": 90}},
+        500,
+        2,
+    ),
     ("folder", {"initializer_range": float("inf"), "partial_rotary_factor": 1.0}, 500, 1),
 ]
 
@@ -199,7 +213,12 @@ NOT_IMPLEMENTED = [
     ("folder", {"num_hidden_layers": 1}, {}, "model.layers.1."),
     ("folder", {}, {"model.layers.0.self_attn.o_proj.bias": VECTOR}, "o_proj.bias"),
     ("folder", {}, {"model.layers.0.self_attn.q_norm.weight": VECTOR}, "q_norm"),
-    ("folder", {}, {"model.layers.1.mlp.up_proj.weight": None}, "lacks the tensor model.layers.1.mlp.up_proj"),
+    (
+        "folder",
+        {},
+        {"model.layers.1.mlp.up_proj.weight": None},
+        "lacks the tensor model.layers.1.mlp.up_proj",
+    ),
     ("gguf", {"expert_count": 8}, {}, "llama.expert_count = 8"),
     ("gguf", {"rope.scaling.type": "none", "rope.scaling.factor": 4.0}, {}, "rope.scaling.factor"),
     ("gguf", {"attention.causal": False}, {}, "attention.causal"),
@@ -219,9 +238,15 @@ def test_both_decoders_refuse_what_they_do_not_use(program, source, settings, te
 @pytest.mark.parametrize("program", PROGRAMS)
 def test_numbers_are_decimal_and_in_range(program, tmp_path):
     model = write_folder(tmp_path / "m", "llama")
-    ten, padded = (json.loads(decoder(model, tokens=[word], program=program).stdout) for word in ("10", "010"))
+    ten, padded = (
+        json.loads(decoder(model, tokens=[word], program=program).stdout) for word in ("10", "010")
+    )
     assert ten["logits_digest"] == padded["logits_digest"]
-    for words, tokens in ("not a whole number", ["0x10"]), ("id 50 at position 1", [1, 50]), ("150 positions", PROMPT * 2):
+    for words, tokens in (
+        ("not a whole number", ["0x10"]),
+        ("id 50 at position 1", [1, 50]),
+        ("150 positions", PROMPT * 2),
+    ):
         run = decoder(model, tokens=tokens, program=program)
         assert run.returncode > 0
         assert words in run.stderr

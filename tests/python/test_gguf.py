@@ -107,7 +107,9 @@ def test_a_stack_of_experts_is_a_weight_for_each(random, tmp_path):
 @pytest.mark.parametrize("dtype", [np.int8, np.int16, np.int32, np.int64, np.float64])
 def test_integers_and_f64_are_plain_tensors(dtype, tmp_path):
     tensors = {"row": np.arange(5), "matrix": np.arange(6).reshape(2, 3), "ids_exps": np.ones((2, 3, 4))}
-    source = write_gguf(tmp_path / "m.gguf", {name: (data.astype(dtype), None) for name, data in tensors.items()})
+    source = write_gguf(
+        tmp_path / "m.gguf", {name: (data.astype(dtype), None) for name, data in tensors.items()}
+    )
     oarlock.pack_model(source, tmp_path / "packed", {})
     for model in oarlock.load(source), oarlock.load(tmp_path / "packed"):
         for name, data in tensors.items():
@@ -115,7 +117,11 @@ def test_integers_and_f64_are_plain_tensors(dtype, tmp_path):
 
 
 def test_a_folder_gives_its_one_model(random, tmp_path):
-    write_gguf(tmp_path / "m.gguf", {name: random_tensor(random, "Q8_0", 3, 32) for name in "ab"}, split_max_tensors=1)
+    write_gguf(
+        tmp_path / "m.gguf",
+        {name: random_tensor(random, "Q8_0", 3, 32) for name in "ab"},
+        split_max_tensors=1,
+    )
     for path in list(tmp_path.iterdir()):
         path.rename(path.with_suffix(".GGUF"))
     write_gguf(tmp_path / "mmproj-f16.gguf", {})

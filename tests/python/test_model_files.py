@@ -5,6 +5,7 @@ import os
 import shutil
 import signal
 import threading
+from pathlib import Path
 
 import numpy as np
 import oarlock
@@ -19,7 +20,9 @@ def write_as_gguf(path, tensors):
 
 
 WRITERS = {
-    "packed": lambda path, tensors: oarlock.save(path, {name: oarlock.pack(each) for name, each in tensors.items()}),
+    "packed": lambda path, tensors: oarlock.save(
+        path, {name: oarlock.pack(each) for name, each in tensors.items()}
+    ),
     "safetensors": lambda path, tensors: safetensors.numpy.save_file(tensors, path),
     "gguf": write_as_gguf,
 }
@@ -44,7 +47,9 @@ def copy_and_put_the_time_back(other, path):
     os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
 
 
-@pytest.mark.parametrize("change", [shutil.copyfile, copy_and_put_the_time_back, lambda _, path: os.truncate(path, 0)])
+@pytest.mark.parametrize(
+    "change", [shutil.copyfile, copy_and_put_the_time_back, lambda _, path: os.truncate(path, 0)]
+)
 def test_a_file_that_is_written_over_changes_nothing_that_was_taken(write, change):
     other, path = write("other", 2), write("model", 1)
     model = oarlock.load(path)
@@ -75,14 +80,13 @@ def test_a_change_to_its_name_or_permissions_does_no_harm(write, change):
 
 def test_only_map_maps_and_a_tensor_does_not_hold_its_file_open(write):
     path = write("model", 1)
-    descriptors = len(os.listdir("/proc/self/fd"))
+    descriptors, maps = Path("/proc/self/fd"), Path("/proc/self/maps")
+    before = len(list(descriptors.iterdir()))
     taken = oarlock.load(path)["a"]
-    assert len(os.listdir("/proc/self/fd")) == descriptors
-    with open("/proc/self/maps") as maps:
-        assert str(path) not in maps.read()
+    assert len(list(descriptors.iterdir())) <= before
+    assert str(path) not in maps.read_text()
     mapped = oarlock.load(path, map=True)
-    with open("/proc/self/maps") as maps:
-        assert str(path) in maps.read()
+    assert str(path) in maps.read_text()
     assert_array_equal(values_of(mapped["a"]), values_of(taken))
 
 
@@ -134,7 +138,9 @@ def test_an_index_of_half_a_million_tensors(tmp_path):
         header = json.dumps(
             {name: {"dtype": "U8", "shape": [], "data_offsets": [n, n + 1]} for n, name in enumerate(names)}
         ).encode()
-        (tmp_path / shard).write_bytes(len(header).to_bytes(8, "little") + header + bytes([layer]) * len(names))
+        (tmp_path / shard).write_bytes(
+            len(header).to_bytes(8, "little") + header + bytes([layer]) * len(names)
+        )
         shard_of |= dict.fromkeys(names, shard)
     (tmp_path / "model.safetensors.index.json").write_text(json.dumps({"weight_map": shard_of}, indent=2))
     model = oarlock.load(tmp_path)

@@ -21,8 +21,8 @@ OARLOCK_C_API oarlock_status oarlock_save(const char* path, const oarlock_save_i
 
 typedef struct oarlock_load_options {
   size_t size;
-  /* -1 reads and checks each tensor when it is first taken. 0 reads the whole file at once. 1 maps it, so that
-   * processes share it; it must then never be written over. */
+  /* -1 reads and checks each tensor when it is first taken. 0 reads the whole file at once. 1 maps it, so
+   * that processes share it; it must then never be written over. */
   int32_t map;
   int32_t verify;           /* If not 0, every tensor is taken at once, and must have a checksum. */
   int64_t import_quantized; /* If not 0, a layer in fp8, GPTQ or AWQ becomes one packed weight. */

@@ -205,7 +205,7 @@ Record record_of(const std::string& name, const Type& type, const std::vector<In
     record.entry.layout = layout;
     record.size = static_cast<Index>(packed_size(layout));
     record.convert = [&type, stored, layout](const File& file, std::span<std::byte> out,
-                                            const Context& context) {
+                                             const Context& context) {
       convert_matrix(file, type, stored, layout, out, context);
     };
     return record;

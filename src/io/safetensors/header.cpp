@@ -329,8 +329,10 @@ std::string format_header(const Header& header) {
   Index offset = 0;
   for (const Record& record : header.records) {
     const std::string& name = record.entry.name;
-    if (name == metadata_key) fail(ErrorCode::invalid_argument, "save: the name '{}' is reserved", metadata_key);
-    if (object.contains(name)) fail(ErrorCode::invalid_argument, "save: the name {} is given twice", shown(name));
+    if (name == metadata_key)
+      fail(ErrorCode::invalid_argument, "save: the name '{}' is reserved", metadata_key);
+    if (object.contains(name))
+      fail(ErrorCode::invalid_argument, "save: the name {} is given twice", shown(name));
     object[name] = text(R"({{"data_offsets":[{},{}],"dtype":{},"shape":{}}})", offset, offset + record.size,
                         json_string(record.entry.type_name), json_list(shape_in_file(record)));
     offset += record.size;
@@ -347,8 +349,10 @@ std::string format_header(const Header& header) {
   if (length > largest_header)
     fail(ErrorCode::unsupported, "save: the header would have {} bytes, past the limit of {}", length,
          largest_header);
-  if (const std::string_view written = std::string_view(result).substr(length_bytes); has_too_many_brackets(written))
-    fail(ErrorCode::unsupported, "save: the header would have more than {} opening brackets", most_brackets(written));
+  if (const std::string_view written = std::string_view(result).substr(length_bytes);
+      has_too_many_brackets(written))
+    fail(ErrorCode::unsupported, "save: the header would have more than {} opening brackets",
+         most_brackets(written));
   std::memcpy(result.data(), &length, length_bytes);
   return result;
 }

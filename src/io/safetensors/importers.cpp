@@ -48,7 +48,8 @@ Index block_length(Index length, Index count, const std::set<Index>& stated, con
     if (fits(power_of_two)) fitting.insert(power_of_two);
   }
   if (fitting.size() != 1)
-    refuse_scheme("it has {} scales along a side of {}, and needs one {} to place them", count, length, setting);
+    refuse_scheme("it has {} scales along a side of {}, and needs one {} to place them", count, length,
+                  setting);
   return *fitting.begin();
 }
 
@@ -109,7 +110,8 @@ void convert_fp8(const Model& model, const QuantizedLayer& layer, const ScaleGri
       const float* row_scales =
           scales.data<float>() + matrix * grid.for_each_matrix + output / grid.block[0] * grid.columns;
       for (Index input = 0; input < inputs; ++input) {
-        const float level = levels[static_cast<std::size_t>(*code++)], scale = row_scales[input / grid.block[1]];
+        const float level = levels[static_cast<std::size_t>(*code++)],
+                    scale = row_scales[input / grid.block[1]];
         *value++ = divides ? level / scale : level * scale;
       }
     }
@@ -140,7 +142,8 @@ struct BitFields {
     const Dims &from_strides = source.strides(), &to_strides = target.strides();
     for (Index row = 0; row < source.shape()[0]; ++row) {
       for (Index at = 0; at < source.shape()[1]; ++at) {
-        const auto word = static_cast<std::uint32_t>(from[row * from_strides[0] + at * from_strides[1]]) + added;
+        const auto word =
+            static_cast<std::uint32_t>(from[row * from_strides[0] + at * from_strides[1]]) + added;
         for (Index field = 0; field < per_word(); ++field) {
           const Index place = is_interleaved ? field / 2 + field % 2 * 4 : field;
           to[row * to_strides[0] + (at * per_word() + field) * to_strides[1]] =
@@ -163,7 +166,8 @@ const ModelEntry& checked_zero_points(const QuantizedLayer& layer) {
   if (!is_words(layer.values) || !is_words(zeros) || layer.scales->shape.size() != 2 ||
       layer.scales->shape[0] != zeros->shape[0])
     refuse_scheme("it needs qweight and qzeros as matrices of I32, and a row of qzeros for each of scales");
-  if (const ModelEntry* scaled = layer.others[2]) refuse_scheme("its {} cannot be imported", shown(scaled->name));
+  if (const ModelEntry* scaled = layer.others[2])
+    refuse_scheme("its {} cannot be imported", shown(scaled->name));
   return *zeros;
 }
 
@@ -188,8 +192,9 @@ Record import_integers(const Model& model, const QuantizedLayer& layer, BitField
   const PackOptions options{fields.bits == 8 ? Storage::int8 : Storage::int4, groups == 1 ? -1 : group_size};
   const Tensor points = zero_points();
   const bool has_zero_points = !are_all(points, fields.bits == 8 ? 128 : 8);
-  Record record = imported(
-      model, layer, {options.storage, points.shape(0), inputs, groups == 1 ? 0 : group_size, has_zero_points});
+  Record record =
+      imported(model, layer,
+               {options.storage, points.shape(0), inputs, groups == 1 ? 0 : group_size, has_zero_points});
   record.convert = [=](const File&, std::span<std::byte> out, const Context& context) {
     const Tensor values = fields.transposed(model.read(layer.values->name), !fields.is_interleaved);
     const Tensor scales = read_as(DType::f32, model, *layer.scales), zeros = zero_points();
@@ -212,11 +217,13 @@ Index group_size_from(const Tensor& group_of_input, Index inputs) {
 
 }  // namespace
 
-std::vector<Record> import_fp8(const Model& model, const QuantizedLayer& layer, const QuantizationConfig& config) {
+std::vector<Record> import_fp8(const Model& model, const QuantizedLayer& layer,
+                               const QuantizationConfig& config) {
   check_scales(*layer.scales);
   check_bits(8, config);
   if (config.divides && !layer.scales->name.ends_with("_scale_inv"))
-    refuse_scheme("its weight_scale_semantics are inverse, but {} is not named so", shown(layer.scales->name));
+    refuse_scheme("its weight_scale_semantics are inverse, but {} is not named so",
+                  shown(layer.scales->name));
   const ScaleGrid grid(layer, config);
   const std::vector<Index>& shape = layer.values->shape;
   const bool is_stack = shape.size() == 3;
@@ -229,7 +236,8 @@ std::vector<Record> import_fp8(const Model& model, const QuantizedLayer& layer, 
       record.stored = {record.stored.offset + matrix * outputs * inputs, outputs * inputs};
       record.checksum.reset();
     }
-    record.convert = [=, divides = config.divides](const File&, std::span<std::byte> out, const Context& context) {
+    record.convert = [=, divides = config.divides](const File&, std::span<std::byte> out,
+                                                   const Context& context) {
       convert_fp8(model, layer, grid, divides, matrix, out, context);
     };
   }

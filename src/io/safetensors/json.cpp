@@ -14,7 +14,8 @@ bool has_too_many_brackets(std::string_view source) {
 }
 
 JsonDocument parse_object(std::string_view source, const char* what) {
-  if (has_too_many_brackets(source)) refuse("{} has more than {} opening brackets", what, most_brackets(source));
+  if (has_too_many_brackets(source))
+    refuse("{} has more than {} opening brackets", what, most_brackets(source));
   try {
     // Only a stream is parsed straight into a value of the caller's. It stops at the value's end.
     JsonDocument document;

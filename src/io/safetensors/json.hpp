@@ -16,9 +16,7 @@ struct JsonDocument {
   JsonDocument() = default;
   JsonDocument(JsonDocument&&) = default;
   ~JsonDocument() {
-    const auto has_children = [](const json& value) {
-      return value.is_structured() && !value.empty();
-    };
+    const auto has_children = [](const json& value) { return value.is_structured() && !value.empty(); };
     // On the way down, each node keeps its parent in the place of its last child, so no stack is needed.
     json node = std::move(root), parent;
     while (has_children(node) || !parent.is_null()) {

@@ -13,7 +13,8 @@ constexpr std::string_view harmless_settings =
     "act_group_aware activation_scale_ub activation_scheme amp autoround_version batch_size "
     "block_name_to_quantize cache_block_outputs damp_auto_increment damp_percent dataset dequantize "
     "disable_exllama do_fuse enable_minmax_tuning enable_norm_bias_tuning enable_quanted_input "
-    "exclude_modules exllama_config fuse_max_seq_len global_compression_ratio gradient_accumulate_steps ignore "
+    "exclude_modules exllama_config fuse_max_seq_len global_compression_ratio gradient_accumulate_steps "
+    "ignore "
     "ignored_layers input_activations iters kv_cache_quant_algo kv_cache_scheme lm_head low_gpu_mem_usage lr "
     "max_input_length meta minmax_lr model_file_base_name model_name_or_path model_seqlen "
     "module_name_preceding_first_block modules_in_block_to_quantize modules_to_convert modules_to_fuse "
@@ -62,17 +63,14 @@ std::string usual_key(const std::string& key) {
 }
 
 bool is_among(std::string_view words, const std::string& word) {
-  return word.find(' ') == std::string::npos && text(" {} ", words).find(text(" {} ", word)) != std::string::npos;
+  return word.find(' ') == std::string::npos &&
+         text(" {} ", words).find(text(" {} ", word)) != std::string::npos;
 }
 
 /// A tree could be deep enough to overflow the stack of `dump`.
 std::string word_for(const json& value) {
   if (value.is_structured()) return value.is_array() ? "a list" : "an object";
-  std::string word = value.is_string() ? value.get<std::string>() : value.dump();
-  for (char& letter : word) {
-    if (letter >= 'A' && letter <= 'Z') letter = static_cast<char>(letter - 'A' + 'a');
-  }
-  return word;
+  return in_small_letters(value.is_string() ? value.get<std::string>() : value.dump());
 }
 
 /// Python writes NaN and Infinity, which JSON lacks. They become a number that no setting takes.
@@ -130,7 +128,8 @@ class SettingsReader {
       add_scheme(format == "gemm" ? awq_scheme : fp8_scheme);
     }
     if (!choices_["weight_scale_method"].empty() && choices_["weight_scale_semantics"].empty())
-      refuse_scheme("weight_scale_method needs weight_scale_semantics, to say whether scales multiply or divide");
+      refuse_scheme(
+          "weight_scale_method needs weight_scale_semantics, to say whether scales multiply or divide");
     config_.divides = choices_["weight_scale_semantics"] == "inverse";
     return config_;
   }
@@ -143,10 +142,12 @@ class SettingsReader {
 
   /// The settings of single layers are nested in those of the model.
   void read_settings(const json& settings, int depth) {
-    if (!settings.is_object() || depth > 2) refuse("{} is malformed: its quantization settings are not an object", file_);
+    if (!settings.is_object() || depth > 2)
+      refuse("{} is malformed: its quantization settings are not an object", file_);
     for (const auto& [given_key, value] : settings.get_ref<const json::object_t&>()) {
       const std::string key = usual_key(given_key);
-      if (value.is_null() || (value.is_structured() && value.empty()) || is_among(harmless_settings, key)) continue;
+      if (value.is_null() || (value.is_structured() && value.empty()) || is_among(harmless_settings, key))
+        continue;
       if (key == "bits" || key == "group_size") {
         read_number(key, value, depth == 0);
       } else if (key == "weight_block_size") {
@@ -157,7 +158,8 @@ class SettingsReader {
         for (const json& layer : value) read_settings(layer, depth + 1);
       } else if (key == "weights" && depth > 0) {
         read_settings(value, depth + 1);
-      } else if (depth > 0 && (is_among("packing_format weight_scale_semantics", key) || word_for(value).starts_with("gptq"))) {
+      } else if (depth > 0 && (is_among("packing_format weight_scale_semantics", key) ||
+                               word_for(value).starts_with("gptq"))) {
         refuse_scheme("{} gives single layers their own {}, which cannot be imported", file_, key);
       } else if (!is_only_a_note(key, value)) {
         read_choice(key, value);
@@ -195,7 +197,8 @@ class SettingsReader {
   void agree(const std::string& key, const std::string& word) {
     std::string& earlier = choices_[key];
     if (!earlier.empty() && earlier != word)
-      refuse("is inconsistent: {} is {} in {}, but {} elsewhere in its configuration", key, word, file_, earlier);
+      refuse("is inconsistent: {} is {} in {}, but {} elsewhere in its configuration", key, word, file_,
+             earlier);
     earlier = word;
   }
 

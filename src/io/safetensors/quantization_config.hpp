@@ -12,7 +12,8 @@ namespace oarlock::io {
 
 inline constexpr std::string_view fp8_scheme = "fp8", gptq_scheme = "GPTQ", awq_scheme = "AWQ";
 
-/// What a quantized checkpoint's configuration says that its tensors cannot. Whatever is empty, it leaves open.
+/// What a quantized checkpoint's configuration says that its tensors cannot. Whatever is empty, it leaves
+/// open.
 struct QuantizationConfig {
   std::string_view scheme;
   /// All that it states, for the model or for single layers. A group size of -1 is all inputs.

@@ -54,7 +54,8 @@ std::optional<QuantizedLayer> layer_of(const ModelEntry& values, std::span<const
     std::ranges::transform(scheme.others, layer.others.begin(), part);
     if (scheme.name == gptq_scheme) {
       layer.name = stem + "weight";
-      if (layer.scales->shape.size() == 2 && layer.scales->shape[1] != values.shape[1]) layer.scheme = awq_scheme;
+      if (layer.scales->shape.size() == 2 && layer.scales->shape[1] != values.shape[1])
+        layer.scheme = awq_scheme;
     } else if (is_fp8 && layer.others[0] == nullptr) {
       layer.scheme = fp8_scheme;
     } else if (scheme.name == fp8_scheme) {
@@ -74,7 +75,8 @@ std::vector<const ModelEntry*> parts_of(const QuantizedLayer& layer) {
 
 /// Another tensor of the layer, such as a rotation or a scale for its inputs, may change what it computes.
 void check_other_tensors(const QuantizedLayer& layer, std::span<const ModelEntry> entries) {
-  constexpr auto harmless = std::to_array<std::string_view>({"input_scale", "input_scale_ub", "activation_scale", "output_scale", "k_scale", "v_scale"});
+  constexpr auto harmless = std::to_array<std::string_view>(
+      {"input_scale", "input_scale_ub", "activation_scale", "output_scale", "k_scale", "v_scale"});
   if (!layer.name.ends_with(".weight")) return;
   const std::string stem = layer.name.substr(0, layer.name.rfind('.') + 1);
   for (auto entry = std::ranges::lower_bound(entries, stem, {}, &ModelEntry::name);
@@ -103,15 +105,16 @@ auto importing(const Model& model, const QuantizedLayer* layer, const Work& work
   } catch (const Error& error) {
     const std::string& path = state_in(model).path();
     if (layer == nullptr) fail(error.code(), "{}: {}", path, error.what());
-    fail(error.code(), "{}: tensor {} is quantized as {}: {}", path, shown(layer->values->name), layer->scheme,
-         error.what());
+    fail(error.code(), "{}: tensor {} is quantized as {}: {}", path, shown(layer->values->name),
+         layer->scheme, error.what());
   }
 }
 
 /// Its values would pass for the weight's own.
 bool lacks_its_scales(const ModelEntry& entry, const QuantizationConfig& config) {
   if (!entry.scheme.empty() || entry.layout || entry.shape.size() < 2) return false;
-  return entry.name.ends_with(".qweight") || (config.scheme == fp8_scheme && entry.type_name.starts_with("F8_"));
+  return entry.name.ends_with(".qweight") ||
+         (config.scheme == fp8_scheme && entry.type_name.starts_with("F8_"));
 }
 
 }  // namespace
@@ -139,10 +142,12 @@ Model import_quantized(const Model& model) {
 
   const ModelState& state = state_in(model);
   const Metadata files = config_files_of(state);
-  const QuantizationConfig config = importing(model, nullptr, [&] { return parse_quantization_config(files); });
+  const QuantizationConfig config =
+      importing(model, nullptr, [&] { return parse_quantization_config(files); });
   for (const ModelEntry& entry : model.entries()) {
     if (lacks_its_scales(entry, config))
-      refuse_scheme("{}: tensor {} is quantized, but has no scales under a known name", state.path(), shown(entry.name));
+      refuse_scheme("{}: tensor {} is quantized, but has no scales under a known name", state.path(),
+                    shown(entry.name));
   }
   if (layers.empty()) return model;
 
