@@ -43,12 +43,11 @@ Metadata config_files_of(const ModelState& model) {
 
 bool is_beside_checkpoint(const ModelState& model, const std::string& path) {
   constexpr std::array endings{".json", ".jinja", ".model", ".tiktoken", "merges.txt", "vocab.txt"};
-  std::error_code error, missing;
+  std::error_code missing;
   const std::filesystem::path folder = std::filesystem::absolute(model.path()).parent_path();
-  for (std::filesystem::directory_iterator item(folder, error), end; !error && item != end;
-       item.increment(error)) {
-    const auto is_named_so = [&](const char* ending) { return has_ending(item->path().native(), ending); };
-    if (std::ranges::any_of(endings, is_named_so) && equivalent(item->path(), path, missing)) return true;
+  for (const std::string& name : list_folder(folder).value_or(std::vector<std::string>())) {
+    const auto is_named_so = [&](const char* ending) { return has_ending(name, ending); };
+    if (std::ranges::any_of(endings, is_named_so) && equivalent(folder / name, path, missing)) return true;
   }
   return false;
 }

@@ -1,5 +1,6 @@
 #include "io/file.hpp"
 
+#include <dirent.h>
 #include <fcntl.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -37,6 +38,18 @@ auto identity_of(const struct stat& facts) {
 
 void fail_to(const char* action, const std::string& path) {
   fail(ErrorCode::io, "{}: cannot {}: {}", path, action, std::generic_category().message(errno));
+}
+
+std::optional<std::vector<std::string>> list_folder(const std::string& folder) {
+  const auto close_listing = [](DIR* listing) { closedir(listing); };
+  const std::unique_ptr<DIR, decltype(close_listing)> listing(opendir(folder.c_str()), close_listing);
+  if (!listing) return {};
+  std::vector<std::string> names;
+  while (const dirent* item = readdir(listing.get())) {
+    if (item->d_type != DT_DIR) names.emplace_back(item->d_name);
+  }
+  std::ranges::sort(names);
+  return names;
 }
 
 void Descriptor::reset(int number) {

@@ -5,8 +5,10 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
+#include <vector>
 
 #include "core/arithmetic.hpp"
 
@@ -16,6 +18,10 @@ using Bytes = std::span<const std::byte>;
 
 /// Throws `ErrorCode::io` with what `errno` says.
 [[noreturn]] void fail_to(const char* action, const std::string& path);
+
+/// The names of all but its subfolders, sorted; or nothing, with `errno` set. The standard library's iterator
+/// ends the process if memory runs out.
+std::optional<std::vector<std::string>> list_folder(const std::string& folder);
 
 /// Closes a file descriptor, which may be -1.
 class Descriptor {

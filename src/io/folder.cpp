@@ -17,20 +17,10 @@ using Names = std::vector<std::string>;
 
 constexpr std::string_view index_ending = ".safetensors.index.json";
 
-/// Sorted.
-Names files_in(const fs::path& folder, std::error_code& error) {
-  Names names;
-  for (fs::directory_iterator item(folder, error), end; !error && item != end; item.increment(error)) {
-    // Hidden files include the "._model.safetensors" that macOS leaves in archives.
-    const std::string name = item->path().filename();
-    if (std::error_code broken; !name.starts_with('.') && !item->is_directory(broken)) names.push_back(name);
-  }
-  std::ranges::sort(names);
-  return names;
-}
-
+/// Hidden files, such as the "._model.safetensors" that macOS leaves in archives, do not count.
 Names ending_in(Names names, std::string_view ending) {
-  std::erase_if(names, [&](const std::string& name) { return !has_ending(name, ending); });
+  std::erase_if(names,
+                [&](const std::string& name) { return name.starts_with('.') || !has_ending(name, ending); });
   return names;
 }
 
@@ -89,9 +79,9 @@ bool has_ending(std::string_view name, std::string_view ending) {
 
 std::string model_in_folder(const std::string& folder) {
   const fs::path place(folder);
-  std::error_code error;
-  const Names names = files_in(place, error);
-  if (error) fail(ErrorCode::io, "{}: cannot list: {}", folder, error.message());
+  const std::optional<Names> listed = list_folder(folder);
+  if (!listed) fail_to("list", folder);
+  const Names& names = *listed;
 
   const std::string whole = "model.safetensors", index = "model.safetensors.index.json";
   const bool has_index = std::ranges::binary_search(names, index);
@@ -130,12 +120,12 @@ std::string shard_path(const std::string& index_path, const std::string& shard) 
 bool is_shard(const std::string& path) {
   const fs::path file = fs::absolute(path);
   if (!Numbering(path).is_alone) return true;
-  std::error_code unlisted;
-  return std::ranges::any_of(
-      ending_in(files_in(file.parent_path(), unlisted), index_ending), [&](const std::string& index) {
-        const std::set<std::string> shards = shards_in_index(file.parent_path() / index);
-        return shards.size() > 1 && shards.contains(file.filename());
-      });
+  return std::ranges::any_of(ending_in(list_folder(file.parent_path()).value_or(Names()), index_ending),
+                             [&](const std::string& index) {
+                               const std::set<std::string> shards =
+                                   shards_in_index(file.parent_path() / index);
+                               return shards.size() > 1 && shards.contains(file.filename());
+                             });
 }
 
 }  // namespace oarlock::io

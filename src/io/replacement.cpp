@@ -6,7 +6,6 @@
 
 #include <cerrno>
 #include <ctime>
-#include <filesystem>
 #include <random>
 #include <utility>
 
@@ -29,16 +28,14 @@ std::string path_in_proc(const Descriptor& file) { return text("/proc/self/fd/{}
 void remove_abandoned_files(const std::string& folder) {
   // A living writer holds a lock. The age covers the moment before it takes it.
   constexpr std::time_t least_age = 60;
-  std::error_code error;
-  for (std::filesystem::directory_iterator item(folder, error), end; !error && item != end;
-       item.increment(error)) {
-    const std::string name = item->path().filename();
+  for (const std::string& name : list_folder(folder).value_or(std::vector<std::string>())) {
     if (!name.starts_with(hidden_start) || !name.ends_with(hidden_end)) continue;
-    const Descriptor file(open(item->path().c_str(), O_WRONLY | O_CLOEXEC | O_NONBLOCK | O_NOFOLLOW));
+    const std::string path = text("{}/{}", folder, name);
+    const Descriptor file(open(path.c_str(), O_WRONLY | O_CLOEXEC | O_NONBLOCK | O_NOFOLLOW));
     struct stat facts {};
     if (file.is_open() && fstat(file.number(), &facts) == 0 &&
         std::time(nullptr) - facts.st_mtime > least_age && flock(file.number(), LOCK_EX | LOCK_NB) == 0)
-      unlink(item->path().c_str());
+      unlink(path.c_str());
   }
 }
 
