@@ -53,7 +53,7 @@ PackedLayout plan_layout(const Model& source, const ModelEntry& entry, const Pac
   const std::optional<DType> dtype = dtype_when_read(entry);
   if (!dtype || request.options.storage == Storage::exact || request.options.scale_type == ScaleType::f16)
     return packed_layout(oriented(source.read(entry.name), request), request.options, context);
-  // Nothing else looks at the values, so one element can stand for them all.
+  // Only `exact` and f16 scales look at the values, so one element can stand for them all.
   const std::complex<double> element;
   const ConstView stand_in(&element, *dtype, Dims(entry.shape), {0, 0});
   return packed_layout(oriented(stand_in, request), request.options, context);

@@ -116,7 +116,7 @@ def test_embeddings_get_eight_bits_and_routers_stay_exact(model, tensors, out, c
     tables = {"wte.weight": matrix, "lm_head.weight": matrix, "oddly_named.weight": table}
     save_file(tables | dict.fromkeys([*routers, "mlp.gate_proj.weight"], matrix), model)
     model.with_name("config.json").write_text(json.dumps({"text_config": {"vocab_size": len(table)}}))
-    report = succeeds("pack", model, "-o", out, *choice)
+    report = succeeds("pack", model, "-o", out, *choice, "--group-size", "32")
     assert storages_in(out) == {
         **dict.fromkeys(tables, "int8/32"),
         **dict.fromkeys(routers, "f32"),
