@@ -57,6 +57,7 @@ static void test_weights_and_files(void) {
   SUCCEEDS(oarlock_load(path, &loading, &model));
   remove(path);
   EXPECT(oarlock_model_count(model) == 2 && oarlock_model_name(model, 2) == NULL);
+  EXPECT(strcmp(oarlock_model_file(model, 0), path) == 0 && oarlock_model_file(model, 1) == NULL);
   EXPECT(strcmp(oarlock_model_name(model, 1), "w") == 0);
   EXPECT(oarlock_model_is_packed(model, 1) && !oarlock_model_is_packed(model, 0));
   REFUSES(oarlock_model_weight(model, "x", &weight), OARLOCK_OUT_OF_RANGE, "no tensor");
@@ -72,8 +73,7 @@ static void test_weights_and_files(void) {
   SUCCEEDS(oarlock_linear(&values, weight, &y, &options, NULL));
   HOLDS(result, 15, 34, 33, 79);
   const oarlock_view input = oarlock_vector(numbers, OARLOCK_F32, 3);
-  REFUSES(oarlock_linear(&input, weight, &bias, NULL, NULL), OARLOCK_READ_ONLY,
-          "y lies in a mapped model file");
+  REFUSES(oarlock_linear(&input, weight, &bias, NULL, NULL), OARLOCK_READ_ONLY, "y lies in a loaded model");
   const oarlock_view one = oarlock_matrix(numbers, OARLOCK_F32, 1, 1);
   const oarlock_view inside = oarlock_matrix((const float*)bias.data + 1, OARLOCK_F32, 1, 1);
   REFUSES(oarlock_gemm(&one, &one, &inside, NULL, NULL), OARLOCK_READ_ONLY, "read-only");
