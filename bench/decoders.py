@@ -80,6 +80,7 @@ def measure(file: File, work: Work, arguments: argparse.Namespace) -> dict[str, 
     if file.model not in MODELS_WITH_EXPERTS:
         # It takes sequences one after another, so its speed on eight is its speed on one.
         commands["ours"] = [arguments.build / "decoder", *job, "--arithmetic", "int8", "--json"]
+        commands["ours"] += ["--cache", "f16"]  # As llama.cpp's is.
     reports: dict[str, list[Report]] = defaultdict(list)
     for _ in range(arguments.rounds):
         for name, command in commands.items():

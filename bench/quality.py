@@ -26,7 +26,7 @@ CHOICES: list[tuple[Any, int, Any]] = [
     ("int16", 0, "int16"),
     ("int8", 32, "full"),
     ("int8", 32, "int8"),
-    ("int8", 0, "int8"),
+    ("int8", -1, "int8"),
     ("int6", 32, "int8"),
     ("int4", 32, "full"),
     ("int4", 32, "int8"),
@@ -34,7 +34,7 @@ CHOICES: list[tuple[Any, int, Any]] = [
 
 
 def packed(matrix: Array, storage: Any, group: int) -> oarlock.PackedWeight:
-    return oarlock.pack(matrix, storage, group_size=group, scale_type="f16" if group else "f32")
+    return oarlock.pack(matrix, storage, group_size=group, scale_type="f16" if group > 0 else "f32")
 
 
 def verses() -> list[str]:

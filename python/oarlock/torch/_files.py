@@ -67,11 +67,10 @@ def save(model: nn.Module, path: FilePath) -> None:
     oarlock.save(path, items, {KEY: json.dumps(description)})
 
 
-def _copy_of(array: Array) -> Tensor:
-    """A copy, as the file's own arrays cannot be written."""
+def _tensor_of(array: Array) -> Tensor:
     if array.dtype == BF16:
-        return torch.from_numpy(array.view(np.int16).copy()).view(torch.bfloat16)
-    return torch.from_numpy(array.copy())
+        return torch.from_numpy(array.view(np.int16)).view(torch.bfloat16)
+    return torch.from_numpy(array)
 
 
 def _check(model: nn.Module, items: dict[str, Any], layers: dict[str, Any], path: FilePath) -> None:
@@ -92,14 +91,14 @@ def load(model: Model, path: FilePath, *, map: bool = False) -> Model:
     The model's own values do not matter, so it can be built under `torch.device("meta")`. With `map`, the
     packed weights stay in the file, as in `oarlock.load`.
     """
-    file = oarlock.load(path, map=map)
+    file = oarlock.load(path, map=map or None)
     if KEY not in file.metadata:
         raise ValueError(f"load: {path} was not written by oarlock.torch.save")
     saved = json.loads(file.metadata[KEY])
     slots, stored_as, layers = list(_slots(model)), saved["stored_as"], saved["layers"]
     if strays := {name for name, *_ in slots} ^ set(stored_as):
         raise ValueError(f"load: only one of the model and {path} has {min(strays)!r}")
-    items = {name: file[name] for name in dict.fromkeys(stored_as.values())}
+    items = {name: file[name] if name in layers else file.read(name) for name in dict.fromkeys(stored_as.values())}
     _check(model, {name: items[owner] for name, owner in stored_as.items()}, layers, path)
 
     # A file from release 0.2 says neither of these. Its packed weights were frozen.
@@ -112,7 +111,7 @@ def load(model: Model, path: FilePath, *, map: bool = False) -> Model:
     for name, module, field, _ in slots:
         owner = stored_as[name]
         if owner not in tensors:
-            tensor = torch.empty(0, device="cpu") if name in layers else _copy_of(items[owner])
+            tensor = torch.empty(0, device="cpu") if name in layers else _tensor_of(items[owner])
             tensors[owner] = (
                 nn.Parameter(tensor, name not in frozen) if field in module._parameters else tensor
             )
