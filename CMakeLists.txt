@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.22)
-project(oarlock VERSION 0.2.0 DESCRIPTION "The linear-algebra layer of a machine-learning runtime" LANGUAGES C CXX)
+project(oarlock VERSION 0.3.0 DESCRIPTION "The linear-algebra layer of a machine-learning runtime" LANGUAGES C CXX)
 
 option(BUILD_SHARED_LIBS "Build liboarlock as a shared library" ${PROJECT_IS_TOP_LEVEL})
 option(OARLOCK_BUILD_CLI "Build the oarlock command" ${PROJECT_IS_TOP_LEVEL})

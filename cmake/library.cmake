@@ -69,8 +69,8 @@ target_include_directories(oarlock PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR
                                           $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
 target_compile_features(oarlock PUBLIC cxx_std_20)
 target_link_libraries(oarlock PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
-# The soname never changes, so that a compiled C program keeps starting. C++ promises source compatibility only.
-set_target_properties(oarlock PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0.1)
+# The soname changes whenever the ABI does, so that a program which needs recompiling does not start.
+set_target_properties(oarlock PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0.3)
 if(BUILD_SHARED_LIBS AND NOT APPLE)
   # Workers sleep in the library's code, so dlclose must leave it mapped.
   target_link_options(oarlock PRIVATE LINKER:-z,nodelete LINKER:-Bsymbolic-functions

@@ -1,4 +1,4 @@
-add_library(dropin_objects OBJECT call.cpp cblas.cpp packing.cpp products.cpp recent.cpp syrk.cpp)
+add_library(dropin_objects OBJECT call.cpp cblas.cpp loops.cpp packing.cpp products.cpp recent.cpp syrk.cpp)
 target_sources(dropin_objects PRIVATE host_limit.cpp)
 target_link_libraries(dropin_objects PUBLIC ${CMAKE_DL_LIBS})
 target_include_directories(dropin_objects PUBLIC ${PROJECT_SOURCE_DIR}/include)

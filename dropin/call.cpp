@@ -25,22 +25,46 @@ constinit std::atomic<int> chosen_threads = 0;
 /// One for each thread count, made on first use and never destroyed. The first has the default count.
 constinit std::array<std::atomic<const Context*>, max_threads + 1> contexts{};
 
+/// The library itself reads `OARLOCK_NUM_THREADS` and `OMP_NUM_THREADS`, and the others come between them.
 int threads_from_environment() {
-  const char* own = std::getenv("OARLOCK_NUM_THREADS");
-  if (own != nullptr && *own != '\0') return 0;
-  for (const char* name : {"MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS"}) {
+  const auto count_in = [](const char* name) {
     const char* value = std::getenv(name);
-    const long threads = value == nullptr ? 0 : std::strtol(value, nullptr, 10);
-    if (threads > 0) return static_cast<int>(std::min<long>(threads, num_threads()));
+    return value == nullptr ? 0 : std::strtol(value, nullptr, 10);
+  };
+  if (const long own = count_in("OARLOCK_NUM_THREADS"); own > 0 && own <= max_threads) return 0;
+  for (const char* name : {"MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"}) {
+    if (const long threads = count_in(name); threads > 0)
+      return static_cast<int>(std::min<long>({threads, cpu_info().usable_cpus, max_threads}));
   }
   return 0;
 }
 
+/// Runs `check`, and says so if it finds a variable that makes no sense.
+template <class Check>
+bool makes_sense(const Check& check) {
+  try {
+    check();
+    return true;
+  } catch (const Error& error) {
+    std::fprintf(stderr, "oarlock: going on with the default, as %s\n", error.what());
+    return false;
+  }
+}
+
 [[gnu::cold, gnu::noinline]] const Context& make_context(int threads) {
-  auto made = std::make_unique<Context>(
-      ContextOptions{.threads = threads > 0 ? threads : threads_from_environment()});
+  makes_sense(num_threads);
+  ContextOptions options{.threads = threads > 0 ? threads : threads_from_environment(), .tolerant = true};
+  const std::string backend = Context(options).options().backend;
+  if (backend != "native" && !makes_sense([&] { backend_info(backend); })) options.backend = "native";
+  auto made = std::make_unique<Context>(options);
   const Context* first = nullptr;
   return contexts[threads].compare_exchange_strong(first, made.get()) ? *made.release() : *first;
+}
+
+bool may_report() {
+  constexpr int most_reports = 10;
+  static constinit std::atomic<int> reports = 0;
+  return reports.load() < most_reports && reports++ < most_reports;
 }
 
 const Context& context_with(int threads) {
@@ -78,10 +102,13 @@ void report_bad_argument(DType dtype, std::string_view routine, int position) {
   std::fprintf(stderr, "oarlock: parameter %d of %s has an illegal value\n", position, name.data());
 }
 
+void report_detour(const std::exception& error) noexcept {
+  if (may_report())
+    std::fprintf(stderr, "oarlock: a BLAS call goes on in slow, plain loops: %s\n", error.what());
+}
+
 void report_failure(const std::exception& error, const View& output) noexcept {
-  constexpr int most_reports = 10;
-  static constinit std::atomic<int> reports = 0;
-  if (reports.load() < most_reports && reports++ < most_reports) {
+  if (may_report()) {
     std::fprintf(stderr, "oarlock: a BLAS call failed%s: %s\n", output ? ", and its output is NaN" : "",
                  error.what());
   }

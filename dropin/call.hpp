@@ -7,7 +7,7 @@
 
 #include "oarlock/oarlock.hpp"
 
-// What every entry point shares: its context, and the two ways in which it can fail.
+// What every entry point shares: its context, and what it does where the library or an argument fails.
 
 namespace oarlock::dropin {
 
@@ -20,8 +20,24 @@ void set_threads(int threads);
 /// Calls the program's `xerbla_`, or prints if it has none. `routine` is like "GEMM", without its type.
 void report_bad_argument(DType dtype, std::string_view routine, int position);
 
-/// A BLAS call cannot return an error. So a failure is printed, and spoils the output with NaN, rather than
-/// pass for a result.
+/// Says why a call goes on in plain loops, the first few times.
+void report_detour(const std::exception& error) noexcept;
+
+/// A BLAS call cannot return an error. So where the library refuses, having written nothing, the caller
+/// computes the result itself. Returns whether `body` ran.
+template <class Body>
+bool library_does(const Body& body) noexcept {
+  try {
+    body();
+    return true;
+  } catch (const std::exception& error) {
+    report_detour(error);
+    return false;
+  }
+}
+
+/// For an operand that cannot be read, such as a null one. That is printed, and spoils the output with NaN,
+/// rather than pass for a result.
 void report_failure(const std::exception& error, const View& output = {}) noexcept;
 
 template <class Body>
@@ -68,7 +84,7 @@ class HonestFlags {
   explicit HonestFlags(MakeOutput output) : output_(output), before_(raised()) {}
   ~HonestFlags() {
     if (const int fresh = raised() & ~before_; fresh != 0)
-      guarded([&] { clear_unfounded(fresh, output_()); });
+      library_does([&] { clear_unfounded(fresh, output_()); });
   }
   HonestFlags(const HonestFlags&) = delete;
   HonestFlags& operator=(const HonestFlags&) = delete;

@@ -15,9 +15,11 @@ OARLOCK_IN_BOTH_PRECISIONS(OARLOCK_CBLAS_ROUTINES, CBLAS, int)
 
 #define MKL_ROUTINES(NAME, t, T, Int)                                                                      \
   void v##t##Add(Int n, const T* a, const T* b, T* y) {                                                    \
-    dropin::elementwise<T, dropin::BinaryOperation>(n, a, b, y, add);                                      \
+    dropin::elementwise<T, dropin::BinaryOperation>(n, a, b, y, add, std::plus());                         \
   }                                                                                                        \
-  void v##t##Mul(Int n, const T* a, const T* b, T* y) { dropin::elementwise(n, a, b, y, mul); }            \
+  void v##t##Mul(Int n, const T* a, const T* b, T* y) {                                                    \
+    dropin::elementwise(n, a, b, y, mul, std::multiplies());                                               \
+  }                                                                                                        \
   void NAME(t##gemm_batch)(CBLAS_LAYOUT layout, const CBLAS_TRANSPOSE* transa,                             \
                            const CBLAS_TRANSPOSE* transb, const Int* m, const Int* n, const Int* k,        \
                            const T* alpha, const T** a, const Int* lda, const T** b, const Int* ldb,       \

@@ -1,6 +1,7 @@
 // MKL's packed products, on a `PackedWeight` inside the caller's buffer.
 
 #include <cstring>
+#include <optional>
 
 #include "products.hpp"
 
@@ -23,6 +24,24 @@ PackedLayout layout_of(DType dtype, Index outputs, Index inputs) {
   return {.storage = dtype == DType::f32 ? Storage::f32 : Storage::f64, .outputs = outputs, .inputs = inputs};
 }
 
+/// Where a weight in f32 or f64 holds an element: docs/file-format.md gives the panels.
+template <class T>
+Index offset_in_panels(Index inputs, Index output, Index input) {
+  constexpr Index width = alignment / sizeof(T);
+  return (output / width * inputs + input) * width + output % width;
+}
+
+template <class T>
+void pack_in_loops(const ConstView& weight, std::span<std::byte> memory) {
+  std::ranges::fill(memory, std::byte{0});
+  for (Index output = 0; output < weight.shape(0); ++output) {
+    for (Index input = 0; input < weight.shape(1); ++input) {
+      reinterpret_cast<T*>(memory.data())[offset_in_panels<T>(weight.shape(1), output, input)] =
+          Factor{weight}.at<T>(output, input);
+    }
+  }
+}
+
 struct PackedOperand {
   PackedOperand(DType dtype, const void* buffer, Index outputs, Index inputs) {
     Header header{};
@@ -40,23 +59,49 @@ struct PackedOperand {
   double alpha;
 };
 
+/// A, or B transposed: rows of k elements, packed or not.
+struct Side {
+  Side(const Gemm& call, const Operand& operand, Index count, bool is_b) {
+    if (operand.trans == CblasPacked) {
+      packed.emplace(call.dtype, operand.data, count, call.k);
+    } else {
+      rows = is_b ? operand.view(call.dtype, call.layout, call.k, count).t()
+                  : operand.view(call.dtype, call.layout, count, call.k);
+    }
+  }
+
+  double alpha() const { return packed ? packed->alpha : 1; }
+
+  template <class T>
+  T at(Index row, Index step) const {
+    if (!packed) return Factor{rows}.at<T>(row, step);
+    const PackedWeight& weight = packed->weight;
+    return reinterpret_cast<const T*>(
+        weight.bytes().data())[offset_in_panels<T>(weight.layout().inputs, row, step)];
+  }
+
+  std::optional<PackedOperand> packed;
+  ConstView rows;
+};
+
+void compute_by_library(const Side& a, const Side& b, const View& c, const LinearOptions& options) {
+  // Cᵀ = Bᵀ·Aᵀ
+  if (!b.packed) return compute_by_library(b, a, c.t(), options);
+  if (!a.packed) return linear(a.rows, b.packed->weight, c, options, context());
+  Tensor rows(c.dtype(), a.packed->weight.shape());
+  unpack(a.packed->weight, rows, context());
+  linear(rows, b.packed->weight, c, options, context());
+}
+
+template <class T>
 void compute(const Gemm& call, const View& c) {
   const HonestFlags flags([&] { return c; });
-  const auto layer = [&](const ConstView& x, const PackedOperand& packed, const View& y, double alpha) {
-    linear(x, packed.weight, y, {.alpha = alpha * packed.alpha, .beta = call.options.beta.real()}, context());
-  };
-  if (call.b.trans != CblasPacked) {
-    // Cᵀ = Bᵀ·Aᵀ
-    return layer(call.b.view(call.dtype, call.layout, call.k, call.n).t(),
-                 {call.dtype, call.a.data, call.m, call.k}, c.t(), 1);
-  }
-  const PackedOperand b(call.dtype, call.b.data, call.n, call.k);
-  if (call.a.trans != CblasPacked)
-    return layer(call.a.view(call.dtype, call.layout, call.m, call.k), b, c, 1);
-  const PackedOperand a(call.dtype, call.a.data, call.m, call.k);
-  Tensor rows(call.dtype, a.weight.shape());
-  unpack(a.weight, rows, context());
-  layer(rows, b, c, a.alpha);
+  const Side a(call, call.a, call.m, false), b(call, call.b, call.n, true);
+  const double alpha = a.alpha() * b.alpha(), beta = call.options.beta.real();
+  if (library_does([&] { compute_by_library(a, b, c, {.alpha = alpha, .beta = beta}); })) return;
+  multiply_in_loops([&](Index row, Index step) { return a.at<T>(row, step); },
+                    [&](Index step, Index column) { return b.at<T>(column, step); }, call.k, c,
+                    static_cast<T>(alpha), static_cast<T>(beta));
 }
 
 }  // namespace
@@ -105,7 +150,10 @@ void pack_operand(DType dtype, int layout, int identifier, Index m, Index n, Ind
         sizeof(Header) + -(reinterpret_cast<std::uintptr_t>(packed) + sizeof(Header)) % alignment;
     if (alpha != 0) {
       const View matrix = source.view(dtype, layout, rows, columns);
-      pack_into(is_a ? matrix : matrix.t(), {static_cast<std::byte*>(packed) + offset, bytes}, {}, context());
+      const View weight = is_a ? matrix : matrix.t();
+      const std::span memory(static_cast<std::byte*>(packed) + offset, bytes);
+      if (!library_does([&] { pack_into(weight, memory, {}, context()); }))
+        (dtype == DType::f32 ? pack_in_loops<float> : pack_in_loops<double>)(weight, memory);
     }
     header = {signature, weight_layout, offset, bytes, alpha};
   });
@@ -116,7 +164,7 @@ void gemm_compute(const Gemm& call) {
   if (!call.is_valid("GEMM_COMPUTE", true) || call.changes_nothing()) return;
   if (call.a.trans != CblasPacked && call.b.trans != CblasPacked) return gemm(call);
   guarded([&] { return call.c.view(call.dtype, call.layout, call.m, call.n); },
-          [&](const View& c) { compute(call, c); });
+          [&](const View& c) { (call.dtype == DType::f32 ? compute<float> : compute<double>)(call, c); });
 }
 
 }  // namespace oarlock::dropin

@@ -12,21 +12,36 @@ namespace {
 
 using dropin::Index;
 
-template <class T, class Operation>
-void unary(Index n, const T* x, T* y, const Operation& operation) {
-  dropin::elementwise(n, x, x, y,
-                      [&](const ConstView& in, const ConstView&, const View& out, const Context& context) {
-                        operation(in, out, context);
-                      });
+template <class T, class Operation, class Plain>
+void unary(Index n, const T* x, T* y, const Operation& operation, const Plain& plain) {
+  dropin::elementwise(
+      n, x, x, y,
+      [&](const ConstView& in, const ConstView&, const View& out, const Context& context) {
+        operation(in, out, context);
+      },
+      [&](T value, T) { return plain(value); });
 }
 
-/// `reduce(x, context)`, or `failed` if that fails; 0 for no elements.
-template <class T, class Result>
-Result reduction(Index n, const T* x, Index increment, Result (&reduce)(const ConstView&, const Context&),
-                 Result failed) {
-  if (n <= 0 || increment <= 0) return 0;
-  dropin::guarded([&] { failed = reduce(view(x, {n}, {increment}), dropin::context()); });
-  return failed;
+template <class T>
+T sum_of_magnitudes(Index n, const T* x, Index increment) {
+  double sum = 0;
+  if (n > 0 && increment > 0 &&
+      !dropin::library_does([&] { sum = asum(view(x, {n}, {increment}), dropin::context()); })) {
+    for (Index i = 0; i < n; ++i) sum += std::abs(x[i * increment]);
+  }
+  return static_cast<T>(sum);
+}
+
+template <class T>
+std::size_t position_of_largest(Index n, const T* x, Index increment) {
+  Index best = 0;
+  if (n > 0 && increment > 0 &&
+      !dropin::library_does([&] { best = iamax(view(x, {n}, {increment}), dropin::context()); })) {
+    for (Index i = 1; i < n && !std::isnan(x[best * increment]); ++i) {
+      if (!(std::abs(x[i * increment]) <= std::abs(x[best * increment]))) best = i;
+    }
+  }
+  return static_cast<std::size_t>(best);
 }
 
 /// c = alpha·op(a)·b + beta·c, for a general zero-based CSR matrix a [m, k] and row-major b and c.
@@ -70,27 +85,34 @@ OARLOCK_EXPORT int MKL_Get_Max_Threads() {
 
 #define REAL_ROUTINES(t, T)                                                                                  \
   OARLOCK_EXPORT void v##t##Sub(int n, const T* a, const T* b, T* y) {                                       \
-    dropin::elementwise(n, a, b, y, sub);                                                                    \
+    dropin::elementwise(n, a, b, y, sub, std::minus());                                                      \
   }                                                                                                          \
   OARLOCK_EXPORT void v##t##Div(int n, const T* a, const T* b, T* y) {                                       \
-    dropin::elementwise(n, a, b, y, oarlock::div);                                                           \
+    dropin::elementwise(n, a, b, y, oarlock::div, std::divides());                                           \
   }                                                                                                          \
-  OARLOCK_EXPORT void v##t##Exp(int n, const T* x, T* y) { unary(n, x, y, oarlock::exp); }                   \
-  OARLOCK_EXPORT void v##t##Sqr(int n, const T* x, T* y) { unary(n, x, y, square); }                         \
-  OARLOCK_EXPORT void v##t##Inv(int n, const T* x, T* y) { unary(n, x, y, reciprocal); }                     \
+  OARLOCK_EXPORT void v##t##Exp(int n, const T* x, T* y) {                                                   \
+    unary(n, x, y, oarlock::exp, [](T v) { return std::exp(v); });                                           \
+  }                                                                                                          \
+  OARLOCK_EXPORT void v##t##Sqr(int n, const T* x, T* y) {                                                   \
+    unary(n, x, y, square, [](T v) { return v * v; });                                                       \
+  }                                                                                                          \
+  OARLOCK_EXPORT void v##t##Inv(int n, const T* x, T* y) {                                                   \
+    unary(n, x, y, reciprocal, [](T v) { return 1 / v; });                                                   \
+  }                                                                                                          \
   OARLOCK_EXPORT void vm##t##Erf(int n, const T* x, T* y, std::int64_t /*mode*/) {                           \
-    unary(n, x, y, oarlock::erf);                                                                            \
+    unary(n, x, y, oarlock::erf, [](T v) { return std::erf(v); });                                           \
   }                                                                                                          \
   OARLOCK_EXPORT void v##t##Powx(int n, const T* x, T exponent, T* y) {                                      \
-    unary(n, x, y, [=](const ConstView& in, const View& out, const Context& context) {                       \
-      pow(in, exponent, out, context);                                                                       \
-    });                                                                                                      \
+    unary(                                                                                                   \
+        n, x, y,                                                                                             \
+        [=](const ConstView& in, const View& out, const Context& context) {                                  \
+          pow(in, exponent, out, context);                                                                   \
+        },                                                                                                   \
+        [=](T v) { return std::pow(v, exponent); });                                                         \
   }                                                                                                          \
-  OARLOCK_EXPORT T cblas_##t##asum(int n, const T* x, int incx) {                                            \
-    return static_cast<T>(reduction(n, x, incx, asum, std::nan("")));                                        \
-  }                                                                                                          \
+  OARLOCK_EXPORT T cblas_##t##asum(int n, const T* x, int incx) { return sum_of_magnitudes(n, x, incx); }    \
   OARLOCK_EXPORT size_t cblas_i##t##amax(int n, const T* x, int incx) {                                      \
-    return static_cast<size_t>(reduction(n, x, incx, iamax, Index{0}));                                      \
+    return position_of_largest(n, x, incx);                                                                  \
   }                                                                                                          \
   OARLOCK_EXPORT void cblas_##t##trsm(int layout, int side, int uplo, int trans, int diagonal, int m, int n, \
                                       T alpha, const T* a, int lda, T* b, int ldb) {                         \

@@ -1,6 +1,5 @@
 #include "products.hpp"
 
-#include <complex>
 #include <optional>
 #include <vector>
 
@@ -17,21 +16,16 @@ bool is_conjugated(DType dtype, const Operand& operand) {
 
 void multiply(const Gemm& call, const ConstView& a, const ConstView& b, const View& c) {
   const HonestFlags flags([&] { return c; });
-  with_inputs_apart(a, b, [&](const ConstView& left, const ConstView& right) {
-    (c.rank() == 2 ? oarlock::gemm : matmul)(left, right, c, call.options, context());
-  });
+  dropin::multiply({a, is_conjugated(call.dtype, call.a)}, {b, is_conjugated(call.dtype, call.b)}, c,
+                   call.options);
 }
 
 void run(const Gemm& call) {
   const Index k = equals(call.options.alpha, 0) ? 0 : call.k;  // Inputs that are not read may be null.
   guarded([&] { return call.c.view(call.dtype, call.layout, call.m, call.n); },
           [&](const View& c) {
-            const View a = call.a.view(call.dtype, call.layout, call.m, k);
-            const View b = call.b.view(call.dtype, call.layout, k, call.n);
-            if (!is_complex(call.dtype)) return multiply(call, a, b, c);
-            const Tensor a_copy = is_conjugated(call.dtype, call.a) ? conjugate_of(a) : Tensor();
-            const Tensor b_copy = is_conjugated(call.dtype, call.b) ? conjugate_of(b) : Tensor();
-            multiply(call, a_copy.view() ? a_copy.view() : a, b_copy.view() ? b_copy.view() : b, c);
+            multiply(call, call.a.view(call.dtype, call.layout, call.m, k),
+                     call.b.view(call.dtype, call.layout, k, call.n), c);
           });
 }
 
@@ -119,16 +113,6 @@ bool Gemm::changes_nothing() const {
   return m == 0 || n == 0 || ((k == 0 || equals(options.alpha, 0)) && equals(options.beta, 1));
 }
 
-Tensor conjugate_of(const ConstView& matrix) {
-  Tensor result = Tensor::copy_of(matrix);
-  const auto conjugate = [&](auto* values) {
-    std::transform(values, values + result.size(), values, [](auto value) { return std::conj(value); });
-  };
-  if (matrix.dtype() == DType::c64) conjugate(result.data<std::complex<float>>());
-  if (matrix.dtype() == DType::c128) conjugate(result.data<std::complex<double>>());
-  return result;
-}
-
 void gemm(const Gemm& call) {
   if (call.is_valid("GEMM") && !call.changes_nothing() && !run_if_small(call)) run(call);
 }
@@ -163,13 +147,8 @@ void gemv(DType dtype, int layout, Index m, Index n, const Operand& a, const Ope
   guarded([&] { return vector(y, rows); },
           [&](const View& out) {
             const HonestFlags flags([&] { return out; });
-            const auto multiply_by = [&](const ConstView& matrix, const ConstView& in) {
-              oarlock::gemv(matrix, in, out, options, context());
-            };
-            const View matrix = a.view(dtype, layout, rows, depth);
-            if (is_conjugated(dtype, a))
-              return with_inputs_apart(conjugate_of(matrix), vector(x, depth), multiply_by);
-            with_inputs_apart(matrix, vector(x, depth), multiply_by);
+            multiply({a.view(dtype, layout, rows, depth), is_conjugated(dtype, a)}, {vector(x, depth)}, out,
+                     options);
           });
 }
 

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "call.hpp"
+#include "loops.hpp"
 #include "oarlock_blas.h"
 
 // Products with BLAS's arguments and their element type erased. Arguments are checked before anything else,
@@ -59,9 +59,6 @@ struct Gemm {
   bool is_valid(std::string_view routine, bool may_be_packed = false) const;
   bool changes_nothing() const;
 };
-
-/// A copy of a complex matrix, conjugated.
-Tensor conjugate_of(const ConstView& matrix);
 
 void gemm(const Gemm& call);
 

@@ -20,12 +20,11 @@ void lower_triangle(const ConstView& a, const View& c, const ProductOptions& opt
     // Whichever way round has contiguous rows.
     const View between = c.slice(0, half, n).slice(1, 0, half);
     const bool turns = between.stride(1) != 1;
-    oarlock::gemm(turns ? top : bottom, (turns ? bottom : top).t(), turns ? between.t() : between, options,
-                  context());
+    multiply({turns ? top : bottom}, {(turns ? bottom : top).t()}, turns ? between.t() : between, options);
     return lower_triangle<T>(bottom, c.slice(0, half, n).slice(1, half, n), options);
   }
   std::array<T, largest_diagonal_block * largest_diagonal_block> block;
-  oarlock::gemm(a, a.t(), view(block.data(), {n, n}), {options.alpha}, context());
+  multiply({a}, {a.t()}, view(block.data(), {n, n}), {options.alpha});
   const auto beta = static_cast<T>(options.beta.real());
   for (Index row = 0; row < n; ++row) {
     for (Index column = 0; column <= row; ++column) {

@@ -6,33 +6,41 @@
 
 namespace oarlock::dropin {
 
-/// Solves a·x = b in place for a lower triangle and a contiguous b, by halves, so that most of the work is
-/// `gemm`.
+template <class T, class Change>
+void for_each_in(const View& matrix, const Change& change) {
+  T* first = matrix.data<T>();
+  const Index row_stride = matrix.stride(0), column_stride = matrix.stride(1), columns = matrix.shape(1);
+  for (Index row = 0; row < matrix.shape(0); ++row) {
+    for (Index column = 0; column < columns; ++column)
+      change(first[row * row_stride + column * column_stride]);
+  }
+}
+
+/// Solves a·x = b in place for a lower triangle, by halves, so that most of the work is `gemm`.
 template <class T>
-void solve_lower(const ConstView& a, const View& b, bool has_unit_diagonal) {
+void solve_lower(const Factor& a, const View& b, bool has_unit_diagonal) {
   constexpr Index smallest_split = 8;
-  const Index order = a.shape(0);
+  const Index order = a.view.shape(0);
   if (order > smallest_split) {
     const Index half = (order / 2 + smallest_split - 1) / smallest_split * smallest_split;
     const View top = b.slice(0, 0, half);
     const View bottom = b.slice(0, half, order);
-    const ConstView lower_rows = a.slice(0, half, order);
-    solve_lower<T>(a.slice(0, 0, half).slice(1, 0, half), top, has_unit_diagonal);
-    oarlock::gemm(lower_rows.slice(1, 0, half), top, bottom, {.alpha = -1, .beta = 1}, context());
-    return solve_lower<T>(lower_rows.slice(1, half, order), bottom, has_unit_diagonal);
+    const ConstView lower_rows = a.view.slice(0, half, order);
+    solve_lower<T>({a.view.slice(0, 0, half).slice(1, 0, half), a.is_conjugated}, top, has_unit_diagonal);
+    multiply({lower_rows.slice(1, 0, half), a.is_conjugated}, {top}, bottom, {.alpha = -1, .beta = 1});
+    return solve_lower<T>({lower_rows.slice(1, half, order), a.is_conjugated}, bottom, has_unit_diagonal);
   }
-  const T* triangle = a.data<T>();
-  const Index columns = b.shape(1);
+  const Index step = b.stride(1), columns = b.shape(1);
   for (Index row = 0; row < order; ++row) {
-    T* x = b.data<T>() + row * columns;
+    T* x = b.data<T>() + row * b.stride(0);
     for (Index earlier = 0; earlier < row; ++earlier) {
-      const T factor = triangle[row * a.stride(0) + earlier * a.stride(1)];
-      const T* solved = b.data<T>() + earlier * columns;
-      for (Index column = 0; column < columns; ++column) x[column] -= factor * solved[column];
+      const T factor = a.at<T>(row, earlier);
+      const T* solved = b.data<T>() + earlier * b.stride(0);
+      for (Index column = 0; column < columns; ++column) x[column * step] -= factor * solved[column * step];
     }
     if (has_unit_diagonal) continue;
-    const T diagonal = triangle[row * (a.stride(0) + a.stride(1))];
-    for (Index column = 0; column < columns; ++column) x[column] /= diagonal;
+    const T diagonal = a.at<T>(row, row);
+    for (Index column = 0; column < columns; ++column) x[column * step] /= diagonal;
   }
 }
 
@@ -63,10 +71,8 @@ void trsm(int layout, int side, int uplo, int diagonal, Index m, Index n, T alph
 
   guarded([&] { return b.view(dtype, layout, m, n); },
           [&](View x) {
-            if (alpha == T{0}) return fill(0, x, context());
+            if (alpha == T{0}) return for_each_in<T>(x, [](T& value) { value = 0; });
             View triangle = a.view(dtype, layout, order, order);
-            Tensor conjugate = a.trans == CblasConjTrans ? conjugate_of(triangle) : Tensor();
-            if (conjugate.view()) triangle = conjugate.view();
             // Transposing turns a right side into a left one, and reversing turns an upper triangle into a
             // lower one.
             if (side == right) {
@@ -77,12 +83,19 @@ void trsm(int layout, int side, int uplo, int diagonal, Index m, Index n, T alph
               triangle = reversed(reversed(triangle, 0), 1);
               x = reversed(x, 0);
             }
-            Tensor rows(dtype, x.shape());
-            oarlock::copy(x, rows, context());
-            if (alpha != T{1})
-              std::for_each_n(rows.data<T>(), rows.size(), [&](T& value) { value *= alpha; });
-            solve_lower<T>(triangle, rows, diagonal == unit);
-            oarlock::copy(rows, x, context());
+            // Contiguous rows are quicker, if there is memory for them.
+            Tensor copied;
+            const bool is_copied = library_does([&] {
+              copied = Tensor(dtype, x.shape());
+              oarlock::copy(x, copied, context());
+            });
+            const View rows = is_copied ? copied.view() : x;
+            if (alpha != T{1}) for_each_in<T>(rows, [&](T& value) { value *= alpha; });
+            solve_lower<T>({triangle, !std::floating_point<T> && a.trans == CblasConjTrans}, rows,
+                           diagonal == unit);
+            if (!is_copied || library_does([&] { oarlock::copy(rows, x, context()); })) return;
+            const T* solved = rows.data<T>();
+            for_each_in<T>(x, [&](T& value) { value = *solved++; });
           });
 }
 

@@ -3,7 +3,7 @@
 #include <cmath>
 #include <concepts>
 #include <cstring>
-#include <limits>
+#include <functional>
 
 #include "call.hpp"
 
@@ -30,10 +30,9 @@ template <class T>
 void axpy(Index n, T alpha, const T* x, Index incx, T* y, Index incy) {
   if (alpha == T{0}) return;
   if constexpr (std::floating_point<T>) {
-    if (are_long_and_apart(n, x, incx, y, incy) && std::isfinite(alpha)) {
-      return guarded([&] { return view(y, {n}); },
-                     [&](const View& out) { oarlock::axpy(alpha, view(x, {n}), out, context()); });
-    }
+    if (are_long_and_apart(n, x, incx, y, incy) && std::isfinite(alpha) &&
+        library_does([&] { oarlock::axpy(alpha, view(x, {n}), view(y, {n}), context()); }))
+      return;
   }
   x = first_element(x, n, incx);
   y = first_element(y, n, incy);
@@ -42,10 +41,9 @@ void axpy(Index n, T alpha, const T* x, Index incx, T* y, Index incy) {
 
 template <class T>
 void copy(Index n, const T* x, Index incx, T* y, Index incy) {
-  if (are_long_and_apart(n, x, incx, y, incy)) {
-    return guarded([&] { return view(y, {n}); },
-                   [&](const View& out) { oarlock::copy(view(x, {n}), out, context()); });
-  }
+  if (are_long_and_apart(n, x, incx, y, incy) &&
+      library_does([&] { oarlock::copy(view(x, {n}), view(y, {n}), context()); }))
+    return;
   x = first_element(x, n, incx);
   y = first_element(y, n, incy);
   for (Index i = 0; i < n; ++i) y[i * incy] = x[i * incx];
@@ -53,19 +51,17 @@ void copy(Index n, const T* x, Index incx, T* y, Index incy) {
 
 template <class T>
 void scal(Index n, T alpha, T* x, Index incx) {
-  if (n >= shortest_for_kernels && incx == 1 && std::isfinite(alpha)) {
-    return guarded([&] { return view(x, {n}); }, [&](const View& out) { scale(alpha, out, out, context()); });
-  }
+  if (n >= shortest_for_kernels && incx == 1 && std::isfinite(alpha) &&
+      library_does([&] { scale(alpha, view(x, {n}), view(x, {n}), context()); }))
+    return;
   for (Index i = 0; i < n && incx > 0; ++i) x[i * incx] *= alpha;
 }
 
 template <class T>
 T dot(Index n, const T* x, Index incx, const T* y, Index incy) {
-  if (n >= shortest_for_kernels && incx == 1 && incy == 1) {
-    double sum = std::numeric_limits<double>::quiet_NaN();
-    guarded([&] { sum = oarlock::dot(view(x, {n}), view(y, {n}), context()); });
+  if (double sum = 0; n >= shortest_for_kernels && incx == 1 && incy == 1 &&
+                      library_does([&] { sum = oarlock::dot(view(x, {n}), view(y, {n}), context()); }))
     return static_cast<T>(sum);
-  }
   x = first_element(x, n, incx);
   y = first_element(y, n, incy);
   double even = 0;
@@ -77,17 +73,16 @@ T dot(Index n, const T* x, Index incx, const T* y, Index incy) {
   return static_cast<T>(even + odd);
 }
 
-/// One of MKL's vector functions: `operation(a, b, y, context)`.
-template <class T, class Operation>
-void elementwise(Index n, const T* a, const T* b, T* y, const Operation& operation) {
-  if (n <= 0) return;
-  guarded([&] { return view(y, {n}); },
-          [&](const View& out) {
-            with_inputs_apart(view(a, {n}), view(b, {n}),
-                              [&](const ConstView& first, const ConstView& second) {
-                                operation(first, second, out, context());
-                              });
-          });
+/// One of MKL's vector functions: `operation(a, b, y, context)`, which for one element is `plain(a, b)`.
+template <class T, class Operation, class Plain>
+void elementwise(Index n, const T* a, const T* b, T* y, const Operation& operation, const Plain& plain) {
+  const auto by_library = [&] {
+    with_inputs_apart(view(a, {n}), view(b, {n}), [&](const ConstView& first, const ConstView& second) {
+      operation(first, second, view(y, {n}), context());
+    });
+  };
+  if (n <= 0 || library_does(by_library)) return;
+  for (Index i = 0; i < n; ++i) y[i] = plain(a[i], b[i]);
 }
 
 using BinaryOperation = void (&)(const ConstView&, const ConstView&, const View&, const Context&);

@@ -58,7 +58,10 @@ PackedWeight like_k_quant(const ConstView& weight, Storage storage) {
 PackedWeight weight_for(const Case& wanted, const ConstView& weight) {
   const Storage storage = storage_named(wanted.word("storage", "as_given"));
   if (wanted.word("scales") == "two_level") return like_k_quant(weight, storage);
-  return pack(weight, {.storage = storage, .group_size = wanted.number("group")});
+  // The suites' cases of int8 with no group stand for one scale an output.
+  const Index group = wanted.number("group");
+  return pack(weight,
+              {.storage = storage, .group_size = group == 0 && storage == Storage::int8 ? -1 : group});
 }
 
 /// Copies of the weight, kept while only the rows change: making them takes longer than timing.

@@ -51,6 +51,7 @@ class OARLOCK_API KeyValueCache {
   }
 
   /// Adds tokens: `keys` and `values` are [heads, tokens, head_size], and may have leading axes of length 1.
+  /// It refuses a finite value that the storage would make infinite.
   void append(const ConstView& keys, const ConstView& values, const Context& context = {});
   /// Keeps the first `tokens`.
   void truncate(std::int64_t tokens);

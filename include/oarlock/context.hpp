@@ -35,6 +35,10 @@ struct ContextOptions {
   void* stream = nullptr;
   /// Lets a CUDA device round the inputs of f32 products to TF32's 10 bits.
   bool allow_tf32 = false;
+  /// For a caller that cannot report an error, as a BLAS cannot. A thread count, instruction set or trace
+  /// file in the environment that makes no sense counts as not set, and an f32 or f64 product that cannot get
+  /// working memory goes on without, slowly and with other bits.
+  bool tolerant = false;
 };
 
 namespace detail {
@@ -58,8 +62,8 @@ class OARLOCK_API Context {
   std::shared_ptr<const detail::ContextState> state_;
 };
 
-/// The default thread count: `OARLOCK_NUM_THREADS`, or else the CPUs that affinity and the cgroup quota
-/// allow.
+/// The default thread count: `OARLOCK_NUM_THREADS`, or else `OMP_NUM_THREADS`, or else the physical cores
+/// that affinity and the cgroup quota allow.
 OARLOCK_API int num_threads();
 /// Changes it for the whole process. 0 restores the default; the limit is 1,024.
 OARLOCK_API void set_num_threads(int threads);

@@ -14,7 +14,7 @@ enum class ErrorCode {
   type_mismatch = 3,
   place_mismatch = 4,
   overlap = 5,       ///< An output shares elements with an input or with itself.
-  overflow = 6,      ///< A size does not fit in 64 bits, or in a vendor's integers.
+  overflow = 6,      ///< A size does not fit in 64 bits, or in a vendor's integers; or a sum in i32.
   out_of_range = 7,  ///< An index, an axis or a row id.
   out_of_memory = 8,
   read_only = 9,

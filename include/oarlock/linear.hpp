@@ -25,8 +25,8 @@ struct LinearOptions {
 /// bits whatever the other rows, the thread count and the CPU. Where the weight's `dtype` is f32, each of x,
 /// y and the bias may also be bf16 or f16: sums are f32, and y is rounded once.
 ///
-/// On int8 storage x may also be u8 or i8. y is then i32, the exact sums of the stored integers, and the
-/// caller applies the scales.
+/// An i32 y asks for the exact sums of the stored integers, to which the caller applies the scales. It needs
+/// a u8 or i8 x, and int8 storage with one scale for each output. A sum that i32 cannot hold is an error.
 OARLOCK_API void linear(const ConstView& x, const PackedWeight& weight, const View& y,
                         const LinearOptions& options = {}, const Context& context = {});
 

@@ -6,6 +6,7 @@
 #include <span>
 #include <string_view>
 #include <utility>
+#include <vector>
 
 #include "oarlock/context.hpp"
 #include "oarlock/dtype.hpp"
@@ -18,7 +19,9 @@ namespace oarlock {
 
 namespace detail {
 struct PackedAccess;
-}
+/// How a weight in groups was rounded, which its bytes do not say.
+enum class Rounding : std::uint8_t { unknown, nearest, searched };
+}  // namespace detail
 
 /// A matrix [outputs, inputs] arranged for `linear`. It moves, and copies only by `clone`. Any number of
 /// threads may read one; changing it takes exclusive use.
@@ -59,6 +62,9 @@ class OARLOCK_API PackedWeight {
     Place place;
     bool read_only = false;
     bool must_stay_exact = false;
+    detail::Rounding rounding = detail::Rounding::unknown;
+    /// If it was calibrated: the squared error that this left in each output.
+    std::shared_ptr<const std::vector<double>> calibrated_errors;
   };
   State state_;
 };
@@ -66,12 +72,13 @@ class OARLOCK_API PackedWeight {
 struct PackOptions {
   Storage storage = Storage::as_given;
   /// The inputs that share a scale: a multiple of 8, or of 16 for int6; -1 or their number for all. Default:
-  /// all for int8, and 32 for int4 and int6. int16 always has 512.
+  /// 32, or all for an i8 weight. int16 always has 512.
   std::int64_t group_size = 0;
   /// Uses MKL's own format, and MKL must be the back end. The weight then serves only `linear` and `repack`,
   /// and a row's bits may depend on the batch.
   bool vendor_format = false;
-  /// For int8, int6 and int4. Only `pack_quantized` takes `two_level`.
+  /// For int8, int6 and int4. A weight with a scale too small or too large for f16 gets f32 instead. Only
+  /// `pack_quantized` takes `two_level`.
   ScaleType scale_type = ScaleType::f32;
   /// The rest choose how `pack` rounds to those three. This tries several scales for each group.
   bool search_scales = false;
@@ -87,7 +94,7 @@ struct PackOptions {
 OARLOCK_API PackedWeight pack(const ConstView& weight, const PackOptions& options = {},
                               const Context& context = {});
 
-/// The layout that `pack` would choose. Reads the weight only for `Storage::exact`.
+/// The layout that `pack` would choose. Reads the weight only for `Storage::exact` and f16 scales.
 OARLOCK_API PackedLayout packed_layout(const ConstView& weight, const PackOptions& options = {},
                                        const Context& context = {});
 
@@ -96,7 +103,8 @@ OARLOCK_API PackedLayout packed_layout(const ConstView& weight, const PackOption
 OARLOCK_API PackedWeight pack_into(const ConstView& weight, std::span<std::byte> memory,
                                    const PackOptions& options = {}, const Context& context = {});
 
-/// Packs new values of the same shape in place, in the same storage.
+/// Packs new values of the same shape in place, in the same layout and with the same rounding. The values
+/// that it was packed from leave its error as it is.
 OARLOCK_API void repack(const ConstView& weight, PackedWeight& packed, const Context& context = {});
 
 /// A weight that is already quantized: element [o, i] is (values[o, i] - zero_points[o, g])·scales[o, g],
@@ -112,6 +120,7 @@ struct QuantizedWeight {
 };
 
 /// Packs with no loss into int8, int6 or int4. For int4, i8 values lie in [-8, 7], and u8 ones in [0, 15].
+/// In int8, one column of scales needs no `group_size`.
 OARLOCK_API PackedWeight pack_quantized(const QuantizedWeight& weight, const PackOptions& options,
                                         const Context& context = {});
 

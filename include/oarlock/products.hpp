@@ -13,7 +13,7 @@
 //   a, b                       c
 //   f32, f64, c64 or c128      the same type
 //   each f32, bf16 or f16      f32, bf16 or f16; sums are f32, rounded once
-//   a u8 or i8, b i8           i32, exact; alpha is 1 and beta is 0 or 1
+//   a u8 or i8, b i8           i32, exact or else an error; alpha is 1 and beta is 0 or 1
 
 namespace oarlock {
 

@@ -192,8 +192,11 @@ void check_out(const char* operation, nb::handle out, DType dtype, Shape shape, 
   }
   if (array != nullptr ? PyArray_TYPE(array) == number_of(dtype) : device->view.dtype() == dtype) return;
   const nb::object wanted = numpy_dtype(dtype);
-  if (array == nullptr || !PyArray_CanCastTypeTo(reinterpret_cast<PyArray_Descr*>(wanted.ptr()),
-                                                 PyArray_DESCR(array), NPY_SAME_KIND_CASTING))
+  // A narrower integer would wrap exact sums.
+  const bool must_hold_all = dtype == DType::i32 && array != nullptr && PyArray_ISINTEGER(array);
+  if (array == nullptr ||
+      !PyArray_CanCastTypeTo(reinterpret_cast<PyArray_Descr*>(wanted.ptr()), PyArray_DESCR(array),
+                             must_hold_all ? NPY_SAFE_CASTING : NPY_SAME_KIND_CASTING))
     refuse(ErrorCode::type_mismatch,
            "is " + text_of(out.attr("dtype")) + ", which cannot take " + text_of(wanted));
 }

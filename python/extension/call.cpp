@@ -1,5 +1,7 @@
 #include "call.hpp"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <chrono>
 #include <cmath>
@@ -52,13 +54,20 @@ double product_of(Shape sizes) {
 
 }  // namespace
 
+void stop_if_interrupted() {
+  if (gettid() != getpid()) return;
+  const nb::gil_scoped_acquire locked;
+  if (PyErr_CheckSignals() != 0) throw nb::python_error();
+}
+
 /// Walks a batch from its outermost axis, until what is left is short enough and fits a `View`.
 class Call::Splitter {
  public:
   Splitter(const Call& call, const Cost& cost, ErasedKernel kernel) : call_(call), kernel_(kernel) {
     const double share = std::max(work_per_piece / cost.work, 1.0);
     if (cost.least_items) {
-      items_per_piece_ = std::max(std::floor(share), static_cast<double>(*cost.least_items));
+      items_per_piece_ = std::min(std::max(std::floor(share), static_cast<double>(*cost.least_items)),
+                                  std::max(call.items(), 1.0));
     } else {
       // Whole groups of SIMD lanes for each thread, if there is time for them.
       items_per_piece_ =

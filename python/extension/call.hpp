@@ -5,25 +5,27 @@
 #include <span>
 
 #include "array.hpp"
+#include "oarlock/interrupt.hpp"
 
 namespace oarlock::python {
 
-/// Releases the GIL, unless the work would be over sooner than the GIL could change hands.
+/// Takes the GIL for a moment, and throws what a pending signal raises. Only the main thread has signals.
+void stop_if_interrupted();
+
+/// Releases the GIL and lets Ctrl-C stop the library, unless the work would be over sooner than the GIL could
+/// change hands.
 class Unlocked {
  public:
   explicit Unlocked(double work = 1e9) {
-    if (work > 5e4) released_.emplace();
+    if (work <= 5e4) return;
+    interruptible_.emplace(stop_if_interrupted);
+    released_.emplace();
   }
 
  private:
+  std::optional<Interruptible> interruptible_;  // It outlives the release, as it may hold a Python exception.
   std::optional<nb::gil_scoped_release> released_;
 };
-
-/// Takes the GIL for a moment, and throws what a pending signal raises.
-inline void stop_if_interrupted() {
-  const nb::gil_scoped_acquire locked;
-  if (PyErr_CheckSignals() != 0) throw nb::python_error();
-}
 
 /// One call of the library, with NumPy's rules for a generalised ufunc. Each operand has some core axes; the
 /// axes before those are a batch, and broadcast.

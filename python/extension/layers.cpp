@@ -11,24 +11,21 @@ LinearOptions layer_options(std::string_view activation, double alpha, double be
   return {{}, activation_named(activation), alpha, beta, arithmetic_named(arithmetic)};
 }
 
-DType layer_type(const Array& x, const PackedWeight& weight) {
-  const bool is_byte = x.dtype == DType::i8 || x.dtype == DType::u8;
-  return is_byte && weight.storage() == Storage::int8 ? DType::i32 : weight.dtype();
-}
-
 nb::object run_linear(nb::handle x, const PackedWeight& weight, nb::handle bias, std::string_view activation,
                       double alpha, double beta, std::string_view arithmetic, nb::handle dtype,
                       nb::handle out) {
   LinearOptions options = layer_options(activation, alpha, beta, arithmetic);
   Call call("linear");
-  const Array& rows = call.input(x, 1);
+  call.input(x, 1);
   call.optional_input(bias);
-  call.output(out, dtype.is_none() ? layer_type(rows, weight) : dtype_from(dtype), {weight.layout().outputs},
-              beta != 0);
-  call.run({work_of(1, weight.layout().outputs, weight.layout().inputs), least_rows}, [&](Views views) {
-    options.bias = views[1];
-    linear(views[0], weight, views[2], options, current_context());
-  });
+  const DType result = dtype_from(dtype);
+  call.output(out, result, {weight.layout().outputs}, beta != 0);
+  call.run({work_of(1, weight.layout().outputs, weight.layout().inputs),
+            result == DType::i32 ? never_cut : least_rows},
+           [&](Views views) {
+             options.bias = views[1];
+             linear(views[0], weight, views[2], options, current_context());
+           });
   return call.result();
 }
 
@@ -46,14 +43,13 @@ nb::object run_linear_transposed(nb::handle dy, const PackedWeight& weight, doub
 nb::object run_ragged_linear(nb::handle x, nb::handle offsets,
                              const std::vector<const PackedWeight*>& weights, nb::handle bias,
                              std::string_view activation, double alpha, double beta,
-                             std::string_view arithmetic, nb::handle out) {
+                             std::string_view arithmetic, nb::handle dtype, nb::handle out) {
   const auto starts = offsets_from(offsets);
   LinearOptions options = layer_options(activation, alpha, beta, arithmetic);
   Call call("ragged_linear");
   const Array& rows = call.input(x);
   call.optional_input(bias);
-  call.output(out, layer_type(rows, *weights.at(0)), {rows_of(rows), weights[0]->layout().outputs},
-              beta != 0);
+  call.output(out, dtype_from(dtype), {rows_of(rows), weights.at(0)->layout().outputs}, beta != 0);
   call.run([&](Views views) {
     options.bias = views[1];
     ragged_linear(views[0], starts, weights, views[2], options, current_context());

@@ -20,8 +20,11 @@ nb::object run_matmul(nb::handle a, nb::handle b, nb::handle dtype, Complex alph
   Dims shape;
   if (left.rank > 1) shape.push_back(m);
   if (right.rank > 1) shape.push_back(n);
-  call.output(out, dtype_from(dtype), shape, beta != 0.0);
-  const std::int64_t least_items = right.rank > 2 ? 1 : least_rows / std::max<std::int64_t>(m, 1);
+  const DType result = dtype_from(dtype);
+  call.output(out, result, shape, beta != 0.0);
+  const std::int64_t least_items = result == DType::i32 ? never_cut
+                                   : right.rank > 2     ? 1
+                                                        : least_rows / std::max<std::int64_t>(m, 1);
   call.run({work_of(m, n, left.length_from_end(1)), least_items}, [&](Views views) {
     matmul(views[0], views[1], views[2], {alpha, beta}, current_context());
   });

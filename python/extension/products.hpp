@@ -1,5 +1,7 @@
 #pragma once
 
+#include <limits>
+
 #include "bindings.hpp"
 
 // What the bindings of products, layers and attention share.
@@ -10,6 +12,8 @@ using Views = Call::Views;
 
 /// A long product is cut for Ctrl-C, but never so fine that reading its right side again would show.
 inline constexpr std::int64_t least_rows = 1024;
+/// The library checks all of an integer product's sums before it writes any.
+inline constexpr std::int64_t never_cut = std::numeric_limits<std::int64_t>::max();
 
 /// Moving an element is worth many multiplications.
 inline double work_of(std::int64_t m, std::int64_t n, std::int64_t k) {

@@ -50,7 +50,10 @@ class KeyValueCache:
         return self._cache.storage
 
     def append(self, keys: Operand, values: Operand) -> None:
-        """Adds tokens. Both are [heads, tokens, head_size], and may have leading axes of length 1."""
+        """Adds tokens. Both are [heads, tokens, head_size], and may have leading axes of length 1.
+
+        A finite value that the storage would make infinite is a `ValueError`.
+        """
         self._cache.append(_tokens(keys), _tokens(values))
 
     def truncate(self, tokens: int) -> None:

@@ -116,6 +116,7 @@ def ragged_linear(
     alpha: float,
     beta: float,
     arithmetic: str,
+    dtype: object,
     out: object,
     /,
 ) -> Array: ...

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from oarlock import _core
-from oarlock._arrays import BF16, F16, I8, U8, Array, Operand, Out, widened
+from oarlock._arrays import BF16, F16, I32, Array, DType, Operand, Out, widened
 from oarlock._core import as_array
 from oarlock._weights import PackedWeight, not_packed
 
@@ -15,9 +15,17 @@ Activation: TypeAlias = Literal["relu", "gelu", "gelu_tanh", "silu", "tanh", "si
 Arithmetic: TypeAlias = Literal["full", "bf16", "int8", "int16"]
 
 
-def layer_input(x: Operand, weight: PackedWeight) -> Array:
+def layer_result(weight: PackedWeight, dtype: DTypeLike | None, out: Out = None) -> DType:
+    """An int32 `out` asks for raw sums, as `dtype` does."""
+    if dtype is not None:
+        return np.dtype(dtype)
+    is_array = hasattr(out, "__dlpack__")
+    return I32 if is_array and as_array(out).dtype == I32 else weight._dtype
+
+
+def layer_input(x: Operand, weight: PackedWeight, result: DType) -> Array:
     array = as_array(x)
-    if array.dtype is weight._dtype or (array.dtype in (I8, U8) and weight.storage == "int8"):
+    if array.dtype is weight._dtype or result == I32:
         return array
     if array.dtype in (BF16, F16) and _core.takes_halves(weight._packed):
         return array
@@ -44,15 +52,17 @@ def linear(
 
     A row gets the same bits whatever the other rows, the thread count and the CPU. `arithmetic` "bf16",
     "int16" or "int8" rounds x to suit the weight's storage, which is faster. The result has the weight's
-    `dtype`, unless `dtype` asks for bfloat16 or float16. On int8 storage, an int8 or uint8 x gives the exact
-    int32 sums of the stored integers.
+    `dtype`, unless `dtype` asks for bfloat16 or float16.
+
+    `dtype=np.int32` asks for the exact sums of the stored integers, with no scales. That takes an int8 or
+    uint8 x, and int8 storage with `group_size=-1`. A sum that int32 cannot hold is an `OverflowError`.
     """
     if not isinstance(weight, PackedWeight):
         raise not_packed("linear", weight)
     if bias is not None:
         bias = widened(bias, weight._dtype)
-    result = None if dtype is None else np.dtype(dtype)
-    x = layer_input(x, weight)
+    result = weight._dtype if dtype is None and out is None else layer_result(weight, dtype, out)
+    x = layer_input(x, weight, result)
     return _core.linear(
         x, weight._packed, bias, str(activation or "none"), alpha, beta, arithmetic, result, out
     )
@@ -77,12 +87,13 @@ def multi_linear(
     if not weights:
         return []
     first = weights[0]
+    result = layer_result(first, dtype)
     return _core.multi_linear(
-        layer_input(x, first),
+        layer_input(x, first, result),
         [weight._packed for weight in weights],
         [_bias(bias, first) for bias in biases],
         arithmetic,
-        first._dtype if dtype is None else np.dtype(dtype),
+        result,
     )
 
 
@@ -103,14 +114,14 @@ def gated_linear(
         if not isinstance(weight, PackedWeight):
             raise not_packed("gated_linear", weight)
     return _core.gated_linear(
-        layer_input(x, gate),
+        layer_input(x, gate, gate._dtype),
         gate._packed,
         up._packed,
         str(activation or "none"),
         _bias(gate_bias, gate),
         _bias(up_bias, up),
         arithmetic,
-        gate._dtype if dtype is None else np.dtype(dtype),
+        layer_result(gate, dtype),
         out,
     )
 

@@ -102,7 +102,7 @@ def gemm(a: Operand, b: Operand, *, alpha: complex = 1, beta: complex = 0, out: 
     """alpha * a @ b + beta * out, with the shapes of `matmul` and the types of a BLAS.
 
     float32, bfloat16 and float16 may be mixed, in `out` too, and are summed in float32. int8 or uint8 by int8
-    gives exact int32. Other integers become floats.
+    gives exact int32, or an `OverflowError`. Other integers become floats.
     """
     return _core.matmul(*product_operands(a, b, out), alpha, beta, out)
 

@@ -2,9 +2,11 @@
 
 from collections.abc import Sequence
 
+from numpy.typing import DTypeLike
+
 from oarlock import _core
 from oarlock._arrays import Array, Operand, Out, indices, widened
-from oarlock._layers import Activation, Arithmetic, layer_input
+from oarlock._layers import Activation, Arithmetic, layer_input, layer_result
 from oarlock._products import product_operands
 from oarlock._weights import PackedWeight, not_packed
 
@@ -27,6 +29,7 @@ def ragged_linear(
     alpha: float = 1.0,
     beta: float = 0.0,
     arithmetic: Arithmetic = "full",
+    dtype: DTypeLike | None = None,
     out: Out = None,
 ) -> Array:
     """`linear` with a weight for each sequence, as in a mixture of experts.
@@ -41,9 +44,10 @@ def ragged_linear(
     if bias is not None:
         bias = widened(bias, weights[0].dtype)
     packed = [weight._packed for weight in weights]
-    x, offsets = layer_input(x, weights[0]), indices("offsets", offsets)
+    result = layer_result(weights[0], dtype, out)
+    x, offsets = layer_input(x, weights[0], result), indices("offsets", offsets)
     return _core.ragged_linear(
-        x, offsets, packed, bias, str(activation or "none"), alpha, beta, arithmetic, out
+        x, offsets, packed, bias, str(activation or "none"), alpha, beta, arithmetic, result, out
     )
 
 

@@ -110,12 +110,18 @@ class PackedWeight:
         return Quantized(*_core.unpack_quantized(self._packed))
 
     def repack(self, weight: Operand) -> None:
-        """Packs new values of the same shape in place, in the same storage."""
+        """Packs new values of the same shape in place, in the same storage and with the same rounding."""
         _core.repack(_packable(weight), self._packed)
 
     def copy(self) -> "PackedWeight":
         """A copy that owns its memory."""
         return PackedWeight(self._packed.clone(), self._is_exact)
+
+    def __deepcopy__(self, memo: object = None) -> "PackedWeight":
+        # Unlike a pickle, a copy knows how it was rounded.
+        return self.copy()
+
+    __copy__ = __deepcopy__
 
     def __reduce__(self) -> tuple[Callable[..., "PackedWeight"], tuple[Any, ...]]:
         # The packed bytes do not say that later values must fit exactly too.
@@ -163,10 +169,11 @@ def pack(
     `storage` defaults to the weight's own type, or bf16 for fp8; "exact" is the narrowest that loses nothing.
     `vendor_format` asks for MKL's own, under `use(backend="mkl")`.
 
-    The rest are for int8, int6 and int4. `group_size` inputs share a scale of `scale_type`: a multiple of 8,
-    or of 16 in int6, or -1 for all; by default all in int8, and otherwise 32. `search_scales` tries several
-    scales for each group, and `zero_points` centres its range. `calibration` is `x.T @ x` for sample
-    activations x: the weight is then rounded so as to keep the layer's outputs on such activations.
+    The rest are for int8, int6 and int4. `group_size` inputs share a scale: by default 32, or a multiple of 8
+    (of 16 in int6), or -1 for all. `scale_type` "f16" gives way to f32 if a scale is too small or too large
+    for it. `search_scales` tries several scales for each group, and `zero_points` centres its range.
+    `calibration` is `x.T @ x` for sample activations x: the weight is then rounded so as to keep the layer's
+    outputs on such activations.
     """
     name = "as_given" if storage is None else storage
     packing = rounding(name, group_size, scale_type, search_scales, zero_points, calibration)

@@ -5,6 +5,7 @@
 #include <limits>
 
 #include "product/left_operand.hpp"
+#include "threads/interruption.hpp"
 
 namespace oarlock {
 namespace {
@@ -71,6 +72,7 @@ void QueryBand::clear(Records records, Index rows) const {
 }
 
 void QueryBand::open(Index block) {
+  stop_if_interrupted(static_cast<double>(band_.rows * keys_per_block * attention_.head_size));
   const Index keys_left = queries_[band_.rows - 1].seen.end - block * keys_per_block;
   keys_.open(block, std::min(keys_left, keys_per_block), keys_left > keys_per_block);
 }

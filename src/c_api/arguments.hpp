@@ -1,7 +1,6 @@
 #pragma once
 
 #include <algorithm>
-#include <cstring>
 #include <new>
 #include <span>
 #include <vector>
@@ -24,21 +23,7 @@ struct oarlock_model {
 
 namespace oarlock::c_api {
 
-/// The size of an options struct in the first release that had it. List a struct here before appending to it.
-template <class Options>
-inline constexpr std::size_t first_size = sizeof(Options);
-template <>
-inline constexpr std::size_t first_size<oarlock_executor> = 32;
-template <>
-inline constexpr std::size_t first_size<oarlock_context_options> = 40;
-template <>
-inline constexpr std::size_t first_size<oarlock_product_options> = 24;
-template <>
-inline constexpr std::size_t first_size<oarlock_pack_options> = 24;
-template <>
-inline constexpr std::size_t first_size<oarlock_linear_options> = 40;
-template <>
-inline constexpr std::size_t first_size<oarlock_load_options> = 16;
+inline std::int32_t number_in_c(DType dtype) { return OARLOCK_F32 + static_cast<std::int32_t>(dtype); }
 
 /// Keeps the message for `oarlock_last_error`, and returns the status.
 oarlock_status failed(oarlock_status status, std::string_view message) noexcept;
@@ -47,6 +32,8 @@ oarlock_status failed(oarlock_status status, std::string_view message) noexcept;
 class Arguments {
  public:
   explicit Arguments(const char* operation) : operation_(operation) {}
+
+  const char* operation() const { return operation_; }
 
   template <class T>
   T* given(const char* name, T* pointer) const {
@@ -65,12 +52,29 @@ class Arguments {
     return static_cast<Enum>(up_to(name, value, static_cast<int>(last)));
   }
 
+  DType dtype(std::int32_t value) const {
+    if (value < OARLOCK_F32 || value > OARLOCK_BOOL)
+      refuse("a view's dtype", value, "OARLOCK_F32 to OARLOCK_BOOL");
+    return static_cast<DType>(value - OARLOCK_F32);
+  }
+
+  Storage storage(std::int64_t value) const {
+    if (value < 0 || value > OARLOCK_STORAGE_INT6) refuse("storage", value, "the OARLOCK_STORAGE_ constants");
+    return static_cast<Storage>(value);
+  }
+
+  Arithmetic arithmetic(std::int32_t value) const {
+    if (value == OARLOCK_ARITHMETIC_FULL) return Arithmetic::full;
+    if (value < OARLOCK_ARITHMETIC_BF16 || value > OARLOCK_ARITHMETIC_INT16)
+      refuse("arithmetic", value, "the OARLOCK_ARITHMETIC_ constants");
+    return static_cast<Arithmetic>(value - OARLOCK_ARITHMETIC_BF16 + static_cast<int>(Arithmetic::bf16));
+  }
+
   View view(const char* name, const oarlock_view* view) const {
     const auto rank = static_cast<std::size_t>(up_to("a view's rank", given(name, view)->rank, max_rank));
     const bool on_cpu = choice("a view's place", view->place, Place::Kind::cuda) == Place::Kind::cpu;
-    return {const_cast<void*>(view->data), choice("a view's dtype", view->dtype, DType::boolean),
-            Dims(std::span(view->shape, rank)), Dims(std::span(view->strides, rank)),
-            on_cpu ? Place::cpu() : Place::cuda(view->device)};
+    return {const_cast<void*>(view->data), dtype(view->dtype), Dims(std::span(view->shape, rank)),
+            Dims(std::span(view->strides, rank)), on_cpu ? Place::cpu() : Place::cuda(view->device)};
   }
 
   /// C's views do not say whether they may be written, and a write to a model's mapping would be a crash.
@@ -107,21 +111,19 @@ class Arguments {
     return list("a pointer to offsets", theirs.starts, theirs.sequences + 1);
   }
 
-  /// A struct from an older header gets the defaults for the fields that it lacks. One from a newer header is
-  /// taken if the fields that this release lacks are all zero.
+  /// A struct from a newer header is taken if the fields that this release lacks are all zero.
   template <class Options>
   Options options(const Options* theirs, Options defaults) const {
     if (theirs == nullptr) return defaults;
-    const std::size_t size = theirs->size, known = std::min(size, sizeof(Options));
-    if (size < first_size<Options> || size > 4096 || known % alignof(Options) != 0) {
+    const std::size_t size = theirs->size;
+    if (size < sizeof(Options) || size > 4096) {
       fail(ErrorCode::invalid_argument, "{}: a struct's size field is {} but must be its sizeof, {}",
            operation_, size, sizeof(Options));
     }
     const auto* bytes = reinterpret_cast<const char*>(theirs);
-    if (std::any_of(bytes + known, bytes + size, [](char byte) { return byte != 0; }))
+    if (std::any_of(bytes + sizeof(Options), bytes + size, [](char byte) { return byte != 0; }))
       fail(ErrorCode::unsupported, "{}: an option is set that needs a newer Oarlock", operation_);
-    std::memcpy(&defaults, theirs, known);
-    return defaults;
+    return *theirs;
   }
 
   ProductOptions product_options(const oarlock_product_options* theirs) const {
@@ -131,7 +133,7 @@ class Arguments {
 
   PackOptions pack_options(const oarlock_pack_options* theirs) const {
     const oarlock_pack_options read = options(theirs, OARLOCK_PACK_OPTIONS_INIT);
-    return {.storage = choice("storage", read.storage, Storage::int6),
+    return {.storage = storage(read.storage),
             .group_size = read.group_size,
             .scale_type = choice("scale_type", read.scale_type, ScaleType::two_level),
             .search_scales = read.search_scales != 0,
@@ -140,6 +142,10 @@ class Arguments {
   }
 
  private:
+  [[noreturn]] void refuse(const char* name, std::int64_t value, const char* choices) const {
+    fail(ErrorCode::invalid_argument, "{}: {} is {} but must be one of {}", operation_, name, value, choices);
+  }
+
   std::int64_t up_to(const char* name, std::int64_t value, int last) const {
     if (value < 0 || value > last)
       fail(ErrorCode::invalid_argument, "{}: {} is {} but must be from 0 to {}", operation_, name, value,

@@ -13,7 +13,7 @@ namespace {
 AttentionOptions attention_options(const Arguments& take, const oarlock_attention_options* theirs) {
   const oarlock_attention_options read = take.options(theirs, OARLOCK_ATTENTION_OPTIONS_INIT);
   AttentionOptions options{.causal = read.causal != 0, .mask = take.optional_view("the mask", read.mask)};
-  if (read.has_scale != 0) options.scale = read.scale;
+  if (read.scale != 0 || read.has_scale != 0) options.scale = read.scale;
   if (read.window != 0) options.window = read.window;
   return options;
 }
@@ -45,7 +45,7 @@ oarlock_status oarlock_cache_create(int64_t heads, int64_t head_size, int64_t ca
                                     oarlock_cache** cache) {
   return guarded("cache_create", [&](const Arguments& take) {
     auto*& result = take.result("the result", cache);
-    result = new oarlock_cache{{heads, head_size, capacity, take.choice("storage", storage, Storage::int6)}};
+    result = new oarlock_cache{{heads, head_size, capacity, take.storage(storage)}};
   });
 }
 

@@ -12,7 +12,8 @@ using namespace oarlock::c_api;
 namespace {
 
 static_assert(OARLOCK_DEVICE == static_cast<int>(ErrorCode::device) &&
-              OARLOCK_BOOL == static_cast<int>(DType::boolean) && OARLOCK_MAX_RANK == max_rank &&
+              OARLOCK_BOOL - OARLOCK_F32 == static_cast<int>(DType::boolean) &&
+              OARLOCK_MAX_RANK == max_rank &&
               OARLOCK_ACTIVATION_SIGMOID == static_cast<int>(Activation::sigmoid));
 
 // A fixed buffer, so that reporting a failure cannot itself fail.

@@ -6,7 +6,8 @@ using namespace oarlock::c_api;
 
 namespace {
 
-static_assert(OARLOCK_ARITHMETIC_INT16 == static_cast<int>(Arithmetic::int16));
+static_assert(OARLOCK_ARITHMETIC_INT16 - OARLOCK_ARITHMETIC_BF16 ==
+              static_cast<int>(Arithmetic::int16) - static_cast<int>(Arithmetic::bf16));
 
 LinearOptions linear_options(const Arguments& take, const oarlock_linear_options* theirs) {
   const oarlock_linear_options read = take.options(theirs, OARLOCK_LINEAR_OPTIONS_INIT);
@@ -14,7 +15,7 @@ LinearOptions linear_options(const Arguments& take, const oarlock_linear_options
           .activation = take.choice("activation", read.activation, Activation::sigmoid),
           .alpha = read.alpha,
           .beta = read.beta,
-          .arithmetic = take.choice("arithmetic", read.arithmetic, Arithmetic::int16)};
+          .arithmetic = take.arithmetic(read.arithmetic)};
 }
 
 }  // namespace
@@ -64,8 +65,7 @@ oarlock_status oarlock_gated_linear(const oarlock_view* x, const oarlock_weight*
     const oarlock_gated_options read = take.options(options, OARLOCK_GATED_OPTIONS_INIT);
     gated_linear(
         take.view("x", x), take.given("gate", gate)->value, take.given("up", up)->value, take.output("y", y),
-        {take.choice("activation", read.activation, Activation::sigmoid),
-         take.choice("arithmetic", read.arithmetic, Arithmetic::int16),
+        {take.choice("activation", read.activation, Activation::sigmoid), take.arithmetic(read.arithmetic),
          take.optional_view("gate_bias", read.gate_bias), take.optional_view("up_bias", read.up_bias)},
         on(context));
   });

@@ -20,6 +20,9 @@ Options linalg_options(const Arguments& take, const oarlock_linalg_options* thei
   if constexpr (requires { options.trans; }) {
     options.trans = take.choice("trans", read.trans, linalg::Trans::conjugate_transpose);
     options.unit_diagonal = read.unit_diagonal != 0;
+  } else if (read.trans != OARLOCK_TRANS_NONE || read.unit_diagonal != 0) {
+    fail(ErrorCode::invalid_argument, "{}: only solve_triangular takes trans and unit_diagonal",
+         take.operation());
   }
   if constexpr (requires { options.full; }) options.full = read.full != 0;
   if constexpr (requires { options.rcond; })

@@ -26,7 +26,7 @@ PackedLayout layout_from(const Arguments& take, const oarlock_layout* theirs) {
   if (given.version != packed_layout_version ||
       std::ranges::count(given.reserved, 0) != std::ssize(given.reserved))
     fail(ErrorCode::unsupported, "packed weight: the layout is not one that this release reads");
-  return {take.choice("storage", given.storage, Storage::int6),
+  return {take.storage(given.storage),
           given.outputs,
           given.inputs,
           given.group_size,
@@ -47,17 +47,18 @@ oarlock_status oarlock_pack(const oarlock_view* values, const oarlock_pack_optio
 }
 
 oarlock_status oarlock_pack_quantized(const oarlock_view* values, const oarlock_view* scales,
-                                      const oarlock_view* zero_points, const oarlock_pack_options* options,
-                                      const oarlock_context* context, oarlock_weight** weight) {
+                                      const oarlock_view* zero_points, const oarlock_view* offsets,
+                                      const oarlock_view* scale_factors, const oarlock_view* offset_factors,
+                                      const oarlock_pack_options* options, const oarlock_context* context,
+                                      oarlock_weight** weight) {
   return guarded("pack_quantized", [&](const Arguments& take) {
     oarlock_weight*& result = take.result("the result", weight);
-    const oarlock_pack_options read = take.options(options, OARLOCK_PACK_OPTIONS_INIT);
     const QuantizedWeight parts{take.view("values", values),
                                 take.view("scales", scales),
                                 take.optional_view("zero_points", zero_points),
-                                take.optional_view("offsets", read.offsets),
-                                take.optional_view("scale_factors", read.scale_factors),
-                                take.optional_view("offset_factors", read.offset_factors)};
+                                take.optional_view("offsets", offsets),
+                                take.optional_view("scale_factors", scale_factors),
+                                take.optional_view("offset_factors", offset_factors)};
     result = new oarlock_weight{pack_quantized(parts, take.pack_options(options), on(context))};
   });
 }

@@ -35,7 +35,17 @@ int cap_by_folder(int cpus, const std::string& folder) {
   return static_cast<int>(std::min<Index>(cpus, ceil_div(quota, period)));
 }
 
+/// Names a CPU's physical core by the lowest CPU on it.
+int core_of(int cpu, const std::string& folder) {
+  int core = 0;
+  return std::ifstream(folder + "/cpu" + std::to_string(cpu) + "/topology/thread_siblings_list") >> core
+             ? core
+             : cpu;
+}
+
 #ifdef __linux__
+
+constexpr const char* cpu_folder = "/sys/devices/system/cpu";
 
 /// Room for 8,192 CPUs.
 using CpuMask = std::array<cpu_set_t, 8>;
@@ -137,22 +147,31 @@ int usable_cpus() {
   return std::max(cpus, 1);
 }
 
+int count_cores(const Cpus& cpus, const std::string& folder) {
+  std::set<int> cores;
+  for (const int cpu : cpus) cores.insert(core_of(cpu, folder));
+  return static_cast<int>(cores.size());
+}
+
+int usable_cores() {
+#ifdef __linux__
+  if (const int cores = count_cores(allowed_cpus(), cpu_folder); cores > 0)
+    return std::min(cores, usable_cpus());
+#endif
+  return usable_cpus();
+}
+
 Cpus cores_before_twins(Cpus cpus, int first, const std::string& folder) {
   std::rotate(cpus.begin(), std::ranges::find(cpus, first), cpus.end());
   std::map<int, int> seen_on_core, turn;
-  for (const int cpu : cpus) {
-    int core = 0;  // Named by its lowest CPU.
-    if (!(std::ifstream(folder + "/cpu" + std::to_string(cpu) + "/topology/thread_siblings_list") >> core))
-      core = cpu;
-    turn[cpu] = seen_on_core[core]++;
-  }
+  for (const int cpu : cpus) turn[cpu] = seen_on_core[core_of(cpu, folder)]++;
   std::ranges::stable_sort(cpus, {}, [&](int cpu) { return turn[cpu]; });
   return cpus;
 }
 
 Cpus cpus_for_threads() {
 #ifdef __linux__
-  return cores_before_twins(allowed_cpus(), sched_getcpu(), "/sys/devices/system/cpu");
+  return cores_before_twins(allowed_cpus(), sched_getcpu(), cpu_folder);
 #else
   return {};
 #endif

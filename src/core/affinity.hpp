@@ -13,12 +13,17 @@ using Cpus = std::vector<int>;
 /// How many the process's affinity and its cgroup's quota allow; at least 1.
 int usable_cpus();
 
+/// The same, counting the hyperthreads of one core once.
+int usable_cores();
+
+/// How many physical cores these CPUs lie on. `folder` is like /sys/devices/system/cpu.
+int count_cores(const Cpus& cpus, const std::string& folder);
+
 /// Caps `cpus` by the lowest quota of a cgroup and its ancestors. `membership` is the path of a file like
 /// /proc/self/cgroup, and `mount` that of a folder like /sys/fs/cgroup.
 int cap_by_cgroup_quota(int cpus, const std::string& membership, const std::string& mount);
 
-/// Orders `cpus` from `first`, with one of each physical core before any twin. `folder` is like
-/// /sys/devices/system/cpu.
+/// Orders `cpus` from `first`, with one of each physical core before any twin.
 Cpus cores_before_twins(Cpus cpus, int first, const std::string& folder);
 
 /// The allowed CPUs in that order, from the calling thread's.

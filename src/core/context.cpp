@@ -21,8 +21,12 @@ void check_threads(const char* operation, int threads) {
   }
 }
 
-Machine this_machine(std::optional<Isa> cap) {
-  const Environment& settings = environment();
+int threads_of_process(bool is_tolerant) {
+  const int chosen = chosen_threads.load(std::memory_order_relaxed);
+  return chosen > 0 ? chosen : environment(is_tolerant).threads;
+}
+
+Machine this_machine(std::optional<Isa> cap, const Environment& settings) {
   const Isa isa = best_isa(std::min(settings.isa, cap.value_or(settings.isa)));
   return {.isa = isa,
           .l2_cache_bytes = settings.l2_cache_bytes,
@@ -34,10 +38,7 @@ Machine this_machine(std::optional<Isa> cap) {
 
 }  // namespace
 
-int num_threads() {
-  const int chosen = chosen_threads.load(std::memory_order_relaxed);
-  return chosen > 0 ? chosen : environment().threads;
-}
+int num_threads() { return threads_of_process(false); }
 
 void set_num_threads(int threads) {
   check_threads("set_num_threads", threads);
@@ -45,9 +46,9 @@ void set_num_threads(int threads) {
 }
 
 ContextState::ContextState(ContextOptions given)
-    : Machine(this_machine(given.isa)), options(std::move(given)) {
+    : Machine(this_machine(given.isa, environment(given.tolerant))), options(std::move(given)) {
   check_threads("Context", options.threads);
-  const Environment& settings = environment();
+  const Environment& settings = environment(options.tolerant);
   if (options.backend.empty()) options.backend = settings.backend;
   if (options.lapack.empty()) options.lapack = settings.lapack;
   is_native = options.backend == "native";
@@ -56,7 +57,8 @@ ContextState::ContextState(ContextOptions given)
 }
 
 int ContextState::default_threads() const {
-  return options.executor ? std::clamp(options.executor->concurrency(), 1, max_threads) : num_threads();
+  return options.executor ? std::clamp(options.executor->concurrency(), 1, max_threads)
+                          : threads_of_process(options.tolerant);
 }
 
 Context::Context(const ContextOptions& options) : state_(std::make_shared<ContextState>(options)) {}

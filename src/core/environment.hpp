@@ -19,7 +19,7 @@ struct Environment {
   Index l2_cache_bytes;
 };
 
-/// Read once, on first use. Throws, naming the variable, while one makes no sense.
-const Environment& environment();
+/// Read once, on first use. Throws, naming the variable, while one makes no sense, unless it `is_tolerant`.
+const Environment& environment(bool is_tolerant = false);
 
 }  // namespace oarlock

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cmath>
 #include <cstring>
 
 #include "core/memory.hpp"
@@ -41,6 +42,29 @@ template <class Visitor>
 void visit_storage(Storage storage, const Visitor& visitor) {
   if (storage == Storage::f32) return visitor(float{});
   storage == Storage::f16 ? visitor(Float16{}) : visitor(BFloat16{});
+}
+
+template <class T>
+bool is_infinite(T half) {
+  return (half.bits & 0x7FFF) == (std::same_as<T, Float16> ? 0x7C00 : 0x7F80);
+}
+
+/// Narrows one head of one token. An infinity that was given is kept.
+template <class T>
+void narrow_row(const char* name, const Matrix& given, T* row, Index size, Isa isa) {
+  copy_matrix(isa, given, {row, dtype_of<T>, size, 1}, 1, size);
+  if constexpr (!std::same_as<T, float>) {
+    for (Index index = 0; given.dtype != dtype_of<T> && index < size; ++index) {
+      if (!is_infinite(row[index])) [[likely]]
+        continue;
+      float value = 0;
+      copy_matrix(isa, given.from(0, index), {&value, DType::f32, 1, 1}, 1, 1);
+      if (std::isinf(value)) continue;
+      fail(ErrorCode::invalid_argument,
+           "append: the {} hold {}, which is too large for a cache in {}; use {}", name, value, dtype_of<T>,
+           std::same_as<T, Float16> ? "bf16 or f32" : "f32");
+    }
+  }
 }
 
 void check_shape(const Checks& check, const char* name, const ConstView& view, const KeyValueCache& cache,
@@ -90,7 +114,8 @@ void KeyValueCache::append(const ConstView& keys, const ConstView& values, const
   visit_storage(storage(), [&]<class T>(T) {
     parallel_for(state, threads, heads(), [&](Index head) {
       const Scratch scratch(2 * head_size() * Index{sizeof(T)});
-      const Matrix rows{scratch.data(), dtype_of<T>, head_size(), 1};
+      T* new_key = scratch.data<T>();
+      T* new_value = new_key + head_size();
       for (Index token = 0; token < tokens; ++token) {
         const Index position = size() + token;
         // The kernels read whole lines, so a block must hold no stale bytes.
@@ -98,15 +123,16 @@ void KeyValueCache::append(const ConstView& keys, const ConstView& values, const
           std::fill_n(detail::CacheAccess::block(*this, layout, head, position / keys_per_block),
                       layout.block_bytes, std::byte{0});
         }
-        copy_matrix(state.isa, heads_of(keys).at(head).from(token, 0), rows, 1, head_size());
-        copy_matrix(state.isa, heads_of(values).at(head).from(token, 0), rows.from(1, 0), 1, head_size());
+        narrow_row("keys", heads_of(keys).at(head).from(token, 0), new_key, head_size(), state.isa);
+        narrow_row("values", heads_of(values).at(head).from(token, 0), new_value, head_size(), state.isa);
         for_each_element<T>(*this, layout, head, position, [&](T& key, T& value, Index index) {
-          key = scratch.data<T>()[index];
-          value = scratch.data<T>()[head_size() + index];
+          key = new_key[index];
+          value = new_value[index];
         });
       }
     });
   });
+  // Until now nothing that can be read has changed.
   state_.size += tokens;
 }
 

@@ -6,6 +6,7 @@
 #include "oarlock/linear.hpp"
 #include "ops/layer.hpp"
 #include "ops/route.hpp"
+#include "product/integer_range.hpp"
 
 namespace oarlock {
 namespace {
@@ -96,7 +97,7 @@ struct RowAxes {
 /// Checks all the layers, and then calls `multiply(products)` on each set of rows.
 template <class Multiply>
 void for_each_set_of_rows(const Checks& check, const ConstView& x, std::span<const LinearLayer> layers,
-                          Isa isa, const Multiply& multiply) {
+                          const ContextState& context, const Multiply& multiply) {
   Index bias_bytes = 0;
   for (const LinearLayer& layer : layers) bias_bytes += CheckedLayer::bias_bytes(layer);
   const Scratch memory(std::ssize(layers) * Index{sizeof(CheckedLayer) + sizeof(Product)} + bias_bytes);
@@ -104,14 +105,19 @@ void for_each_set_of_rows(const Checks& check, const ConstView& x, std::span<con
   const std::span products(reinterpret_cast<Product*>(checked.data() + checked.size()), layers.size());
   auto* bias_room = reinterpret_cast<std::byte*>(products.data() + products.size());
   for (std::size_t i = 0; i < layers.size(); bias_room += CheckedLayer::bias_bytes(layers[i++]))
-    std::construct_at(&checked[i], check, x, layers[i], bias_room, isa);
+    std::construct_at(&checked[i], check, x, layers[i], bias_room, context.isa);
 
   const RowAxes axes(x, layers);
+  const auto product_at = [&](Index position, std::size_t i) {
+    return checked[i].product(x, axes.rows, axes.axis, axes.offset(x, position),
+                              axes.offset(layers[i].y, position));
+  };
+  for (Index position = 0; is_byte(x.dtype()) && position < axes.count; ++position) {
+    for (std::size_t i = 0; i < layers.size(); ++i)
+      check_fits_i32(check, product_at(position, i), {}, context);
+  }
   for (Index position = 0; position < axes.count; ++position) {
-    for (std::size_t i = 0; i < layers.size(); ++i) {
-      products[i] = checked[i].product(x, axes.rows, axes.axis, axes.offset(x, position),
-                                       axes.offset(layers[i].y, position));
-    }
+    for (std::size_t i = 0; i < layers.size(); ++i) products[i] = product_at(position, i);
     multiply(products);
   }
 }
@@ -131,7 +137,7 @@ void multi_linear(const ConstView& x, std::span<const LinearLayer> layers, const
       if (other.weight != nullptr) check_apart(check, *other.weight, "y", layer.y);
     }
   }
-  for_each_set_of_rows(check, x, layers, state.isa,
+  for_each_set_of_rows(check, x, layers, state,
                        [&](std::span<const Product> products) { multiply_together(products, state); });
 }
 
@@ -148,7 +154,7 @@ void gated_linear(const ConstView& x, const PackedWeight& gate, const PackedWeig
         y,
         {.bias = options.gate_bias, .activation = options.activation, .arithmetic = options.arithmetic}},
        {&up, y, {.bias = options.up_bias, .arithmetic = options.arithmetic}}}};
-  for_each_set_of_rows(check, x, layers, state.isa,
+  for_each_set_of_rows(check, x, layers, state,
                        [&](std::span<const Product> pair) { multiply_gated(pair[0], pair[1], state); });
 }
 

@@ -62,20 +62,23 @@ void check_activations(const Checks& check, const char* name, const ConstView& v
   if (!takes_halves || !is_half(view.dtype())) check.dtype(name, view, weight.dtype());
 }
 
-void check_integer_layer(const Checks& check, const PackedWeight& weight, const ConstView& y,
+void check_integer_layer(const Checks& check, const ConstView& x, const PackedWeight& weight,
                          const LinearOptions& options) {
-  check.dtype("y", y, DType::i32);
+  if (!is_byte(x.dtype())) {
+    fail(ErrorCode::type_mismatch, "{}: y is i32, which asks for raw sums, so x must be u8 or i8, not {}",
+         check.operation(), x.dtype());
+  }
   if (!has_one_plain_scale(weight.layout())) {
     fail(ErrorCode::invalid_argument,
-         "{}: an integer x needs int8 storage with one scale for each output and no zero points",
+         "{}: raw sums need int8 storage with one scale for each output (group_size -1) in f32, and no zero "
+         "points",
          check.operation());
   }
-  check_arithmetic(check, weight, Arithmetic::int8);
+  if (options.arithmetic != Arithmetic::full) check_arithmetic(check, weight, options.arithmetic);
   if (options.bias || options.activation != Activation::none || options.alpha != 1 ||
       (options.beta != 0 && options.beta != 1)) {
     fail(ErrorCode::invalid_argument,
-         "{}: an integer x takes no bias or activation, an alpha of 1, and a beta of 0 or 1",
-         check.operation());
+         "{}: raw sums take no bias or activation, an alpha of 1, and a beta of 0 or 1", check.operation());
   }
 }
 
@@ -113,8 +116,7 @@ Arithmetic arithmetic_named(std::string_view name) {
 void check_layer(const Checks& check, const ConstView& x, const PackedWeight& weight, const ConstView& y,
                  const LinearOptions& options) {
   check_rows(check, x, weight.layout().inputs, weight, y, weight.layout().outputs, {"x", "y"});
-  if (is_byte(x.dtype()) && weight.storage() == Storage::int8)
-    return check_integer_layer(check, weight, y, options);
+  if (y.dtype() == DType::i32) return check_integer_layer(check, x, weight, options);
   check_activations(check, "x", x, weight);
   check_activations(check, "y", y, weight);
   if (options.bias) {

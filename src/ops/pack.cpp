@@ -1,3 +1,5 @@
+#include <cmath>
+
 #include "backends/cuda/weights.hpp"
 #include "backends/vendor/mkl_packing.hpp"
 #include "oarlock/packed.hpp"
@@ -55,7 +57,24 @@ PackedLayout choose_layout(const Checks& check, const ConstView& weight, const P
          check.operation(), weight.dtype(), name_of(storage));
   }
   layout.has_zero_points = options.zero_points;
+  if (own == Storage::int8) {
+    if (storage == own && options.group_size == 0) layout.group_size = 0;  // Its scales are all 1.
+  } else if (layout.scale_type == ScaleType::f16 && !suits_f16_scales(weight, layout, state_of(context))) {
+    layout.scale_type = ScaleType::f32;
+  }
   return layout;
+}
+
+/// Whether an f64 weight has a finite value that f32 would make infinite.
+bool overflows_f32(const ConstView& weight) {
+  const Matrix matrix = Matrix::of(weight);
+  for (Index output = 0; output < weight.shape(0); ++output) {
+    for (Index input = 0; input < weight.shape(1); ++input) {
+      const double value = *static_cast<const double*>(matrix.from(output, input).data);
+      if (std::isfinite(value) && std::isinf(static_cast<float>(value))) return true;
+    }
+  }
+  return false;
 }
 
 /// Refuses values that the storage would turn into something else than a near neighbour.
@@ -67,11 +86,8 @@ void check_values(const Checks& check, const ConstView& weight, const PackedLayo
   if (own == Storage::int8)
     fail(ErrorCode::type_mismatch, "{}: an i8 weight takes int8 storage, not {}", check.operation(),
          name_of(storage));
-  if (storage == Storage::f64) return;
-  const bool may_be_refused =
-      is_quantized(storage) || storage == Storage::f16 || (must_be_exact && is_narrow(storage));
-  const kernels::Survey survey =
-      may_be_refused ? survey_weight(weight, state_of(context)) : kernels::Survey{};
+  if (storage == Storage::f64 || (storage == Storage::f32 && own != Storage::f64)) return;
+  const kernels::Survey survey = survey_weight(weight, state_of(context));
   const bool is_exact =
       own != Storage::f64 && (storage == Storage::f16 ? survey.exact_in_f16 : survey.exact_in_bf16);
   if (must_be_exact && !is_exact) {
@@ -79,13 +95,14 @@ void check_values(const Checks& check, const ConstView& weight, const PackedLayo
          "{}: the weight was packed as exact, and the new values do not fit its {}", check.operation(),
          name_of(storage));
   }
+  if ((own == Storage::f64 && !survey.finite && overflows_f32(weight)) ||
+      (storage == Storage::bf16 && survey.overflows_bf16)) {
+    fail(ErrorCode::invalid_argument, "{}: the weight has values beyond 3.39e38, which {} cannot hold",
+         check.operation(), name_of(storage));
+  }
   if (is_quantized(storage) && !survey.finite) {
     fail(ErrorCode::invalid_argument, "{}: the weight has values that are not finite, which {} cannot hold",
          check.operation(), name_of(storage));
-  }
-  if (layout.scale_type == ScaleType::f16 && survey.overflows_f16) {
-    fail(ErrorCode::invalid_argument, "{}: the weight has values beyond 65504, which need f32 scales",
-         check.operation());
   }
   if (storage == Storage::f16 && survey.overflows_f16) {
     fail(ErrorCode::invalid_argument,
@@ -99,9 +116,10 @@ PackedWeight filled(const Checks& check, const ConstView& weight, PackedWeight p
   if (options.storage != Storage::exact) check_values(check, weight, packed.layout(), false, context);
   if (options.calibration) check_apart(check, packed, "the calibration", options.calibration);
   if (rounding::is_asked_for(options)) {
-    rounding::quantize(check, weight, Panels(packed), options, context);
+    rounding::quantize(check, weight, packed, options, context);
   } else {
     encode_weight(weight, Panels(packed), state_of(context));
+    detail::PackedAccess::state(packed).rounding = detail::Rounding::nearest;
   }
   detail::PackedAccess::state(packed).must_stay_exact = options.storage == Storage::exact;
   return packed;
@@ -156,6 +174,15 @@ void repack(const ConstView& weight, PackedWeight& packed, const Context& contex
     fail(ErrorCode::unsupported, "repack: a weight with offsets or two-level scales can only be packed anew");
   check_values(check, weight, packed.layout(), detail::PackedAccess::state(packed).must_stay_exact, context);
   if (is_in_vendor_format(packed)) return repack_for_mkl(weight, packed, context);
+  const PackedLayout& layout = packed.layout();
+  if (has_groups(layout.storage) && weight.dtype() != DType::i8) {
+    if (layout.scale_type == ScaleType::f16 && !suits_f16_scales(weight, layout, state_of(context))) {
+      fail(ErrorCode::invalid_argument,
+           "repack: the new values are too small or too large for the weight's f16 scales; pack them anew");
+    }
+    if (layout.has_zero_points || detail::PackedAccess::state(packed).rounding != detail::Rounding::nearest)
+      return rounding::quantize_again(weight, packed, context);
+  }
   encode_weight(weight, Panels(packed), state_of(context));
 }
 
@@ -164,6 +191,8 @@ PackedWeight PackedWeight::clone() const {
   PackedWeight copy = allocate_weight(layout());
   std::ranges::copy(bytes(), const_cast<std::byte*>(copy.bytes().data()));
   copy.state_.must_stay_exact = state_.must_stay_exact;
+  copy.state_.rounding = state_.rounding;
+  copy.state_.calibrated_errors = state_.calibrated_errors;
   return copy;
 }
 

@@ -4,6 +4,7 @@
 #include "oarlock/products.hpp"
 #include "ops/route.hpp"
 #include "product/in_place.hpp"
+#include "product/integer_range.hpp"
 
 namespace oarlock {
 namespace {
@@ -14,7 +15,7 @@ struct Prepared {
   Product product;
   Batch batch;
   Context context;
-  /// None for a product that is empty, goes to a vendor, or joins its members.
+  /// None for a product that is empty, goes to a vendor, joins its members, or has sums to check.
   std::optional<Plan> plan;
 };
 
@@ -50,7 +51,7 @@ PreparedProduct::PreparedProduct(const ConstView& a, const ConstView& b, const V
   state_ = prepared;
   const ContextState& state = state_of(context);
   if (c.size() == 0 || ignores_inputs(product) || goes_to_vendor(product, state) ||
-      members_to_join(product, batch) > 1)
+      members_to_join(product, batch) > 1 || may_leave_i32(product))
     return;
   const Plan& plan = prepared->plan.emplace(plan_product(product, batch.count(), state, state.threads()));
   if (!plan.method.in_place || plan.partition.threads > 1 || batch.count() > 1 || state.is_traced) return;

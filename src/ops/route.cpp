@@ -2,6 +2,7 @@
 
 #include "backends/cuda/products.hpp"
 #include "backends/vendor/products.hpp"
+#include "product/integer_range.hpp"
 
 namespace oarlock {
 namespace {
@@ -48,6 +49,7 @@ void multiply(const Checks& check, const Product& product, const Batch& batch, P
   const ContextState& state = state_of(context);
   if (!place.is_cpu()) return cuda::multiply(check, product, batch, place, state);
   if (goes_to_vendor(product, state)) return multiply_by_vendor(product, batch, state);
+  if (product.c.dtype == DType::i32) check_fits_i32(check, product, batch, state);
   multiply_native(product, batch, state);
 }
 
@@ -55,9 +57,13 @@ void multiply(const Checks& check, const ProductList& products, Place place, con
   if (products.size() == 0) return;
   const ContextState& state = state_of(context);
   if (!place.is_cpu()) return cuda::multiply(check, products, place, state);
+  const Product first = products.at(0).product;
   // Only some of a list of complex products may be tiny.
-  if (const Product first = products.at(0).product; is_complex(first.c.dtype) || goes_to_vendor(first, state))
-    return multiply_by_vendor(products, state);
+  if (is_complex(first.c.dtype) || goes_to_vendor(first, state)) return multiply_by_vendor(products, state);
+  for (Index index = 0; first.c.dtype == DType::i32 && index < products.size(); ++index) {
+    const auto [product, batch] = products.at(index);
+    check_fits_i32(check, product, batch, state);
+  }
   multiply_native(products, state);
 }
 

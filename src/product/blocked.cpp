@@ -5,6 +5,7 @@
 #include "core/memory.hpp"
 #include "product/left_operand.hpp"
 #include "product/right_operand.hpp"
+#include "threads/interruption.hpp"
 
 namespace oarlock {
 namespace {
@@ -96,6 +97,7 @@ class BlockedProduct {
         block.rows =
             is_triangle_ ? std::min(piece.rows, window.column + window.columns - piece.row) : piece.rows;
         if (block.rows <= 0) break;
+        stop_if_interrupted(static_cast<double>(block.rows * window.columns * window.depth));
         block.a = a.data + a_bytes(step - piece.step);
         block.c = c.from(0, window.column - piece.column).data;
         block.epilogue = epilogue_of(window);

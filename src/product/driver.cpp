@@ -9,6 +9,7 @@
 #include "product/execution.hpp"
 #include "product/in_place.hpp"
 #include "product/integer.hpp"
+#include "product/plain_loops.hpp"
 #include "product/shared_rows.hpp"
 #include "threads/parallel.hpp"
 #include "trace/trace.hpp"
@@ -92,33 +93,35 @@ class Execution {
     const StagedRows a = shared_a_ ? shared_a_->ready() : StagedRows{};
     if (partition_.depth_parts > 1) {
       const Matrix sums = partial_sums(part.step / plan_.method.depth_block).from(part.row, part.column);
-      return run_task(product_, plan_, {part, sums, {}, a, reversed_}, context_.isa);
+      return run_one(product_, {part, sums, {}, a, reversed_});
     }
-    if (batch_.count() == 1)
-      return run_task(product_, plan_, task_for(product_, part, a, reversed_), context_.isa);
+    if (batch_.count() == 1) return run_one(product_, task_for(product_, part, a, reversed_));
     const Batch::Offsets steps = as_computed(batch_.inner_stride());
     const Batch::Offsets bytes{steps[0] * bytes_of(product_.a.dtype), steps[1] * bytes_of(product_.b.dtype),
                                steps[2] * bytes_of(product_.c.dtype)};
     batch_.for_each_run(begin, end, [&](const Batch::Offsets& offsets, Index count) {
-      Product member = product_;
-      move(member, as_computed(offsets));
-      if (plan_.method.in_place)
-        return run_in_place(member, plan_.method, task_for(member, part, a, reversed_), count, bytes,
-                            context_.isa);
-      for (; count > 0; --count, move(member, steps))
-        run_task(member, plan_, task_for(member, part, a, reversed_), context_.isa);
+      Product member = product_.moved(as_computed(offsets));
+      const auto one_by_one = [&] {
+        for (; count > 0; --count, member.move(steps)) run_one(member, task_for(member, part, a, reversed_));
+      };
+      if (!plan_.method.in_place) return one_by_one();
+      const auto all_at_once = [&] {
+        run_in_place(member, plan_.method, task_for(member, part, a, reversed_), count, bytes, context_.isa);
+      };
+      run_or_do_without_memory(member, context_, all_at_once, one_by_one);
     });
+  }
+
+  /// Other tasks may have added to c by now, so only this one can be done in another way.
+  void run_one(const Product& member, const Task& task) const {
+    run_or_do_without_memory(
+        member, context_, [&] { run_task(member, plan_, task, context_.isa); },
+        [&] { multiply_in_plain_loops(member, task, partition_.is_triangle); });
   }
 
   Batch::Offsets as_computed(Batch::Offsets offsets) const {
     if (plan_.method.transposes) std::swap(offsets[0], offsets[1]);
     return offsets;
-  }
-
-  static void move(Product& member, const Batch::Offsets& offsets) {
-    member.a = member.a.moved(offsets[0]);
-    member.b = member.b.moved(offsets[1]);
-    member.c = member.c.moved(offsets[2]);
   }
 
   const Product& product_;
@@ -188,6 +191,13 @@ void run_on_unpacked_weight(const Product& product, const Batch& batch, const Pl
   }
 }
 
+[[gnu::cold]] void multiply_without_memory(const Product& product, const Batch& batch) {
+  for (Index position = 0; position < batch.count(); ++position) {
+    const Product member = product.moved(batch.offsets(position));
+    multiply_in_plain_loops(member, {member.whole(), member.c, member.epilogue});
+  }
+}
+
 }  // namespace
 
 Product without_inputs(Product product) {
@@ -237,12 +247,15 @@ void run_plan(const Product& product, const Batch& batch, const Plan& plan, cons
 void multiply_native(const Product& product, const Batch& batch, const ContextState& context) {
   if (product.m == 0 || product.n == 0 || batch.count() == 0) return;
   if (ignores_inputs(product)) return apply_epilogue(product, batch, context);
-  if (const Index joined = members_to_join(product, batch); joined > 1)
-    return multiply_joined(product, batch, joined, context);
-  const Plan plan = plan_product(product, batch.count(), context, available_threads(context));
-  if (context.is_traced) [[unlikely]]
-    Trace::planned(describe(plan));
-  run_plan(product, batch, plan, context);
+  const auto as_planned = [&] {
+    if (const Index joined = members_to_join(product, batch); joined > 1)
+      return multiply_joined(product, batch, joined, context);
+    const Plan plan = plan_product(product, batch.count(), context, available_threads(context));
+    if (context.is_traced) [[unlikely]]
+      Trace::planned(describe(plan));
+    run_plan(product, batch, plan, context);
+  };
+  run_or_do_without_memory(product, context, as_planned, [&] { multiply_without_memory(product, batch); });
 }
 
 }  // namespace oarlock

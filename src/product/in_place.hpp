@@ -40,7 +40,7 @@ inline InPlaceProduct::InPlaceProduct(const Product& computed, const Method& met
   block_.prefetches_near = method.prefetches_near;
   block_.reversed = reversed;
   switch (method.path) {
-    case Path::tiny: kernel_ = kernels.tiny_kernel(block_, method.sums_by_tree); break;
+    case Path::tiny: kernel_ = kernels.tiny_kernel(block_); break;
     case Path::one_row: kernel_ = kernels.repeat_one_row; break;
     case Path::thin_row: kernel_ = kernels.repeat_thin_row; break;
     case Path::transposed_row: kernel_ = kernels.repeat_transposed_row; break;

@@ -6,6 +6,7 @@
 #include "core/memory.hpp"
 #include "kernels/product/narrow_dots.hpp"
 #include "product/left_operand.hpp"
+#include "threads/interruption.hpp"
 
 // Rows of a are staged a band at a time, and each block of columns is summed over the whole depth before it
 // is finished. A method that shifts a's bytes also multiplies a row of zeros, whose sums undo the shift.
@@ -163,6 +164,7 @@ class IntegerProduct {
         copy_to_int8_panels(isa_, product_.b.from(step, piece.column), depth, piece.columns,
                             at<std::byte>(b_), block.b_panel_stride);
       }
+      stop_if_interrupted(static_cast<double>(piece.rows * piece.columns * depth));
       method_.multiply(block);
     }
   }

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/memory.hpp"
+#include "threads/interruption.hpp"
 #include "threads/parallel.hpp"
 
 namespace oarlock {
@@ -20,13 +21,16 @@ double rough_cycles(const BatchedProduct& item) {
                                             static_cast<double>(p.k + 2) * fma_cycles;
 }
 
+void run_entry(const BatchedProduct& item, const ContextState& context) {
+  const Product& p = item.product;
+  stop_if_interrupted(static_cast<double>(item.batch.count() * p.m * p.n) * static_cast<double>(p.k));
+  multiply_native(p, item.batch, context);
+}
+
 }  // namespace
 
 void multiply_native(const ProductList& products, const ContextState& context) {
-  const auto run = [&](Index index) {
-    const BatchedProduct item = products.at(index);
-    multiply_native(item.product, item.batch, context);
-  };
+  const auto run = [&](Index index) { run_entry(products.at(index), context); };
   const Index count = products.size();
   double total = 0;
   if (context.threads() > 1) {
@@ -65,7 +69,7 @@ void multiply_native(const ProductList& products, const ContextState& context) {
   parallel_for(context, threads, runs, [&](Index r) {
     for (Index index = starts[r]; index < starts[r + 1]; ++index) {
       const BatchedProduct item = products.at(index);
-      if (!is_large(rough_cycles(item))) multiply_native(item.product, item.batch, context);
+      if (!is_large(rough_cycles(item))) run_entry(item, context);
     }
   });
 }

@@ -132,7 +132,7 @@ class Methods {
     if (p.n > geometry_.tile_columns && b_bytes() > one_row_b_bytes) {
       return {.path = Path::one_row,
               .in_place = true,
-              .depth_block = method.stages_a ? method.depth_block : kernels::one_row_depth,
+              .depth_block = kernels::one_row_depth,
               .cycles = method.cycles};
     }
     if (p.n <= geometry_.lanes && p.k > method.depth_block && !method.stages_a) {
@@ -302,7 +302,7 @@ Method on_matrices(const Product& product, const Machine& machine) {
   return cheaper(cheaper(by_tiles, methods.by_dots()), other);
 }
 
-/// Keeps b in registers if it fits either way round, and sums as `method` would have.
+/// Keeps b in registers if it fits either way round.
 Method in_registers_if_tiny(const Product& product, const Method& method, const Geometry& geometry) {
   if (product.k > std::min<Index>(geometry.tiny_depth, method.depth_block) || !has_one_real_type(product))
     return method;
@@ -312,27 +312,20 @@ Method in_registers_if_tiny(const Product& product, const Method& method, const 
   const double cycles =
       static_cast<double>(((transposes ? product.n : product.m) + 1) * (product.k + 2)) * fma_cycles;
   if (cycles > tiny_advantage * method.cycles + staging_cycles) return method;
-  return {.path = Path::tiny,
-          .in_place = true,
-          .transposes = transposes,
-          .sums_by_tree = method.path == Path::dots,
-          .cycles = cycles};
+  return {.path = Path::tiny, .in_place = true, .transposes = transposes, .cycles = cycles};
 }
 
-/// With few rows, a b that is contiguous along k is best transposed in registers, a strip at a time. It
-/// keeps the bits of the method that it replaces.
-std::optional<Method> by_transposed_strips(const Product& p, const Method& method, const Geometry& geometry) {
+/// For few rows and a wide b that is contiguous along k. A shallow one is transposed in registers, a strip at
+/// a time, and one row takes dot products with a deeper one.
+std::optional<Method> along_columns(const Product& p, const Machine& machine, const Geometry& geometry) {
   if (p.m > kernels::most_rows_for_many_strips || p.n < least_strips * geometry.lanes ||
       p.b.row_stride != 1 || p.a.column_stride != 1 || p.c.column_stride != 1 || !has_one_real_type(p) ||
       p.is_layer())
     return {};
-  const bool is_shallow = p.k <= std::min<Index>(geometry.lanes, method.depth_block);
-  if (!is_shallow && (p.m > 1 || method.path != Path::tiles)) return {};
+  if (p.k > geometry.lanes) return p.m == 1 ? std::optional(Methods(p, machine).by_dots()) : std::nullopt;
   const auto squares = static_cast<double>(ceil_div(p.n, geometry.lanes) * p.k);
-  return Method{.path = is_shallow ? Path::tiny : Path::transposed_row,
+  return Method{.path = Path::tiny,
                 .in_place = true,
-                .sums_by_tree = method.path == Path::dots,
-                .depth_block = method.depth_block,
                 .cycles = squares * (read_cycles + static_cast<double>(p.m) * fma_cycles)};
 }
 
@@ -345,15 +338,14 @@ std::optional<Method> by_transposed_strips(const Product& p, const Method& metho
   if (product.c.dtype == DType::i32) return on_bytes(product, machine);
   if (product.packed != nullptr) return on_weight(product, machine, is_alone);
   if (!is_alone) return Methods(product, machine).by_tiles();
-  const Method method = on_matrices(product, machine);
   const Geometry geometry(machine.isa, product.sums());
   for (const bool transposes : {false, true}) {
-    if (auto strips = by_transposed_strips(transposes ? product.transposed() : product, method, geometry)) {
-      strips->transposes = transposes;
-      return *strips;
+    if (auto method = along_columns(transposes ? product.transposed() : product, machine, geometry)) {
+      method->transposes = transposes;
+      return *method;
     }
   }
-  return in_registers_if_tiny(product, method, geometry);
+  return in_registers_if_tiny(product, on_matrices(product, machine), geometry);
 }
 
 }  // namespace

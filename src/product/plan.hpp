@@ -18,7 +18,7 @@ enum class Path : std::uint8_t {
   tiny,            // The same, with all of b in registers.
   one_row,         // One row of a, against the rows of a wide b in turn.
   thin_row,        // One row of a, against several depth blocks of a narrow b at once.
-  transposed_row,  // One row of a, against a b that is contiguous along k, in the order of tiles.
+  transposed_row,  // A weight with one output, against the rows of x, in the order of `linear`.
   dots,            // Few rows, against a b that is contiguous along k.
   bf16_dots,       // Tiles of the CPU's bf16 dot product.
   integers,        // Exact sums of bytes over the whole depth.
@@ -40,8 +40,6 @@ struct Method {
   bool stages_a = false;
   bool stages_b = false;
   bool stages_c = false;
-  /// For `Path::tiny`: whether to sum in the order of `Path::dots`.
-  bool sums_by_tree = false;
   /// For integers: whether to use the CPU's dot products.
   bool uses_dot_products = false;
   /// See `Machine::prefers_near_prefetch`.

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <array>
+
 #include "core/context_state.hpp"
 #include "core/dtypes.hpp"
 #include "kernels/product/kernels.hpp"
@@ -50,6 +52,18 @@ struct Product {
   /// cᵀ = bᵀ·aᵀ
   Product transposed() const {
     return {n, m, k, b.t(), a.t(), c.t(), epilogue, nullptr, false, arithmetic, is_symmetric};
+  }
+
+  /// Goes on to another member of a batch, by the offsets of a, b and c.
+  void move(const std::array<Index, 3>& offsets) {
+    a = a.moved(offsets[0]);
+    b = b.moved(offsets[1]);
+    c = c.moved(offsets[2]);
+  }
+  Product moved(const std::array<Index, 3>& offsets) const {
+    Product member = *this;
+    member.move(offsets);
+    return member;
   }
 
   Part whole() const { return {0, m, 0, n, 0, k}; }

@@ -1,1 +1,1 @@
-oarlock_sources(parallel.cpp pool.cpp)
+oarlock_sources(interruption.cpp parallel.cpp pool.cpp)

@@ -7,6 +7,7 @@
 
 #include "core/environment.hpp"
 #include "threads/float_modes.hpp"
+#include "threads/interruption.hpp"
 #include "threads/pool.hpp"
 
 namespace oarlock {
@@ -24,6 +25,10 @@ class ParallelLoop {
     const FloatModes own_modes = FloatModes::current();
     if (modes_ != own_modes) modes_.apply();
     const bool was_inside = std::exchange(inside_task, true);
+    detail::Watch& watch = this_threads_watch;
+    const detail::Watch own_watch = watch;
+    const bool is_helper = watch.interruption != interruption_;
+    if (is_helper) watch = {interruption_};
     try {
       if (!has_failed()) body_(thread);
       for (int other = 0; items_ > threads_ && other < std::min(threads_, shares_in_reach); ++other)
@@ -31,6 +36,7 @@ class ParallelLoop {
     } catch (...) {
       if (!failed_.exchange(true)) error_ = std::current_exception();
     }
+    if (is_helper) watch = own_watch;
     inside_task = was_inside;
     if (modes_ != own_modes) own_modes.apply();
   }
@@ -65,6 +71,7 @@ class ParallelLoop {
   Index items_;
   int threads_;
   FloatModes modes_ = FloatModes::current();
+  detail::Interruption* interruption_ = this_threads_watch.interruption;
   std::exception_ptr error_;
   std::atomic<bool> failed_ = false;
   /// How many items of each thread's share have been taken.

@@ -1,6 +1,7 @@
 #include "threads/pool.hpp"
 
 #include <pthread.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <chrono>
@@ -64,13 +65,15 @@ class Waiter {
 
   /// Call after making the condition true.
   void wake() {
-    if (!asleep_) return;
+    // A fork that was under way when the pool began runs no handler, and leaves the child dead workers.
+    if (!asleep_ || getpid() != process_) return;
     { const std::lock_guard lock(mutex_); }
     woken_.notify_one();
   }
 
  private:
   std::atomic<bool> asleep_ = false;
+  pid_t process_ = getpid();
   std::mutex mutex_;
   std::condition_variable woken_;
 };
@@ -170,7 +173,9 @@ int Pool::concurrency() const { return num_threads(); }
 
 void Pool::grow(int wanted) {
   if (size_.load(std::memory_order_relaxed) >= wanted) return;
-  const std::lock_guard lock(growing_);
+  // Whoever holds it is starting workers already, or was left behind by a fork.
+  const std::unique_lock lock(growing_, std::try_to_lock);
+  if (!lock) return;
   const SignalsBlocked blocked;
   try {
     const auto cpus = std::make_shared<const Cpus>(cpus_for_threads());

@@ -1,7 +1,6 @@
 #include "trace/trace.hpp"
 
 #include <fcntl.h>
-#include <pthread.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -46,7 +45,10 @@ std::string as_json(const nlohmann::json& scalar) {
 class Sink {
  public:
   static Sink& instance() {
-    return current.get([] { return std::make_unique<Sink>(environment().trace); });
+    const auto make = [] { return std::make_unique<Sink>(environment(true).trace); };
+    // The child of a fork keeps its own totals, since the parent's lock may be in any state.
+    if (const Sink& sink = current.get(make); sink.file_ < 0 && sink.process_ != getpid()) current.abandon();
+    return current.get(make);
   }
 
   explicit Sink(const std::string& setting) {
@@ -55,9 +57,8 @@ class Sink {
       if (file_ < 0)
         fail(ErrorCode::io, "OARLOCK_TRACE is '{}', which cannot be written: {}", setting,
              std::strerror(errno));
-    } else if (!has_hooks.exchange(true)) {
+    } else if (!prints_at_exit.exchange(true)) {
       std::atexit([] { instance().print_totals(); });
-      pthread_atfork(nullptr, nullptr, [] { current.abandon(); });
     }
   }
   ~Sink() {
@@ -108,8 +109,9 @@ class Sink {
   }
 
   static inline constinit Lazy<Sink> current;
-  static inline constinit std::atomic<bool> has_hooks = false;
+  static inline constinit std::atomic<bool> prints_at_exit = false;
 
+  pid_t process_ = getpid();
   int file_ = -1;
   std::atomic<bool> has_warned_ = false;
   std::mutex mutex_;
@@ -130,7 +132,14 @@ void add_operand(Trace::Call& call, DType dtype, const Dims& shape, const Dims& 
 void Trace::begin(const ContextState& context, const char* operation,
                   std::initializer_list<const ConstView*> operands) {
   if (outermost_call != nullptr || in_parallel_task()) return;
-  Sink::instance();
+  try {
+    Sink::instance();
+  } catch (const Error& error) {
+    static constinit std::atomic<bool> has_said = false;
+    if (!context.options.tolerant) throw;
+    if (!has_said.exchange(true)) std::fprintf(stderr, "oarlock: %s\n", error.what());
+    return;
+  }
   auto call = std::make_unique<Call>();
   call->operation = operation;
   call->threads = context.threads();

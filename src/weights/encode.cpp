@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <atomic>
 #include <cmath>
 #include <cstring>
 #include <mutex>
@@ -103,7 +104,6 @@ void encode_narrow_panel(const ConstView& weight, const Panels& panels, Index ou
     Index entry = group * panel_width;
     for (float& scale : scales) {
       scale = storable_scale(scale, layout.scale_type);
-      if (layout.has_zero_points) panels.zero_points(output)[entry] = 0;
       set_entry(panels.scales(output), layout.scale_type, entry++, scale);
     }
     write(begin, end, scales.data());
@@ -150,8 +150,30 @@ kernels::Survey survey_weight(const ConstView& weight, const ContextState& conte
     total.exact_in_bf16 &= share.exact_in_bf16;
     total.exact_in_f16 &= share.exact_in_f16;
     total.overflows_f16 |= share.overflows_f16;
+    total.overflows_bf16 |= share.overflows_bf16;
   });
   return total;
+}
+
+bool suits_f16_scales(const ConstView& weight, const PackedLayout& layout, const ContextState& context) {
+  if (weight.size() == 0) return true;
+  // A smaller one keeps under 8 bits. The largest leaves room for a search.
+  const auto suits = [](float scale) {
+    return scale == 0 || (std::abs(scale) >= 0x1p-17F && std::abs(scale) <= 0x1p15F);
+  };
+  const Index group = Panels(layout, nullptr).group_size();
+  std::atomic<bool> all_suit = true;
+  for_each_share_of_outputs(weight, context, [&](Index begin, Index end) {
+    for (Index output = begin; output < end && all_suit; output += panel_width) {
+      PanelReader reader(weight, output, context.isa);
+      for (Index input = 0; input < layout.inputs; input += group) {
+        const PanelScales scales = scales_for_extremes(reader, input, std::min(input + group, layout.inputs),
+                                                       layout.storage, context.isa);
+        if (!std::ranges::all_of(scales, suits)) all_suit = false;
+      }
+    }
+  });
+  return all_suit;
 }
 
 void encode_weight(const ConstView& weight, const Panels& panels, const ContextState& context) {

@@ -38,7 +38,11 @@ inline void set_entry(const kernels::GroupTable& table, ScaleType type, Index en
 /// What a weight [outputs, inputs] would lose in each storage, once it is f32.
 kernels::Survey survey_weight(const ConstView& weight, const ContextState& context);
 
-/// Writes every byte of the panels, padding too, so that equal weights give equal bytes.
+/// Whether f16 holds the scale of each group of a layout in int8, int6 or int4 about as well as f32 would.
+bool suits_f16_scales(const ConstView& weight, const PackedLayout& layout, const ContextState& context);
+
+/// Writes every byte of the panels, padding too, so that equal weights give equal bytes. Floats take no
+/// layout with zero points.
 void encode_weight(const ConstView& weight, const Panels& panels, const ContextState& context);
 
 /// The same for an i8 weight in int8 storage: its own values, with scales of 1.

@@ -179,6 +179,8 @@ PackedWeight pack_quantized(const QuantizedWeight& weight, const PackOptions& op
   check.on_cpu(weight.values.place());
   if (!is_byte(weight.values.dtype())) check.dtype("values", weight.values, DType::i8);
   PackedLayout layout = layout_for(weight.values, options.storage, options);
+  const bool has_one_scale = weight.scales.rank() == 2 && weight.scales.shape(1) == 1;
+  if (layout.storage == Storage::int8 && options.group_size == 0 && has_one_scale) layout.group_size = 0;
 
   const Panels sizes(layout, nullptr);
   const Dims group_shape{layout.outputs, sizes.groups};
@@ -191,6 +193,8 @@ PackedWeight pack_quantized(const QuantizedWeight& weight, const PackOptions& op
     if (weight.zero_points || weight.values.dtype() != DType::u8)
       fail(ErrorCode::invalid_argument, "pack_quantized: offsets need u8 values and no zero points");
     layout.has_offsets = true;
+  } else if (weight.offset_factors) {
+    fail(ErrorCode::invalid_argument, "pack_quantized: offset_factors need offsets");
   }
   if (weight.zero_points) {
     check.shape("zero_points", weight.zero_points, group_shape);

@@ -10,13 +10,9 @@ endfunction()
 oarlock_c_test(c_api c_api_test.c)
 target_compile_definitions(test_c_api PRIVATE VERSION_2_FILE="${PROJECT_SOURCE_DIR}/tests/io/version2.safetensors")
 
-# The header and the test program of release 0.1, which are never edited, on today's library.
-oarlock_c_test(c_api_0_1 release-0.1/program.c)
-target_include_directories(test_c_api_0_1 BEFORE PRIVATE release-0.1)
-set_tests_properties(c_api_0_1 PROPERTIES WORKING_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
 if(BUILD_SHARED_LIBS)
-  add_test(NAME soname COMMAND ${CMAKE_READELF} --dynamic $<TARGET_FILE:test_c_api_0_1>)
-  set_tests_properties(soname PROPERTIES PASS_REGULAR_EXPRESSION "NEEDED[^\n]*\\[liboarlock\\.so\\.0\\.1\\]")
+  add_test(NAME soname COMMAND ${CMAKE_READELF} --dynamic $<TARGET_FILE:test_c_api>)
+  set_tests_properties(soname PROPERTIES PASS_REGULAR_EXPRESSION "NEEDED[^\n]*\\[liboarlock\\.so\\.0\\.3\\]")
 endif()
 
 oarlock_c_test(c_operations operations_test.c)

@@ -48,7 +48,7 @@ TEST(Plans, GiveEachShapeItsPath) {
   EXPECT_EQ(path_of(plain(1, 4096, 1024), server), "one_row, in place");
   EXPECT_EQ(path_of(plain(1, 3, 200000), laptop), "thin_row, in place");
   EXPECT_EQ(path_of(plain(4096, 1, 1024), laptop), "dots, transposed");
-  EXPECT_EQ(path_of(plain(4096, 1, 1024), arm), "transposed_row, transposed, in place");
+  EXPECT_EQ(path_of(plain(4096, 1, 1024), arm), "dots, transposed");
   EXPECT_EQ(path_of(plain(200000, 1, 3), laptop), "tiny, transposed, in place");
   EXPECT_EQ(path_of({1, 4096, 1024, by_columns(2), by_rows(4096), by_rows(4096), {}}, laptop),
             "one_row, in place");

@@ -11,9 +11,9 @@ extern "C" {
 typedef struct oarlock_attention_options {
   size_t size;
   const oarlock_view* mask; /* or NULL */
-  double scale;             /* Used if has_scale is not 0. */
+  double scale;             /* 0 for 1 / sqrt(head_size) */
   int64_t window;           /* 0 for none */
-  int32_t has_scale;
+  int32_t has_scale;        /* If not 0, even a scale of 0 is used. */
   int32_t causal;
 } oarlock_attention_options;
 #define OARLOCK_ATTENTION_OPTIONS_INIT \
@@ -35,6 +35,7 @@ OARLOCK_C_API oarlock_status oarlock_ragged_attention(const oarlock_view* q, oar
 /* A KeyValueCache */
 typedef struct oarlock_cache oarlock_cache;
 
+/* `storage` is OARLOCK_STORAGE_F32, _F16 or _BF16. */
 OARLOCK_C_API oarlock_status oarlock_cache_create(int64_t heads, int64_t head_size, int64_t capacity,
                                                   int32_t storage, oarlock_cache** cache);
 OARLOCK_C_API oarlock_status oarlock_cache_clone(const oarlock_cache* cache, oarlock_cache** copy);

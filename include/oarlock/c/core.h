@@ -42,8 +42,9 @@ OARLOCK_C_API const char* oarlock_version(void);
 
 /* Views */
 
+/* Their numbers are apart from those of storages and arithmetics, so that a mix-up is refused. */
 enum {
-  OARLOCK_F32,
+  OARLOCK_F32 = 100,
   OARLOCK_F64,
   OARLOCK_BF16,
   OARLOCK_F16,
@@ -80,8 +81,8 @@ OARLOCK_C_API oarlock_view oarlock_matrix(const void* data, int32_t dtype, int64
 /* Swaps the last two axes. A view with fewer is returned as it is. */
 OARLOCK_C_API oarlock_view oarlock_transposed(const oarlock_view* view);
 
-/* Each options struct begins with its own size, so that fields can be appended. Start from its _INIT. NULL
-   options mean the defaults, and a NULL context means the default one. */
+/* Each options struct begins with its own size. Start from its _INIT. NULL options mean the defaults, and a
+   NULL context means the default one. */
 
 /* Contexts */
 

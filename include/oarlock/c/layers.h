@@ -9,7 +9,13 @@
 extern "C" {
 #endif
 
-enum { OARLOCK_ARITHMETIC_FULL, OARLOCK_ARITHMETIC_BF16, OARLOCK_ARITHMETIC_INT8, OARLOCK_ARITHMETIC_INT16 };
+/* Their numbers are apart from those of storages and dtypes, so that a mix-up is refused. */
+enum {
+  OARLOCK_ARITHMETIC_FULL,
+  OARLOCK_ARITHMETIC_BF16 = 201,
+  OARLOCK_ARITHMETIC_INT8,
+  OARLOCK_ARITHMETIC_INT16
+};
 
 typedef struct oarlock_linear_options {
   size_t size;

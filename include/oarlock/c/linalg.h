@@ -20,7 +20,8 @@ enum { OARLOCK_LOWER, OARLOCK_UPPER };
 enum { OARLOCK_TRANS_NONE, OARLOCK_TRANS_TRANSPOSE, OARLOCK_TRANS_CONJUGATE_TRANSPOSE };
 enum { OARLOCK_GELSD, OARLOCK_GELSS, OARLOCK_GELSY, OARLOCK_GELS };
 
-/* Each call reads the fields that its C++ options have. */
+/* Each call reads the fields that its C++ options have. One that lacks trans or unit_diagonal refuses them.
+ */
 typedef struct oarlock_linalg_options {
   size_t size;
   /* i32 in the shape of the batch. If it is NULL, a failed matrix gives OARLOCK_NUMERICAL, with the others

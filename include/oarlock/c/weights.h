@@ -28,30 +28,24 @@ typedef struct oarlock_pack_options {
   size_t size;
   int64_t storage;
   /* The rest are for int8, int6 and int4. */
-  int64_t group_size; /* The inputs that share a scale; 0 for the default, -1 for all */
+  int64_t group_size; /* The inputs that share a scale; 0 for the default of 32, -1 for all */
   int64_t scale_type;
   int32_t search_scales;           /* If not 0, several scales are tried for each group. */
   int32_t zero_points;             /* If not 0, each group gets a zero point. */
   const oarlock_view* calibration; /* XᵀX [inputs, inputs] for sample activations X, or NULL */
-  /* For oarlock_pack_quantized alone. Each may be NULL. */
-  const oarlock_view* offsets;
-  const oarlock_view* scale_factors;
-  const oarlock_view* offset_factors;
 } oarlock_pack_options;
-#define OARLOCK_PACK_OPTIONS_INIT                                                                        \
-  {                                                                                                      \
-    sizeof(oarlock_pack_options), OARLOCK_STORAGE_AS_GIVEN, 0, OARLOCK_SCALE_TYPE_F32, 0, 0, NULL, NULL, \
-        NULL, NULL                                                                                       \
-  }
+#define OARLOCK_PACK_OPTIONS_INIT \
+  { sizeof(oarlock_pack_options), OARLOCK_STORAGE_AS_GIVEN, 0, OARLOCK_SCALE_TYPE_F32, 0, 0, NULL }
 
 /* `values` is [outputs, inputs]. */
 OARLOCK_C_API oarlock_status oarlock_pack(const oarlock_view* values, const oarlock_pack_options* options,
                                           const oarlock_context* context, oarlock_weight** weight);
-/* Element [o, i] is (values[o, i] - zero_points[o, g])·scales[o, g]. `zero_points` may be NULL. */
-OARLOCK_C_API oarlock_status oarlock_pack_quantized(const oarlock_view* values, const oarlock_view* scales,
-                                                    const oarlock_view* zero_points,
-                                                    const oarlock_pack_options* options,
-                                                    const oarlock_context* context, oarlock_weight** weight);
+/* Element [o, i] is (values[o, i] - zero_points[o, g])·scales[o, g]. The four views after `scales` are those
+   of C++'s QuantizedWeight, and each may be NULL. */
+OARLOCK_C_API oarlock_status oarlock_pack_quantized(
+    const oarlock_view* values, const oarlock_view* scales, const oarlock_view* zero_points,
+    const oarlock_view* offsets, const oarlock_view* scale_factors, const oarlock_view* offset_factors,
+    const oarlock_pack_options* options, const oarlock_context* context, oarlock_weight** weight);
 OARLOCK_C_API void oarlock_weight_free(oarlock_weight* weight);
 
 /* Each gives -1 for NULL. */

@@ -1,4 +1,5 @@
 #include <dlfcn.h>
+#include <unistd.h>
 
 #include <cstdlib>
 
@@ -13,6 +14,7 @@ namespace {
 struct Loaded {
   Driver* driver;
   int device_count;
+  pid_t process = getpid();
 };
 
 std::vector<std::string> files_to_try() {
@@ -56,6 +58,10 @@ const Loaded& loaded() {
 Driver& driver() { return *loaded().driver; }
 
 Driver& driver_for(Place place) {
+  // Its locks, and CUDA's own, may be held by threads that the child lacks.
+  if (loaded().process != getpid())
+    fail(ErrorCode::unavailable,
+         "CUDA cannot be used in a child that was forked after its parent had used it");
   if (place.device >= loaded().device_count) {
     fail(ErrorCode::unavailable, "there is no device {}: the last is cuda:{}", place,
          loaded().device_count - 1);

@@ -123,8 +123,8 @@ struct ProductKernels {
   BatchKernel repeat_transposed_row;
   /// Complex numbers with parts of this type, and any strides.
   BatchKernel repeat_complex;
-  /// Picks a kernel that keeps all of b in registers. It has the bits of tiles or, by tree, of dot products.
-  BatchKernel (*tiny_kernel)(const Block&, bool sums_by_tree);
+  /// Picks a kernel that keeps all of b in registers. It has the bits of tiles.
+  BatchKernel (*tiny_kernel)(const Block&);
 };
 
 OARLOCK_DECLARE_KERNELS(ProductKernels, f32_products)

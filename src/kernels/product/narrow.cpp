@@ -112,6 +112,7 @@ void survey(const float* values, Index steps, Survey& found) {
   const Tag<float> d;
   const auto none = hn::FirstN(d, 0);
   auto not_finite = none, changes_in_bf16 = none, changes_in_f16 = none, overflows_f16 = none;
+  Floats largest = splat(0.0F);
   for (Index i = 0; i < steps * panel; i += width) {
     const Floats value = load(values + i);
     Float16 halves[width];
@@ -124,11 +125,13 @@ void survey(const float* values, Index steps, Survey& found) {
     const auto same_bits = hn::RebindMask(d, bits_of(as_f16) == bits_of(value));
     changes_in_f16 = hn::Or(changes_in_f16, hn::AndNot(same_bits, is_finite));
     overflows_f16 = hn::Or(overflows_f16, hn::And(is_finite, hn::IsInf(as_f16)));
+    largest = hn::Max(largest, hn::IfThenElseZero(is_finite, hn::Abs(value)));
   }
   found.finite &= hn::AllFalse(d, not_finite);
   found.exact_in_bf16 &= hn::AllFalse(d, changes_in_bf16);
   found.exact_in_f16 &= hn::AllFalse(d, changes_in_f16);
   found.overflows_f16 |= !hn::AllFalse(d, overflows_f16);
+  found.overflows_bf16 |= !hn::AllFalse(d, hn::IsInf(rounded_to_bf16(largest)));
 }
 
 void find_extremes(const float* values, Index steps, float* extremes) {

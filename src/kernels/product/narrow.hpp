@@ -26,6 +26,7 @@ struct Survey {
   bool exact_in_bf16 = true;
   bool exact_in_f16 = true;
   bool overflows_f16 = false;
+  bool overflows_bf16 = false;
 };
 
 struct StorageKernels {

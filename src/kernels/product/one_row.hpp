@@ -1,6 +1,5 @@
 #pragma once
 
-#include "core/memory.hpp"
 #include "kernels/product/fold.hpp"
 #include "kernels/product/tiling.hpp"
 #include "kernels/product/tiny.hpp"
@@ -9,8 +8,7 @@ HWY_BEFORE_NAMESPACE();
 namespace oarlock::kernels::OARLOCK_ISA {
 
 /// Keeps `Steps` elements of a in registers while as many rows of b stream past, and moves on by that many.
-/// The sums start from 0, or else go on from c.
-template <class T, int Steps, bool GoesOn>
+template <class T, int Steps>
 HWY_INLINE void add_rows(Block& block) {
   Vec<T> left[Steps];
   for_each_constant<Steps>([&](auto k) OARLOCK_INLINE_LAMBDA {
@@ -23,9 +21,7 @@ HWY_INLINE void add_rows(Block& block) {
                                          const auto& some) OARLOCK_INLINE_LAMBDA {
     T* c = static_cast<T*>(block.c) + column;
     Vec<T> sums[1][Vectors];
-    for_each_constant<Vectors>([&](auto v) OARLOCK_INLINE_LAMBDA {
-      sums[0][v] = GoesOn ? some.load(c + v * lanes<T>) : hn::Zero(Tag<T>());
-    });
+    for_each_constant<Vectors>([&](auto v) OARLOCK_INLINE_LAMBDA { sums[0][v] = hn::Zero(Tag<T>()); });
     for_each_constant<Steps * Vectors>([&](auto i) OARLOCK_INLINE_LAMBDA {
       constexpr int k = i / Vectors;
       constexpr int v = i % Vectors;
@@ -44,27 +40,10 @@ HWY_INLINE void add_rows(Block& block) {
   block.depth -= Steps;
 }
 
-/// For depth blocks that are deeper than the streams that can be read at once: their sums wait in memory.
-template <class T>
-void multiply_one_row_in_deep_blocks(const Block& whole) {
-  const Scratch sums(whole.columns * Index{sizeof(T)});
-  Block block = whole, finished = whole;
-  finished.a = block.c = sums.data();
-  block.epilogue = {};
-  for (Index step = 0; step < whole.depth; step += whole.depth_block, finished.epilogue.beta = 1) {
-    std::fill_n(static_cast<T*>(block.c), block.columns, T{});
-    block.depth = std::min(whole.depth_block, whole.depth - step);
-    while (block.depth >= one_row_depth) add_rows<T, one_row_depth, true>(block);
-    while (block.depth > 0) add_rows<T, 1, true>(block);
-    fold<T>(finished);
-  }
-}
-
 template <class T>
 void multiply_one_row(const Block& whole) {
-  if (whole.depth_block != one_row_depth) return multiply_one_row_in_deep_blocks<T>(whole);
   Block block = whole;
-  for (; block.depth >= one_row_depth; block.epilogue.beta = 1) add_rows<T, one_row_depth, false>(block);
+  for (; block.depth >= one_row_depth; block.epilogue.beta = 1) add_rows<T, one_row_depth>(block);
   // A copy, so that `block` can live in registers.
   if (block.depth > 0) multiply_by_tiles<T>(Block(block));
 }

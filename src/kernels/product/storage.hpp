@@ -37,7 +37,7 @@ inline constexpr auto storage_formats = std::to_array<StorageFormat>({
     {"f32", 32},
     {"bf16", 16, 2, cache_line, Arithmetic::bf16},
     {"f16", 16, 2},
-    {"int8", 8, 4, cache_line, Arithmetic::int8, true},
+    {"int8", 8, 4, cache_line, Arithmetic::int8, true, 32},
     {"int4", 4, 8, cache_line, Arithmetic::int8, true, 32},
     {"int16", 16, 2, cache_line, Arithmetic::int16, true, 512},
     {"int6", 6, 16, 3 * cache_line, Arithmetic::int8, true, 32, false},

@@ -63,42 +63,19 @@ HWY_INLINE void keep_in_order(V (&sums)[Count]) {
   for (V& sum : sums) keep_in_register(sum);
 }
 
-/// What a dot product gives for lanes [First, First + Count): each sums every `lanes`-th step, and then they
-/// are added in pairs.
-template <int First, int Count, class D, int Depth>
-HWY_INLINE hn::Vec<D> sum_by_tree(D d, const hn::TFromD<D>* left, const hn::Vec<D> (&right)[Depth]) {
-  if constexpr (Count == 1) {
-    // One sum that starts from 0 is enough to turn a total of -0 into 0, as theirs all do.
-    hn::Vec<D> sum =
-        First == 0 ? fma(hn::Set(d, left[0]), right[0], hn::Zero(d)) : hn::Set(d, left[First]) * right[First];
-    OARLOCK_UNROLL
-    for (int k = First + lanes<hn::TFromD<D>>; k < Depth; k += lanes<hn::TFromD<D>>)
-      sum = fma(hn::Set(d, left[k]), right[k], sum);
-    return sum;
-  } else if constexpr (First + Count / 2 >= Depth) {
-    return sum_by_tree<First, Count / 2>(d, left, right);
-  } else {
-    return sum_by_tree<First, Count / 2>(d, left, right) +
-           sum_by_tree<First + Count / 2, Count / 2>(d, left, right);
-  }
-}
-
-/// How a tiny kernel takes b, and sums.
-enum class Tiny { plain, transposing, by_tree };
-
-template <class D, int Depth, Tiny Kind>
+template <class D, int Depth, bool Transposes>
 HWY_INLINE void load_right(const void* b, Index line_stride, Index column_stride, Index columns,
                            hn::Vec<D> (&right)[Depth]) {
   using T = hn::TFromD<D>;
   constexpr int width = static_cast<int>(hn::MaxLanes(D()));
-  if (Depth > width || Kind == Tiny::plain || (Kind == Tiny::by_tree && column_stride == sizeof(T))) {
+  if constexpr (!Transposes) {
     const FirstLanes<D> some(columns);
     for_each_constant<Depth>([&](auto k) OARLOCK_INLINE_LAMBDA {
       right[k] = some.load(static_cast<const T*>(b));
       b = advance(b, line_stride);
       asm("" : "+r"(b));  // Or g++ keeps each offset on the stack.
     });
-  } else if constexpr (Depth <= width && Kind != Tiny::plain) {
+  } else {
     const FirstLanes<D> some(Depth);
     hn::Vec<D> square[width];
     for_each_constant<width>([&](auto j) OARLOCK_INLINE_LAMBDA {
@@ -112,11 +89,11 @@ HWY_INLINE void load_right(const void* b, Index line_stride, Index column_stride
 }
 
 /// Products whose right operand fits in `Depth` vectors.
-template <class D, int Depth, Tiny Kind>
+template <class D, int Depth, bool Transposes>
 void multiply_tiny(const Block& block, const Repeats& repeats) {
   using T = hn::TFromD<D>;
   // A long chain needs others beside it, and a large matrix its successor prefetched.
-  constexpr bool is_deep = Depth > 8 && Kind != Tiny::by_tree;
+  constexpr bool is_deep = Depth > 8;
   const D d;
   // Copies, so that stores to c cannot seem to change them.
   const Index rows = block.rows, columns = block.columns, a_row = block.a_row_stride,
@@ -125,14 +102,14 @@ void multiply_tiny(const Block& block, const Repeats& repeats) {
   const ScaledStore<D> output(block.epilogue, columns);
   for (Repeats batch = repeats; batch.count > 0; --batch.count) {
     hn::Vec<D> right[Depth];
-    load_right<D, Depth, Kind>(batch.b, b_line, b_column, columns, right);
+    load_right<D, Depth, Transposes>(batch.b, b_line, b_column, columns, right);
     const void* a = std::exchange(batch.a, advance(batch.a, batch.a_stride));
     void* c = std::exchange(batch.c, advance(batch.c, batch.c_stride));
     batch.b = advance(batch.b, batch.b_stride);
     if (is_deep && batch.count > 1) {
       for (Index line = 0; line < std::min<Index>(std::max<Index>(rows, Depth), 16); ++line) {
         prefetch_to_l1(advance(batch.a, line * a_row));
-        prefetch_to_l1(advance(batch.b, line * (Kind == Tiny::plain ? b_line : b_column)));
+        prefetch_to_l1(advance(batch.b, line * (Transposes ? b_column : b_line)));
         prefetch_to_l1(advance(batch.c, line * c_row));
       }
     }
@@ -145,15 +122,11 @@ void multiply_tiny(const Block& block, const Repeats& repeats) {
         left[r] = static_cast<const T*>(std::exchange(a, advance(a, a_row)));
         sums[r] = hn::Zero(d);
       });
-      if constexpr (Kind == Tiny::by_tree) {
-        sums[0] = sum_by_tree<0, lanes<T>>(d, left[0], right);
-      } else {
+      OARLOCK_UNROLL
+      for (int k = 0; k < Depth; ++k) {
         OARLOCK_UNROLL
-        for (int k = 0; k < Depth; ++k) {
-          OARLOCK_UNROLL
-          for (int r = 0; r < Rows; ++r) sums[r] = fma(hn::Set(d, left[r][k]), right[k], sums[r]);
-          if (Rows > 1) keep_in_order(sums);
-        }
+        for (int r = 0; r < Rows; ++r) sums[r] = fma(hn::Set(d, left[r][k]), right[k], sums[r]);
+        if (Rows > 1) keep_in_order(sums);
       }
       output.write(sums, c, c_row);
     };
@@ -166,18 +139,16 @@ void multiply_tiny(const Block& block, const Repeats& repeats) {
 }
 
 template <class D, int... Steps>
-BatchKernel tiny_kernel_of_depth(const Block& block, bool sums_by_tree,
-                                 std::integer_sequence<int, Steps...>) {
-  static constexpr BatchKernel plain[] = {multiply_tiny<D, Steps + 1, Tiny::plain>...};
-  static constexpr BatchKernel by_tree[] = {multiply_tiny<D, Steps + 1, Tiny::by_tree>...};
+BatchKernel tiny_kernel_of_depth(const Block& block, std::integer_sequence<int, Steps...>) {
+  static constexpr BatchKernel plain[] = {multiply_tiny<D, Steps + 1, false>...};
   static constexpr BatchKernel transposing[] = {
-      multiply_tiny<D, std::min<int>(Steps + 1, hn::MaxLanes(D())), Tiny::transposing>...};
+      multiply_tiny<D, std::min<int>(Steps + 1, hn::MaxLanes(D())), true>...};
   const bool transposes = block.b_column_stride != sizeof(hn::TFromD<D>);
-  return (sums_by_tree ? by_tree : transposes ? transposing : plain)[block.depth - 1];
+  return (transposes ? transposing : plain)[block.depth - 1];
 }
 
 template <class T>
-BatchKernel tiny_kernel(const Block& block, bool sums_by_tree);
+BatchKernel tiny_kernel(const Block& block);
 
 /// For a b of two vectors' width: each strip in turn, for as many members as stay in the cache.
 template <class T>
@@ -192,19 +163,19 @@ void multiply_in_strips(const Block& block, const Repeats& repeats) {
       strip.columns = std::min<Index>(block.columns - column, lanes<T>);
       some.b = static_cast<const T*>(advance(repeats.b, done * repeats.b_stride)) + column;
       some.c = static_cast<T*>(advance(repeats.c, done * repeats.c_stride)) + column;
-      tiny_kernel<T>(strip, false)(strip, some);
+      tiny_kernel<T>(strip)(strip, some);
     }
   }
 }
 
 /// For few rows and a wide b, whose strips make a batch.
-template <class T, bool SumsByTree>
+template <class T>
 void multiply_many_strips(const Block& block, const Repeats& repeats) {
   Block whole = block, last = block;
   whole.columns = lanes<T>;
   last.columns = (block.columns - 1) % lanes<T> + 1;
   const Index before_last = block.columns - last.columns;
-  const BatchKernel on_whole = tiny_kernel<T>(whole, SumsByTree), on_last = tiny_kernel<T>(last, SumsByTree);
+  const BatchKernel on_whole = tiny_kernel<T>(whole), on_last = tiny_kernel<T>(last);
   for_each_member(whole, repeats, [&]() OARLOCK_INLINE_LAMBDA {
     on_whole(whole, {whole.a, whole.b, whole.c, before_last / lanes<T>, 0, lanes<T> * block.b_column_stride,
                      sizeof(Vec<T>)});
@@ -214,9 +185,8 @@ void multiply_many_strips(const Block& block, const Repeats& repeats) {
 }
 
 template <class T>
-BatchKernel tiny_kernel(const Block& block, bool sums_by_tree) {
-  if (block.columns > lanes<T> && block.rows <= most_rows_for_many_strips)
-    return sums_by_tree ? multiply_many_strips<T, true> : multiply_many_strips<T, false>;
+BatchKernel tiny_kernel(const Block& block) {
+  if (block.columns > lanes<T> && block.rows <= most_rows_for_many_strips) return multiply_many_strips<T>;
   if (block.columns > lanes<T>) return multiply_in_strips<T>;
   constexpr int deepest = tiny_depth_of(this_isa);
   constexpr int deepest_if_short = std::min(deepest, 8);
@@ -225,7 +195,7 @@ BatchKernel tiny_kernel(const Block& block, bool sums_by_tree) {
                                                            : std::max(block.columns, block.depth);
   return with_shortest_vector<T>(count, [&]<class D>(D) OARLOCK_INLINE_LAMBDA {
     constexpr int depths = hn::MaxLanes(D()) == lanes<T> ? deepest : deepest_if_short;
-    return tiny_kernel_of_depth<D>(block, sums_by_tree, std::make_integer_sequence<int, depths>());
+    return tiny_kernel_of_depth<D>(block, std::make_integer_sequence<int, depths>());
   });
 }
 

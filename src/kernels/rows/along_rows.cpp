@@ -16,33 +16,51 @@ T largest_in(const T* x, Index count) {
   return largest_of(x, count, [](Vec<T> value) OARLOCK_INLINE_LAMBDA { return value; });
 }
 
-/// Normalises x times `factor`. Unless it `must`, it declines a row whose squares overflow or underflow.
-template <class T>
-bool normalise_scaled(const Norm& norm, const T* x, T* y, T factor, bool must) {
-  const auto count = static_cast<double>(norm.count);
-  Vec<T> shift = splat(T{0});
-  const auto centred = [&](Index i, const auto& some)
-                           OARLOCK_INLINE_LAMBDA { return fma(some.load(x + i), splat(factor), shift); };
-  if (norm.subtracts_mean) shift = splat(static_cast<T>(-sum_of<T>(norm.count, centred) / count));
-  const double squares = sum_of<T>(norm.count, [&](Index i, const auto& some) OARLOCK_INLINE_LAMBDA {
+template <class T, class Centred>
+HWY_INLINE double sum_of_squares(Index count, const Centred& centred) {
+  return sum_of<T>(count, [&](Index i, const auto& some) OARLOCK_INLINE_LAMBDA {
     const Vec<T> value = centred(i, some);
     return value * value;
   });
-  const double spread = squares / count + norm.eps * factor * factor;
-  if (!must && !(spread >= Limits<T>::min() / Limits<T>::epsilon() && spread <= Limits<T>::max()))
-    return false;
-  const Vec<T> inverse = splat(spread == 0 ? T{0} : static_cast<T>(1 / std::sqrt(spread)));
+}
+
+/// Normalises x times `factor`. Unless it `must`, it declines a row whose squares overflow or underflow.
+template <class T>
+bool normalise_scaled(const Norm& norm, const T* x, T* y, T factor, bool must) {
+  const Index length = norm.count;
+  const auto count = static_cast<double>(length);
   const auto* weight = static_cast<const T*>(norm.weight);
   const auto* bias = static_cast<const T*>(norm.bias);
-  const Index length = norm.count;
-  for_each_lanes<T>(length, [&](Index i, const auto& some) OARLOCK_INLINE_LAMBDA {
-    // The next row most likely follows this one, and its sums would have nothing to do while they waited.
-    prefetch_to_l1(advance(x + i, length * Index{sizeof(T)}));
-    Vec<T> value = centred(i, some) * inverse;
-    if (weight != nullptr) value = value * some.load(weight + i);
-    some.store(bias != nullptr ? value + some.load(bias + i) : value, y + i);
-  });
-  return true;
+  const auto write = [&](const auto& deviation, double squares) OARLOCK_INLINE_LAMBDA {
+    const double spread = squares / count + norm.eps * factor * factor;
+    if (!must && !(spread >= Limits<T>::min() / Limits<T>::epsilon() && spread <= Limits<T>::max()))
+      return false;
+    // A huge constant row is left with a spread whose root has no finite inverse.
+    const Vec<T> inverse =
+        splat(spread == 0 ? T{0} : static_cast<T>(std::min<double>(1 / std::sqrt(spread), Limits<T>::max())));
+    for_each_lanes<T>(length, [&](Index i, const auto& some) OARLOCK_INLINE_LAMBDA {
+      // The next row most likely follows this one, and its sums would have nothing to do while they waited.
+      prefetch_to_l1(advance(x + i, length * Index{sizeof(T)}));
+      Vec<T> value = deviation(i, some) * inverse;
+      if (weight != nullptr) value = value * some.load(weight + i);
+      some.store(bias != nullptr ? value + some.load(bias + i) : value, y + i);
+    });
+    return true;
+  };
+
+  Vec<T> shift = splat(T{0});
+  const auto centred = [&](Index i, const auto& some)
+                           OARLOCK_INLINE_LAMBDA { return fma(some.load(x + i), splat(factor), shift); };
+  const double mean = norm.subtracts_mean ? sum_of<T>(length, centred) / count : 0;
+  if (norm.subtracts_mean) shift = splat(static_cast<T>(-mean));
+  const double squares = sum_of_squares<T>(length, centred);
+  if (!norm.subtracts_mean || squares > mean * mean * count) return write(centred, squares);
+
+  // The mean outweighs the deviations, so its rounding error would pass for one. That error is their mean.
+  const Vec<T> error = splat(static_cast<T>(sum_of<T>(length, centred) / count));
+  const auto recentred = [&](Index i, const auto& some)
+                             OARLOCK_INLINE_LAMBDA { return centred(i, some) - error; };
+  return write(recentred, sum_of_squares<T>(length, recentred));
 }
 
 template <class T>

@@ -7,6 +7,7 @@
 #include "oarlock/vector.hpp"
 #include "ops/rounding/calibration.hpp"
 #include "ops/rounding/grid.hpp"
+#include "threads/interruption.hpp"
 #include "threads/parallel.hpp"
 #include "weights/encode.hpp"
 
@@ -15,6 +16,18 @@ namespace {
 
 constexpr Index panel_width = kernels::narrow_panel_columns;
 constexpr double weights_per_thread = 4096;
+
+/// The integers and grids of a weight that is being replaced.
+struct Earlier {
+  Earlier(const PackedWeight& weight, const Context& context)
+      : integers(DType::i8, weight.shape()),
+        scales(DType::f32, {weight.layout().outputs, Panels(weight).groups}),
+        zero_points(DType::i8, scales.shape()) {
+    unpack_quantized(weight, {integers, scales, zero_points}, context);
+  }
+
+  Tensor integers, scales, zero_points;
+};
 
 /// Some outputs of a weight, transposed, as they turn from values into integers.
 class Slab {
@@ -73,12 +86,45 @@ class Slab {
     }
   }
 
+  /// Goes back to an earlier weight's integers and grids.
+  void restore(const Earlier& earlier, const Context& context) {
+    copy(earlier.integers.view().slice(0, first_, first_ + outputs_).t(),
+         values_.view().slice(0, 0, inputs_).slice(1, 0, outputs_), context);
+    grids_.assign(panels_.groups * (width / 4), {});
+    for (Index output = 0; output < outputs_; ++output) {
+      for (Index group = 0; group < panels_.groups; ++group) {
+        const Index entry = (first_ + output) * panels_.groups + group;
+        grid_of(group, output).scale[output % 4] = earlier.scales.data<float>()[entry];
+        grid_of(group, output).zero_point[output % 4] = earlier.zero_points.data<std::int8_t>()[entry];
+      }
+    }
+  }
+
+  /// Writes each output's squared error against a slab that is not yet rounded.
+  void measure(const Slab& given, double* errors) const {
+    for (Index output = 0; output < outputs_; ++output) errors[first_ + output] = error_of(given, output);
+  }
+
+  /// Takes each group of `earlier` that is no further from `given`. Of a calibrated weight, it also takes
+  /// each output whose error is still the one that calibration left.
+  void keep_what_serves(const Slab& earlier, const Slab& given,
+                        const std::vector<double>* calibrated_errors) {
+    for (Index output = 0; output < outputs_; ++output) {
+      const bool is_unchanged = calibrated_errors != nullptr &&
+                                earlier.error_of(given, output) == (*calibrated_errors)[first_ + output];
+      for (Index group = 0; group < panels_.groups; ++group) {
+        if (is_unchanged || earlier.error_of(given, output, group) <= error_of(given, output, group))
+          take_group(earlier, output, group);
+      }
+    }
+  }
+
   void write(Isa isa) {
     for (Index column = 0; column < outputs_; column += panel_width) {
       write_integers(column, isa);
       for (Index entry = 0; entry < panels_.groups * panel_width; ++entry) {
         const Index own = column + entry % panel_width;
-        const Grid& grid = grids_[entry / panel_width * (width / 4) + own / 4];
+        const Grid& grid = grid_of(entry / panel_width, own);
         set_entry(panels_.scales(first_ + column), panels_.layout.scale_type, entry, grid.scale[own % 4]);
         if (panels_.layout.has_zero_points)
           panels_.zero_points(first_ + column)[entry] = static_cast<std::int8_t>(grid.zero_point[own % 4]);
@@ -88,6 +134,34 @@ class Slab {
 
  private:
   float* row(Index input) { return values_.data<float>() + input * width; }
+  const float* row(Index input) const { return values_.data<float>() + input * width; }
+  Grid& grid_of(Index group, Index output) { return grids_[group * (width / 4) + output / 4]; }
+  const Grid& grid_of(Index group, Index output) const { return grids_[group * (width / 4) + output / 4]; }
+  Index end_of(Index group) const { return std::min((group + 1) * panels_.group_size(), inputs_); }
+
+  double error_of(const Slab& given, Index output, Index group) const {
+    const Grid& grid = grid_of(group, output);
+    double sum = 0;
+    for (Index input = group * panels_.group_size(); input < end_of(group); ++input) {
+      const float stored = (row(input)[output] - grid.zero_point[output % 4]) * grid.scale[output % 4];
+      const double error = static_cast<double>(stored) - given.row(input)[output];
+      sum += error * error;
+    }
+    return sum;
+  }
+
+  double error_of(const Slab& given, Index output) const {
+    double sum = 0;
+    for (Index group = 0; group < panels_.groups; ++group) sum += error_of(given, output, group);
+    return sum;
+  }
+
+  void take_group(const Slab& other, Index output, Index group) {
+    grid_of(group, output).scale[output % 4] = other.grid_of(group, output).scale[output % 4];
+    grid_of(group, output).zero_point[output % 4] = other.grid_of(group, output).zero_point[output % 4];
+    for (Index input = group * panels_.group_size(); input < end_of(group); ++input)
+      row(input)[output] = other.row(input)[output];
+  }
 
   /// Rounds an input's weights as if `push` were added to them, and leaves their errors in its place.
   void round(Index input, float* push) {
@@ -120,26 +194,60 @@ class Slab {
   std::vector<Grid> grids_;
 };
 
-}  // namespace
-
-void quantize(const Checks& check, const ConstView& weight, const Panels& panels, const PackOptions& options,
-              const Context& context) {
-  std::optional<Calibration> calibration;
-  if (options.calibration) calibration.emplace(check, options.calibration, weight.shape(1), context);
-  const std::vector<float> importance =
-      calibration ? calibration->importance
-                  : std::vector<float>(options.search_scales ? weight.shape(1) : 0, 1);
-
+/// Writes every byte of the panels. `round(slab, its first output)` turns each slab into integers.
+template <class Round>
+void write_slabs(const ConstView& values, const Panels& panels, const Context& context, const Round& round) {
   std::fill(panels.data + panels.count * panels.stride, panels.data + panels.bytes(), std::byte{0});
-  if (weight.size() == 0) return;
+  if (values.size() == 0) return;
   const ContextState& state = state_of(context);
-  const int threads = threads_for(state, static_cast<double>(weight.size()), weights_per_thread);
-  parallel_for(state, threads, ceil_div(weight.shape(0), Slab::width), [&](Index number) {
-    Slab slab(weight, number * Slab::width, panels, context);
-    slab.choose_grids(importance.empty() ? nullptr : importance.data());
-    calibration ? slab.round_with(*calibration, context) : slab.round_to_nearest();
+  const int threads = threads_for(state, static_cast<double>(values.size()), weights_per_thread);
+  parallel_for(state, threads, ceil_div(values.shape(0), Slab::width), [&](Index number) {
+    stop_if_interrupted();
+    Slab slab(values, number * Slab::width, panels, context);
+    round(slab, number * Slab::width);
     slab.write(state.isa);
   });
+}
+
+}  // namespace
+
+void quantize(const Checks& check, const ConstView& values, PackedWeight& packed, const PackOptions& options,
+              const Context& context) {
+  std::optional<Calibration> calibration;
+  if (options.calibration) calibration.emplace(check, options.calibration, values.shape(1), context);
+  const std::vector<float> importance =
+      calibration ? calibration->importance
+                  : std::vector<float>(options.search_scales ? values.shape(1) : 0, 1);
+  const auto errors = calibration ? std::make_shared<std::vector<double>>(values.shape(0)) : nullptr;
+  const Panels panels(packed);
+  write_slabs(values, panels, context, [&](Slab& slab, Index first) {
+    slab.choose_grids(importance.empty() ? nullptr : importance.data());
+    if (!calibration) return slab.round_to_nearest();
+    slab.round_with(*calibration, context);
+    slab.measure(Slab(values, first, panels, context), errors->data());
+  });
+  auto& state = detail::PackedAccess::state(packed);
+  state.rounding = importance.empty() ? detail::Rounding::nearest : detail::Rounding::searched;
+  state.calibrated_errors = errors;
+}
+
+void quantize_again(const ConstView& values, PackedWeight& packed, const Context& context) {
+  const auto& state = detail::PackedAccess::state(packed);
+  const std::vector<float> importance(state.rounding == detail::Rounding::searched ? values.shape(1) : 0, 1);
+  std::optional<Earlier> earlier;
+  if (state.rounding != detail::Rounding::nearest) earlier.emplace(packed, context);
+  const PackedWeight fresh = allocate_weight(packed.layout());
+  const Panels panels(fresh);
+  write_slabs(values, panels, context, [&](Slab& slab, Index first) {
+    slab.choose_grids(importance.empty() ? nullptr : importance.data());
+    slab.round_to_nearest();
+    if (!earlier) return;
+    const Slab given(values, first, panels, context);
+    Slab before(values, first, panels, context);
+    before.restore(*earlier, context);
+    slab.keep_what_serves(before, given, state.calibrated_errors.get());
+  });
+  std::ranges::copy(fresh.bytes(), Panels(packed).data);
 }
 
 }  // namespace oarlock::rounding

@@ -9,9 +9,13 @@ inline bool is_asked_for(const PackOptions& options) {
   return options.search_scales || options.zero_points || options.calibration;
 }
 
-/// Writes every byte of panels in int8, int6 or int4. The weight is finite. Nothing is written if the
+/// Writes every byte of a weight in int8, int6 or int4. The values are finite. Nothing is written if the
 /// calibration is refused.
-void quantize(const Checks& check, const ConstView& weight, const Panels& panels, const PackOptions& options,
+void quantize(const Checks& check, const ConstView& values, PackedWeight& packed, const PackOptions& options,
               const Context& context);
+
+/// Rounds new values into such a weight, the way that it was rounded. What a search or a calibration found
+/// stays wherever it still serves. A failure changes nothing.
+void quantize_again(const ConstView& values, PackedWeight& packed, const Context& context);
 
 }  // namespace oarlock::rounding

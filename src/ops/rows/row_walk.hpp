@@ -6,6 +6,7 @@
 #include "core/checks.hpp"
 #include "core/memory.hpp"
 #include "core/shapes.hpp"
+#include "threads/interruption.hpp"
 #include "threads/parallel.hpp"
 #include "weights/matrix.hpp"
 
@@ -67,6 +68,7 @@ void for_each_row(const std::array<ConstView, Count>& views, std::size_t inputs,
     nest.add_inner_axis(views[0].shape()[axis], steps);
   }
   const Index band = std::clamp<Index>(most_staged_elements / views[0].shape()[last], 1, tallest_band);
+  const Index between_stops = std::max<Index>((Index{1} << 20) / views[0].shape()[last], 1);
   std::array<Matrix, Count> given{};
   std::array<Index, Count + 1> room{};  // Where each view's staged band begins, and the last ends.
   for (std::size_t i = 0; i < Count; ++i) {
@@ -83,9 +85,10 @@ void for_each_row(const std::array<ConstView, Count>& views, std::size_t inputs,
   parallel_ranges(context, threads, nest.count(), 1, [&](Index begin, Index end) {
     const Scratch scratch(room[Count]);
     nest.for_each_run(begin, end, [&](const auto& offsets, Index count) {
-      const Index height = room[Count] == 0 ? count : band;
+      const Index height = room[Count] == 0 ? between_stops : band;
       for (Index first = 0; first < count; first += height) {
         const Index rows = std::min(height, count - first);
+        stop_if_interrupted(static_cast<double>(rows * views[0].shape()[last]));
         const auto in_place = [&](std::size_t i) { return given[i].moved(offsets[i]).from(first, 0); };
         const auto staged = [&](std::size_t i) {
           return Matrix{scratch.data() + room[i], computed_as(given[i].dtype), views[i].shape()[last], 1};

@@ -7,6 +7,7 @@
 #include "core/memory.hpp"
 #include "oarlock/vector.hpp"
 #include "ops/vector/walk.hpp"
+#include "threads/interruption.hpp"
 #include "trace/trace.hpp"
 
 namespace oarlock {
@@ -55,6 +56,7 @@ void reduce_blocks(const ContextState& context, int threads, const ConstView& x,
     const Scratch first_buffer(first.buffer_bytes());
     const Scratch second_buffer(&x == &y ? 0 : second.buffer_bytes());
     for (Index block = begin; block < end; ++block) {
+      stop_if_interrupted(block_length);
       const void* a = first.read(block, first_buffer);
       results[block] = kernel(a, &x == &y ? a : second.read(block, second_buffer), first.length(block));
     }
