@@ -70,7 +70,7 @@ oarlock_status oarlock_model_tensor(const oarlock_model* model, const char* name
   return guarded("model_tensor", [&](const Arguments& take) {
     const ConstView found = take.given("the model", model)->value.tensor(take.given("the name", name));
     *take.given("the result", tensor) =
-        oarlock_array(found.data(), static_cast<int32_t>(found.dtype()), found.rank(), found.shape().begin());
+        oarlock_array(found.data(), number_in_c(found.dtype()), found.rank(), found.shape().begin());
   });
 }
 

@@ -47,9 +47,9 @@ PackedLayout plan_layout(const Model& source, const ModelEntry& entry, const Pac
   if (entry.shape.size() != 2)
     fail(ErrorCode::shape_mismatch, "pack: it has {} axes but must be 2-D", entry.shape.size());
   const std::optional<DType> dtype = dtype_when_read(entry);
-  if (!dtype || request.options.storage == Storage::exact)
+  if (!dtype || request.options.storage == Storage::exact || request.options.scale_type == ScaleType::f16)
     return packed_layout(oriented(source.read(entry.name), request), request.options, context);
-  // Only `exact` looks at the values, so one element can stand for them all.
+  // Only `exact` and f16 scales look at the values, so one element can stand for them all.
   const std::complex<double> element;
   const ConstView stand_in(&element, *dtype, Dims(entry.shape), {0, 0});
   return packed_layout(oriented(stand_in, request), request.options, context);
@@ -128,6 +128,7 @@ double write_packed(SourceRows source, const PackedLayout& layout, PackOptions o
                     io::EntryWriter& writer, const Context& context) {
   if (packed_size(layout) == 0) return 0;
   options.storage = layout.storage;
+  options.scale_type = layout.scale_type;
   // Each slab would factor a calibration again.
   const Index slab = options.calibration ? layout.outputs : slab_rows(layout.inputs);
   std::vector<std::byte> scales, zero_points;
