@@ -14,18 +14,17 @@ bool is_conjugated(DType dtype, const Operand& operand) {
   return is_complex(dtype) && operand.trans == CblasConjTrans;
 }
 
-void multiply(const Gemm& call, const ConstView& a, const ConstView& b, const View& c) {
+void multiply_as(const Gemm& call, const ConstView& a, const ConstView& b, const View& c) {
   const HonestFlags flags([&] { return c; });
-  dropin::multiply({a, is_conjugated(call.dtype, call.a)}, {b, is_conjugated(call.dtype, call.b)}, c,
-                   call.options);
+  multiply({a, is_conjugated(call.dtype, call.a)}, {b, is_conjugated(call.dtype, call.b)}, c, call.options);
 }
 
 void run(const Gemm& call) {
   const Index k = equals(call.options.alpha, 0) ? 0 : call.k;  // Inputs that are not read may be null.
   guarded([&] { return call.c.view(call.dtype, call.layout, call.m, call.n); },
           [&](const View& c) {
-            multiply(call, call.a.view(call.dtype, call.layout, call.m, k),
-                     call.b.view(call.dtype, call.layout, k, call.n), c);
+            multiply_as(call, call.a.view(call.dtype, call.layout, call.m, k),
+                        call.b.view(call.dtype, call.layout, k, call.n), c);
           });
 }
 
@@ -49,7 +48,8 @@ void run_strided(const Gemm& call, Index count, Index a_step, Index b_step, Inde
   };
   guarded([&] { return stack(call.c, call.m, call.n, c_step); },
           [&](const View& c) {
-            multiply(call, stack(call.a, call.m, call.k, a_step), stack(call.b, call.k, call.n, b_step), c);
+            multiply_as(call, stack(call.a, call.m, call.k, a_step), stack(call.b, call.k, call.n, b_step),
+                        c);
           });
 }
 

@@ -92,7 +92,7 @@ static void test_weights_and_files(void) {
   const oarlock_view integers = oarlock_matrix((int8_t[]){-8, 0, 7}, OARLOCK_I8, 1, 3);
   const oarlock_view scale = oarlock_matrix(numbers + 1, OARLOCK_F32, 1, 1);
   packing.storage = OARLOCK_STORAGE_INT4;
-  SUCCEEDS(oarlock_pack_quantized(&integers, &scale, NULL, &packing, NULL, &weight));
+  SUCCEEDS(oarlock_pack_quantized(&integers, &scale, NULL, NULL, NULL, NULL, &packing, NULL, &weight));
   SUCCEEDS(oarlock_unpack(weight, &out, NULL));
   HOLDS(row, -16, 0, 14);
   oarlock_weight_free(weight);
@@ -107,12 +107,14 @@ static void test_weights_and_files(void) {
   HOLDS(row, 0, 7, 15);
   oarlock_weight_free(weight);
 
-  /* Release 0.1's struct ends before those options, so they are not read. */
-  packing.size = offsetof(oarlock_pack_options, scale_type);
-  SUCCEEDS(oarlock_pack(&positive, &packing, NULL, &weight));
+  const oarlock_view bytes = oarlock_matrix((uint8_t[]){0, 7, 15}, OARLOCK_U8, 1, 3);
+  packing.calibration = NULL;
+  SUCCEEDS(oarlock_pack_quantized(&bytes, &scale, NULL, &one, NULL, NULL, &packing, NULL, &weight));
   SUCCEEDS(oarlock_unpack(weight, &out, NULL));
-  HOLDS(row, 0, 7.5F, 15);
+  HOLDS(row, 1, 15, 31);
   oarlock_weight_free(weight);
+  packing.size = offsetof(oarlock_pack_options, scale_type);
+  REFUSES(oarlock_pack(&positive, &packing, NULL, &weight), OARLOCK_INVALID_ARGUMENT, "size field");
 
   SUCCEEDS(oarlock_load(VERSION_2_FILE, NULL, &model));
   EXPECT(strcmp(oarlock_model_metadata(model, "note"), "a sample") == 0 &&

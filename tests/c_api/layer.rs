@@ -14,12 +14,15 @@ struct View {
     strides: [i64; 8],
 }
 
-// The first release's struct, which every later one accepts.
 #[repr(C)]
 struct PackOptions {
     size: usize,
     storage: i64,
     group_size: i64,
+    scale_type: i64,
+    search_scales: i32,
+    zero_points: i32,
+    calibration: Any,
 }
 
 type Any = *const c_void;
@@ -36,7 +39,8 @@ extern "C" {
 }
 
 fn view(values: &mut [f32], shape: &[i64]) -> View {
-    unsafe { oarlock_array(values.as_mut_ptr().cast(), 0, shape.len() as i32, shape.as_ptr()) }
+    const F32: i32 = 100;
+    unsafe { oarlock_array(values.as_mut_ptr().cast(), F32, shape.len() as i32, shape.as_ptr()) }
 }
 
 fn check(status: i32) {
@@ -48,7 +52,7 @@ fn main() {
     let (mut values, mut zeros) = ([-8.0, 0.0, 0.0, 4.0], [0.0; 4]);
     let (mut y, mut mixed, mut u, mut s, mut vh) = ([0.0; 4], [0.0; 4], [0.0; 4], [0.0; 2], [0.0; 4]);
     let (x, product) = (view(&mut values, &[2, 2]), view(&mut y, &[2, 2]));
-    let options = PackOptions { size: std::mem::size_of::<PackOptions>(), storage: INT4, group_size: 0 };
+    let options = PackOptions { size: std::mem::size_of::<PackOptions>(), storage: INT4, ..unsafe { std::mem::zeroed() } };
     let mut weight = null_mut();
     unsafe {
         check(oarlock_pack(&x, &options, null(), &mut weight));

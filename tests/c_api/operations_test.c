@@ -98,6 +98,38 @@ static void test_attention_and_rows(void) {
   EXPECT(out[0] == 1 && fabs(out[2] + 1.744977) < 1e-5); /* 3 cos 1 - 4 sin 1 */
 }
 
+static void test_nothing_given_is_ignored_or_mistaken(void) {
+  const float keys[] = {0, 1000}, values[] = {0, 1}, one[] = {1};
+  float out[1] = {0}, x[4] = {0};
+  oarlock_attention_options options = OARLOCK_ATTENTION_OPTIONS_INIT;
+  const oarlock_view *q = MATRIX(one, 1, 1), *k = MATRIX(keys, 2, 1), *v = MATRIX(values, 2, 1);
+  options.scale = 0.001;
+  SUCCEEDS(oarlock_attention(q, k, v, MATRIX(out, 1, 1), &options, NULL));
+  EXPECT(fabs(out[0] - 1 / (1 + exp(-1))) < 1e-6);
+  options.scale = 0;
+  options.has_scale = 1;
+  SUCCEEDS(oarlock_attention(q, k, v, MATRIX(out, 1, 1), &options, NULL));
+  HOLDS(out, 0.5F);
+
+  oarlock_cache* cache;
+  oarlock_weight* weight;
+  const oarlock_view* a = MATRIX(square, 2, 2);
+  oarlock_pack_options packing = OARLOCK_PACK_OPTIONS_INIT;
+  for (int dtype = OARLOCK_F32; dtype <= OARLOCK_BOOL; ++dtype) {
+    REFUSES(oarlock_cache_create(1, 2, 3, dtype, &cache), OARLOCK_INVALID_ARGUMENT, "OARLOCK_STORAGE_");
+    packing.storage = dtype;
+    REFUSES(oarlock_pack(a, &packing, NULL, &weight), OARLOCK_INVALID_ARGUMENT, "OARLOCK_STORAGE_");
+  }
+  packing.storage = OARLOCK_ARITHMETIC_INT8;
+  REFUSES(oarlock_pack(a, &packing, NULL, &weight), OARLOCK_INVALID_ARGUMENT, "OARLOCK_STORAGE_");
+  const oarlock_view mistaken = oarlock_matrix(square, OARLOCK_STORAGE_F32, 2, 2);
+  REFUSES(oarlock_pack(&mistaken, NULL, NULL, &weight), OARLOCK_INVALID_ARGUMENT, "dtype");
+
+  oarlock_linalg_options solving = OARLOCK_LINALG_OPTIONS_INIT;
+  solving.trans = OARLOCK_TRANS_TRANSPOSE;
+  REFUSES(oarlock_solve(a, a, MATRIX(x, 2, 2), &solving, NULL), OARLOCK_INVALID_ARGUMENT, "trans");
+}
+
 static void test_vectors_and_sparse_rows(void) {
   float y[4] = {0}, values[2] = {0};
   double dot;
@@ -143,6 +175,7 @@ int main(void) {
   test_products();
   test_layers();
   test_attention_and_rows();
+  test_nothing_given_is_ignored_or_mistaken();
   test_vectors_and_sparse_rows();
   test_decompositions_and_the_machine();
   return failures;

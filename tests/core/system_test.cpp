@@ -74,6 +74,19 @@ TEST(Affinity, TakesCoresBeforeTheirTwins) {
   EXPECT_EQ(order({}, {4, 5, 6}, 5), (Cpus{5, 6, 4}));
 }
 
+TEST(Affinity, CountsHyperthreadsOnce) {
+  Files files;
+  for (const char* list : {"0,2", "1,3", "0,2", "1,3", "4"})
+    files["cpu" + std::to_string(files.size()) + "/topology/thread_siblings_list"] = list;
+  const auto cores = [&](const Cpus& allowed) {
+    return in_folder_of(files, [&](const fs::path& root) { return count_cores(allowed, root); });
+  };
+  EXPECT_EQ(cores({0, 1, 2, 3, 4}), 3);
+  EXPECT_EQ(cores({0, 2}), 1);
+  EXPECT_EQ(cores({2, 3}), 2);
+  EXPECT_EQ(cores({8, 9}), 2) << "a CPU that says nothing is a core";
+}
+
 TEST(X86Features, FollowTheBitsWhoeverMadeTheCpu) {
   constexpr std::uint32_t hygon = 0x6F677948, centaur = 0x746E6543, intel = 0x756E6547;
   for (const std::uint32_t vendor : {hygon, centaur, intel}) {

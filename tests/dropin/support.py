@@ -14,6 +14,8 @@ PLAIN, TRANSPOSED, CONJUGATED, PACKED = 111, 112, 113, 151
 A_MATRIX, B_MATRIX = 161, 162
 TYPES = {"s": np.float32, "d": np.float64, "c": np.complex64, "z": np.complex128}
 random = np.random.default_rng(1)
+# With starving_malloc.c preloaded, each call must do without memory.
+starve = getattr(ctypes.CDLL(None), "starve", lambda _: None)
 
 
 def call(library, name, *arguments, result=None, integer=ctypes.c_int):
@@ -30,7 +32,11 @@ def call(library, name, *arguments, result=None, integer=ctypes.c_int):
 
     function = ctypes.CDLL(library)[name]
     function.restype = result
-    return function(*map(convert, arguments))
+    converted = [convert(value) for value in arguments]
+    starve(not name.endswith("_alloc"))
+    returned = function(*converted)
+    starve(False)
+    return returned
 
 
 def whole_numbers(letter, *shape):

@@ -323,10 +323,29 @@ def test_numpy_sees_only_true_floating_point_flags(tmp_path):
 SMALL_PRODUCT = "import numpy as np; print((np.array([[1.0, 2]] * 2) @ np.array([[3.0] * 2, [4] * 2]))[0, 0])"
 
 
-def test_the_library_is_refused_as_its_own_back_end():
-    result = run(sys.executable, "-c", SMALL_PRODUCT, LD_PRELOAD=BLAS, OARLOCK_BACKEND=BLAS)
-    assert result.stdout == "nan\n"
-    assert "own drop-in library" in result.stderr
+LARGER_PRODUCTS = """
+import numpy as np
+a = np.arange(200 * 200).reshape(200, 200) % 7
+x = a.astype(np.float32)
+print((x @ x == a @ a).all(), (x.T @ x == a.T @ a).all(), (x @ x[0] == a @ a[0]).all(), x[0] @ x[1] == a[0] @ a[1])
+"""
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "words"),
+    [
+        ("OARLOCK_NUM_THREADS", "many", "OARLOCK_NUM_THREADS"),
+        ("OARLOCK_ISA", "sse", "OARLOCK_ISA"),
+        ("OARLOCK_BACKEND", "nothing", "OARLOCK_BACKEND"),
+        ("OARLOCK_BACKEND", BLAS, "own drop-in library"),
+        ("OARLOCK_TRACE", "/no/such/folder/trace", "OARLOCK_TRACE"),
+    ],
+)
+def test_nonsense_in_the_environment_is_named_and_costs_nothing(name, value, words):
+    result = run(sys.executable, "-c", LARGER_PRODUCTS, LD_PRELOAD=BLAS, **{name: value})
+    assert result.stdout.split() == ["True"] * 4
+    assert words in result.stderr
+    assert "plain loops" not in result.stderr
 
 
 def test_a_vendor_and_a_thread_limit_come_from_the_environment(tmp_path):

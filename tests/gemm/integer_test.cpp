@@ -1,4 +1,5 @@
 #include <cmath>
+#include <functional>
 #include <random>
 
 #include "support/support.hpp"
@@ -97,10 +98,46 @@ TEST_P(Integers, CarryOnPastOneSpanOfDepth) {
   EXPECT_TRUE(same_bits(c, expected.view().broadcast_to({2, 65})));
 }
 
+TEST_P(Integers, RefuseASumThatWouldWrapAndWriteNothing) {
+  const auto expect_refusals = [&](Index k, double before, const char* sum) {
+    const Tensor a = tensor_of(DType::u8, {2, k}, {255}), b = tensor_of(DType::i8, {3, k}, {-128});
+    const PackedWeight weight = pack(b);
+    Tensor c = tensor_of(DType::i32, {2, 3}, {before}), other = tensor_of(DType::i32, {2, 3}, {7});
+    const double beta = before == 7 ? 0 : 1;
+    const std::array<Index, 2> offsets{0, 2};
+    const PackedWeight zeros = pack(Tensor::zeros(DType::i8, b.shape()));
+    const std::array<LinearLayer, 2> layers{{{&zeros, other}, {&weight, c, {.beta = beta}}}};
+    const std::array<GemmArguments, 1> group{{{a, b.t(), c, {.beta = beta}}}};
+    const std::function<void()> calls[] = {
+        [&] { gemm(a, b.t(), c, {.beta = beta}, context); },
+        [&] { gemv(a, b.view().select(0, 0), c.view().select(1, 0), {.beta = beta}, context); },
+        [&] { matmul(a, b.t(), c, {.beta = beta}, on(2)); },
+        [&] { grouped_gemm(group, context); },
+        [&] { PreparedProduct(a, b.t(), c, {.beta = beta}, context).run(a.data(), b.data(), c.data()); },
+        [&] { linear(a, weight, c, {.beta = beta}, context); },
+        [&] { multi_linear(a, layers, context); },
+        [&] { ragged_linear(a, offsets, std::array{&weight}, c, {.beta = beta}, context); }};
+    for (const auto& call : calls) EXPECT_TRUE(refuses(ErrorCode::overflow, sum, call)) << &call - calls;
+    EXPECT_TRUE(holds(c, {before}));
+    EXPECT_TRUE(holds(other, {7}));
+  };
+  expect_refusals(70000, 7, "-2284800000");
+  expect_refusals(1, -2147483647, "-2147516287");
+}
+
+TEST_P(Integers, GiveEverySumThatFits) {
+  // The sum leaves 32 bits on the way, and comes back.
+  const Index k = 140000;
+  Tensor b = tensor_of(DType::i8, {2, k}, {-127}), c = tensor_of(DType::i32, {1, 2}, {2147483647});
+  fill(127, b.view().slice(1, k / 2 + 1, k));
+  linear(tensor_of(DType::u8, {1, k}, {255}), pack(b), c, {.beta = 1}, context);
+  EXPECT_TRUE(holds(c, {2147483647.0 - 2 * 127 * 255}));
+}
+
 TEST_P(Integers, QuantizeEachRowOnItsOwn) {
   for (const auto& [n, k] : {std::pair{1, 1}, {83, 37}, {300, 70}, {70, 2100}}) {
     const Index m = 19;
-    const PackedWeight weight = pack(random_tensor(DType::f32, {n, k}, 1), {Storage::int8});
+    const PackedWeight weight = pack(random_tensor(DType::f32, {n, k}, 1), {Storage::int8, -1});
     const Tensor bias = random_tensor(DType::f32, {n}, 2);
     Tensor stored(DType::f32, {n, k});
     unpack(weight, stored);
@@ -142,12 +179,12 @@ TEST(IntegerChecks, RefuseWhatCannotBeExact) {
   Tensor c(DType::i32, {1, 1}), y(DType::f32, {1, 1});
   EXPECT_TRUE(
       refuses(ErrorCode::invalid_argument, "integer product", [&] { gemm(a, a.t(), c, {.alpha = 2}); }));
-  EXPECT_TRUE(refuses(ErrorCode::invalid_argument, "needs int8 storage with one scale", [&] {
+  EXPECT_TRUE(refuses(ErrorCode::invalid_argument, "need int8 storage with one scale", [&] {
     linear(a, pack(x, {.storage = Storage::int8, .scale_type = ScaleType::f16}), c);
   }));
   const ConstView long_row = x.view().slice(1, 0, 1).broadcast_to({1, 131073});
   EXPECT_TRUE(refuses(ErrorCode::invalid_argument, "at most 131072", [&] {
-    linear(long_row, pack(long_row, {Storage::int8}), y, {.arithmetic = Arithmetic::int8});
+    linear(long_row, pack(long_row, {Storage::int8, -1}), y, {.arithmetic = Arithmetic::int8});
   }));
 }
 

@@ -9,7 +9,7 @@ namespace {
 using Index = std::int64_t;
 
 constexpr std::array narrow_options{PackOptions{Storage::bf16},     PackOptions{Storage::f16},
-                                    PackOptions{Storage::int8},     PackOptions{Storage::int4},
+                                    PackOptions{Storage::int8, -1}, PackOptions{Storage::int4},
                                     PackOptions{Storage::int8, 24}, PackOptions{Storage::int4, 1024}};
 
 Tensor unpacked(const PackedWeight& weight, const Context& context = {}) {

@@ -155,7 +155,7 @@ TEST_P(Paths, LayersOnOneInputHaveTheBitsOfLinear) {
       {{Storage::f16}, {Storage::int4}, Arithmetic::full},
       {{Storage::bf16}, {Storage::bf16}, Arithmetic::bf16},
       {{Storage::int4}, {Storage::int4}, Arithmetic::int8},
-      {{Storage::int8}, {Storage::int6}, Arithmetic::int8},
+      {{Storage::int8, -1}, {Storage::int6}, Arithmetic::int8},
       {{Storage::int16}, {Storage::int16}, Arithmetic::int16},
   }};
   for (unsigned seed = 0; seed < 36; ++seed) {

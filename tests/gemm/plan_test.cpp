@@ -21,7 +21,9 @@ Product plain(Index m, Index n, Index k) { return {m, n, k, by_rows(k), by_rows(
 
 struct Layer {
   Layer(Index m, Index n, Index k, Storage storage = Storage::f32)
-      : panels({storage, n, k, kernels::format_of(storage).default_group}, nullptr), product(plain(m, n, k)) {
+      : panels({storage, n, k, storage == Storage::int8 ? 0 : kernels::format_of(storage).default_group},
+               nullptr),
+        product(plain(m, n, k)) {
     product.packed = &panels;
     product.arithmetic = kernels::format_of(storage).arithmetic;
   }

@@ -1,5 +1,5 @@
-oarlock_test(load jobs.cpp soak_test.cpp growth_test.cpp allocations.cpp huge_test.cpp)
-set_property(TEST load APPEND PROPERTY ENVIRONMENT GTEST_FILTER=Soak.*)
+oarlock_test(load jobs.cpp soak_test.cpp growth_test.cpp allocations.cpp huge_test.cpp no_memory_test.cpp)
+set_property(TEST load APPEND PROPERTY ENVIRONMENT GTEST_FILTER=Soak.*:NoMemory.*)
 
 foreach(suite Growth Huge Soak)
   string(TOLOWER ${suite} name)

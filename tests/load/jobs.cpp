@@ -36,7 +36,8 @@ void add_layers(Jobs& jobs, Index scale) {
   const Index rows = 40 * scale;
   const Input weight(f32, {160, 256}), bias(f32, {160}), x(f32, {rows, 256}, 2), dy(f32, {rows, 160});
   for (const Storage storage : {Storage::f32, Storage::bf16, Storage::f16, Storage::int8, Storage::int4}) {
-    const auto packed = std::make_shared<PackedWeight>(pack(weight, {.storage = storage}));
+    const auto packed =
+        std::make_shared<PackedWeight>(pack(weight, {storage, storage == Storage::int8 ? -1 : 0}));
     const std::string name(name_of(storage));
     jobs.emplace_back("linear " + name, [=](const Context& context) {
       Tensor y(f32, {rows, 160});

@@ -57,9 +57,9 @@ const Layer layers[] = {
     {"f32", {Storage::f32}, "a2881fe5370b94de"},
     {"bf16", {Storage::bf16}, "dc782f6280c55a3c"},
     {"f16", {Storage::f16}, "1fd8fc3c7eb14438"},
-    {"int8", {Storage::int8}, "856eb4937286dd5d"},
+    {"int8", {Storage::int8, -1}, "856eb4937286dd5d"},
     {"int8 in groups", {Storage::int8, 64}, "e2e9a2e4bd6bf82f"},
-    {"int8 arithmetic", {Storage::int8}, "29e8a1a916e6e311", Arithmetic::int8},
+    {"int8 arithmetic", {Storage::int8, -1}, "29e8a1a916e6e311", Arithmetic::int8},
     {"int4", {Storage::int4}, "bafcb3594ac1aa67"},
 };
 

@@ -80,9 +80,10 @@ TEST_P(Layouts, OfLayersInEachStorage) {
                               : storage == Storage::bf16 ? Arithmetic::bf16
                                                          : Arithmetic::full;
     const Arithmetic arithmetic = *rc::gen::element(Arithmetic::full, narrow);
+    const Index group = storage == Storage::int8 ? *rc::gen::element(-1, 0) : 0;
     const double alpha = any_factor(), beta = any_factor();
     compare([&](Operands& make, const Context& on) {
-      const PackedWeight weight = pack(make(source, {n, k}), {.storage = storage}, on);
+      const PackedWeight weight = pack(make(source, {n, k}), {storage, group}, on);
       const View x = make(f32, {m, k}), y = make(f32, {m, n}),
                  ids = make(i64, {m}, 0, static_cast<int>(n) - 1);
       linear(x, weight, y, {make(f32, {n}), activation, alpha, beta, arithmetic}, on);

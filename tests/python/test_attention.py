@@ -112,3 +112,27 @@ def test_bad_input_is_refused_and_leaves_the_cache_unchanged():
         with pytest.raises((ValueError, IndexError, TypeError, OverflowError), match=words):
             call()
     assert_array_equal(cache.to_dense(), [k, k])
+
+
+@pytest.mark.parametrize(
+    ("storage", "dtype", "value"),
+    [("f16", np.float32, 70000), ("f16", np.float32, -65520), ("f16", "bfloat16", 1e5), ("bf16", np.float32, 3.4e38)],
+)
+@pytest.mark.parametrize("side", ["keys", "values"])
+def test_a_cache_refuses_what_it_would_make_infinite(storage, dtype, value, side, random):
+    q, k, v = random.standard_normal((3, 2, 5, 9), np.float32)
+    cache = oarlock.KeyValueCache(2, 9, 300, storage)
+    cache.append(k, v)
+    before = oarlock.attention(q, cache)
+    tokens = {name: np.ones((2, 200, 9), dtype) for name in ("keys", "values")}
+    tokens[side][1, 150, 8] = value
+    with pytest.raises(ValueError, match=f"the {side} hold .* too large for a cache in {storage}"):
+        cache.append(**tokens)
+    assert len(cache) == 5
+    assert (oarlock.attention(q, cache) == before).all()
+
+
+def test_a_cache_keeps_its_largest_value_and_a_given_infinity():
+    cache = oarlock.KeyValueCache(1, 2, 1, "f16")
+    cache.append(np.float32([[[65519, 0]]]), np.float32([[[0, -np.inf]]]))
+    assert [part.ravel().tolist() for part in cache.to_dense()] == [[65504, 0], [0, -np.inf]]

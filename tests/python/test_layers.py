@@ -51,3 +51,35 @@ def test_layers_on_one_input():
     assert_allclose(gated, gates / (1 + np.exp(-gates)) * ups, rtol=1e-5)
     with pytest.raises(ValueError, match="2 weights but 1 biases"):
         oarlock.multi_linear(x, [gate, up], [bias])
+
+
+def each_layer(x, weight, **options):
+    yield oarlock.linear(x, weight, **options)
+    yield oarlock.multi_linear(x, [weight], **options)[0]
+    yield oarlock.ragged_linear(x, [0, len(x)], [weight], **options)
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.int8])
+@pytest.mark.parametrize(("storage", "group_size"), [("f32", None), ("int4", None), ("int8", None), ("int8", -1)])
+def test_bytes_are_activations_like_any_other(dtype, storage, group_size):
+    weight, x = oarlock.pack(np.full((1, 4), 0.5), storage, group_size=group_size), np.ones((1, 4), dtype)
+    for result in each_layer(x, weight):
+        assert (result.dtype, result.item()) == (np.float32, pytest.approx(2))
+    assert oarlock.gated_linear(x, weight, weight, None).item() == pytest.approx(4)
+
+
+def test_raw_sums_are_asked_for_and_never_wrap():
+    x, weight = np.ones((1, 4), np.uint8), oarlock.pack(np.full((1, 4), 0.5), "int8", group_size=-1)
+    for result in *each_layer(x, weight, dtype=np.int32), oarlock.linear(x, weight, out=np.int32([[0]])):
+        assert (result.dtype, result.item()) == (np.int32, 508)
+    with pytest.raises(ValueError, match="group_size -1"):
+        oarlock.linear(np.ones(64, np.uint8), oarlock.pack(np.ones((1, 64)), "int8"), dtype=np.int32)
+    with pytest.raises(TypeError, match="must be u8 or i8"):
+        oarlock.linear(np.ones(4, np.float32), weight, dtype=np.int32)
+    with pytest.raises(TypeError, match="int8, which cannot take int32"):
+        oarlock.gemm(x, np.full((4, 1), 127, np.int8), out=np.int8([[0]]))
+    a, b = np.full((1, 70000), 255, np.uint8), np.full((1, 70000), -128, np.int8)
+    with pytest.raises(OverflowError, match="-2284800000"):
+        oarlock.linear(a, oarlock.pack(b), dtype=np.int32)
+    with pytest.raises(OverflowError, match="-2284800000"):
+        oarlock.matmul(a, b.T, dtype=np.int32)

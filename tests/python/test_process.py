@@ -8,6 +8,7 @@ import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import oarlock
@@ -157,6 +158,41 @@ def test_a_bad_setting_is_an_exception():
     assert "OARLOCK_NUM_THREADS" in run_script(script, OARLOCK_NUM_THREADS="many")
 
 
+def test_the_default_thread_count():
+    def threads(**variables):
+        blank = {"OARLOCK_NUM_THREADS": "", "OMP_NUM_THREADS": ""}
+        return int(run_script("import oarlock; print(oarlock.num_threads())", **blank | variables))
+
+    lists = Path("/sys/devices/system/cpu").glob("cpu*/topology/thread_siblings_list")
+    cores = len({path.read_text() for path in lists}) or os.cpu_count()
+    assert threads(OMP_NUM_THREADS="nonsense") == threads() <= cores
+    assert threads(OMP_NUM_THREADS=1) == threads(OMP_NUM_THREADS="1,4") == 1
+    assert threads(OMP_NUM_THREADS=1000) <= len(os.sched_getaffinity(0))
+    assert threads(OMP_NUM_THREADS=1, OARLOCK_NUM_THREADS=3) == 3
+
+
+def test_a_child_that_is_forked_amid_traced_first_calls_does_not_hang():
+    script = """
+        import os, signal, threading, numpy as np, oarlock
+        a, done = np.ones((128, 128), np.float32), threading.Event()
+        def call():
+            return oarlock.matmul(a, a)[0, 0] == 128 and oarlock.linalg.svdvals(a)[0] > 127
+        def repeat():
+            while not done.is_set():
+                call()
+        threading.Thread(target=repeat).start()
+        statuses = []
+        for _ in range(20):
+            if (child := os.fork()) == 0:
+                signal.alarm(60)
+                os._exit(0 if call() else 1)
+            statuses.append(os.waitpid(child, 0)[1])
+        done.set()
+        print(set(statuses))
+    """
+    assert run_script(script, OARLOCK_TRACE=1, OARLOCK_NUM_THREADS=3) == "{0}\n"
+
+
 def endless(shape):
     return np.broadcast_to(np.float32(1), shape)
 
@@ -170,19 +206,32 @@ LONG_CALLS = {
     ),
     "matmul": lambda: oarlock.matmul(endless((10**5, 16, 10**5)), endless((10**5, 10**5, 16))),
     "linear": lambda: oarlock.linear(endless((10**7, 10**5)), oarlock.pack(endless((16, 10**5)))),
+    "one matrix": lambda: oarlock.matmul(endless((1000, 10**9)), endless((10**9, 1000))),
+    "bytes": lambda: oarlock.gemm(*(np.broadcast_to(np.int8(0), shape) for shape in ((999, 10**9), (10**9, 999)))),
+    "grouped_gemm": lambda: oarlock.grouped_gemm([(endless((50, 10**8)), endless((10**8, 50)))] * 1000),
+    "multi_linear": lambda: oarlock.multi_linear(endless((10**7, 10**5)), [oarlock.pack(endless((16, 10**5)))] * 2),
+    "ragged_linear": lambda: oarlock.ragged_linear(
+        endless((10**7, 10**5)), [0, 10**7], [oarlock.pack(endless((16, 10**5)))]
+    ),
+    "attention": lambda: oarlock.attention(endless((1000, 64)), endless((10**10, 64)), endless((10**10, 64))),
+    "ragged_attention": lambda: oarlock.ragged_attention(
+        endless((1000, 1, 64)), [0, 1000], endless((10**10, 1, 64)), endless((10**10, 1, 64)), [0, 10**10]
+    ),
+    "sum": lambda: oarlock.sum(endless((10**7, 10**6))),
 }
 
 
+@pytest.mark.parametrize("threads", [1, 3])
 @pytest.mark.parametrize("name", LONG_CALLS)
-def test_ctrl_c_stops_a_long_batch(name):
+def test_ctrl_c_stops_a_long_call(name, threads):
     """Each would take minutes. The timer's thread can run only if the GIL is released."""
     previous = signal.signal(signal.SIGINT, signal.default_int_handler)
     threading.Timer(0.2, os.kill, (os.getpid(), signal.SIGINT)).start()
     start = time.process_time()
-    with pytest.raises(KeyboardInterrupt):
+    with pytest.raises(KeyboardInterrupt), oarlock.use(threads=threads):
         LONG_CALLS[name]()
     signal.signal(signal.SIGINT, previous)
-    assert time.process_time() - start < 10 * oarlock.num_threads()
+    assert time.process_time() - start < 10 * threads
 
 
 def test_threads_share_a_weight(random):

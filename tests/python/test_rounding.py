@@ -1,5 +1,6 @@
 """Searched scales, zero points and calibration."""
 
+import copy
 import pickle
 
 import numpy as np
@@ -152,3 +153,91 @@ def test_a_pickle_of_release_0_1_opens():
         + b"Vu1\ntRVint4\nI1\nI2\nI32\nI00\nI1\ntR."
     )
     assert pickle.loads(call).to_dense().tolist() == [[-8, 1]]
+
+
+def test_int8_has_groups_unless_its_scales_say_otherwise(weight):
+    assert oarlock.pack(weight, "int8").group_size == 32
+    integers = np.ones((2, 64), np.int8)
+    assert oarlock.pack(integers).group_size is None
+    assert oarlock.pack_quantized(integers, np.ones((2, 1), np.float32), storage="int8").group_size is None
+    assert oarlock.pack_quantized(integers, np.ones((2, 2), np.float32), storage="int8").group_size == 32
+
+
+@pytest.mark.parametrize(("storage", "bound"), [("int8", 0.0058), ("int6", 0.024), ("int4", 0.095)])
+@pytest.mark.parametrize("options", [{}, {"search_scales": True}, {"zero_points": True}])
+def test_f16_scales_lose_nothing_at_any_magnitude(storage, bound, options, weight):
+    sizes = set()
+    for power in range(-12, 13):
+        scaled = weight * np.float32(10.0**power)
+        packed = oarlock.pack(scaled, storage, scale_type="f16", **options)
+        assert error_of(packed, scaled) < bound * np.linalg.norm(scaled), power
+        sizes.add(packed.nbytes)
+    assert oarlock.pack(weight / 50, storage, scale_type="f16", **options).nbytes == min(sizes) < max(sizes)
+
+
+def test_one_tiny_output_keeps_its_accuracy_in_a_file_too(random, tmp_path):
+    tall = random.standard_normal((9000, 128), np.float32)
+    tall[-1] *= 1e-6
+    oarlock.save(tmp_path / "source", {"a": tall})
+    oarlock.pack_model(tmp_path / "source", tmp_path / "packed", {"a": "int8"}, scale_type="f16")
+    error = oarlock.load(tmp_path / "packed")["a"].to_dense() - tall
+    assert (np.linalg.norm(error, axis=1) < 0.008 * np.linalg.norm(tall, axis=1)).all()
+
+
+@pytest.mark.parametrize(("storage", "value"), [("f32", 1e39), ("bf16", 3.4e38), ("bf16", 1e39), ("f16", 1e300)])
+def test_no_storage_makes_a_finite_weight_infinite(storage, value):
+    with pytest.raises(ValueError, match=f"which {storage} cannot hold"):
+        oarlock.pack([[1, value]], storage)
+    assert oarlock.pack([[1, np.inf]], storage).to_dense().tolist() == [[1, np.inf]]
+
+
+ROUNDINGS = [
+    {},
+    {"zero_points": True},
+    {"search_scales": True},
+    {"search_scales": True, "zero_points": True, "scale_type": "f16"},
+]
+
+
+@pytest.mark.parametrize("storage", ["int4", "int6", "int8"])
+@pytest.mark.parametrize("options", ROUNDINGS)
+def test_repack_rounds_as_pack_did(storage, options, weight):
+    packed = oarlock.pack(weight, storage, **options)
+    first, error = packed.to_dense(), error_of(packed, weight)
+    unpickled = pickle.loads(pickle.dumps(packed))
+    for each in packed, unpickled:
+        each.repack(weight)
+        assert error_of(each, weight) == pytest.approx(error, rel=0.01)
+    assert_array_equal(packed.to_dense(), first)
+    other = weight[::-1] + 1
+    for each in packed, unpickled:
+        each.repack(other)
+    assert_array_equal(packed.to_dense(), oarlock.pack(other, storage, **options).to_dense())
+    assert error_of(unpickled, other) < 1.3 * error_of(packed, other)
+
+
+def test_repack_keeps_the_calibration_of_outputs_that_did_not_change(weight, x):
+    packed = copy.deepcopy(oarlock.pack(weight, "int4", calibration=x.T @ x))
+    expected = packed.to_dense()
+    packed.repack(weight)
+    assert_array_equal(packed.to_dense(), expected)
+    weight[66] = weight[66, ::-1]
+    expected[66] = oarlock.pack(weight, "int4", search_scales=True).to_dense()[66]
+    packed.repack(weight)
+    assert_array_equal(packed.to_dense(), expected)
+
+
+def test_repack_of_given_integers_with_their_own_values_loses_nothing(random):
+    values, points = random.integers(3, 9, (20, 64), np.uint8), random.integers(0, 16, (20, 2), np.uint8)
+    packed = oarlock.pack_quantized(values, random.random((20, 2), np.float32), points, storage="int4")
+    dense = packed.to_dense()
+    packed.repack(dense)
+    assert_array_equal(packed.to_dense(), dense)
+
+
+def test_repack_refuses_values_that_f16_scales_would_spoil(weight):
+    packed = oarlock.pack(weight, "int8", scale_type="f16")
+    before = packed.to_dense()
+    with pytest.raises(ValueError, match="f16 scales"):
+        packed.repack(weight * 1e-6)
+    assert_array_equal(packed.to_dense(), before)

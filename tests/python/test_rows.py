@@ -137,3 +137,23 @@ def test_bad_input_is_refused():
     ]:
         with pytest.raises((ValueError, IndexError), match=words):
             call()
+
+
+@pytest.mark.parametrize("isa", ["portable", "avx2", "avx512"])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("eps", [0, 1e-12, 1e-5])
+def test_layer_norm_of_a_constant_row_is_its_bias(isa, dtype, eps):
+    constants = np.array([3.3, 1000.1, -0.1, 1e-30, 1e30, np.finfo(dtype).max], dtype)
+    for width in 1, 7, 768, 5001:
+        bias = np.arange(width, dtype=dtype)
+        with oarlock.use(isa=isa):
+            result = oarlock.layer_norm(np.repeat(constants[:, None], width, 1), None, bias, eps=eps)
+        assert (result == bias).all()
+
+
+@pytest.mark.parametrize("mean", [3.3, 1000.1, -1e6])
+def test_layer_norm_sees_small_deviations_from_a_large_mean(mean, random):
+    x = (mean * (1 + 1e-6 * random.standard_normal((5, 768)))).astype(np.float32)
+    centred = x - x.mean(-1, np.float64, keepdims=True)
+    expected = centred / np.sqrt((centred**2).mean(-1, keepdims=True) + 1e-12)
+    assert np.abs(oarlock.layer_norm(x, eps=1e-12) - expected).max() < 2e-6

@@ -85,7 +85,7 @@ def test_quantized_weights():
     weight = oarlock.pack_quantized(values, [[0.5, 2]], np.uint8([[1, 8]]), storage="int4", group_size=8)
     assert weight.group_size == 8
     assert_array_equal(weight.to_dense()[0], [*(np.arange(8) - 1) / 2, *(np.arange(8) * 2)])
-    sums = oarlock.linear(np.uint8([250, 240]), oarlock.pack(np.int8([[120, 110]])))
+    sums = oarlock.linear(np.uint8([250, 240]), oarlock.pack(np.int8([[120, 110]])), dtype=np.int32)
     assert_array_equal(sums, np.int32([56400]), strict=True)
 
 

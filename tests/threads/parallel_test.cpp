@@ -12,6 +12,7 @@
 
 #include "support/support.hpp"
 #include "threads/float_modes.hpp"
+#include "threads/interruption.hpp"
 
 namespace oarlock::test {
 namespace {
@@ -118,6 +119,21 @@ TEST(Parallel, AWorkersExceptionReachesTheCaller) {
     });
   }));
   EXPECT_TRUE(runs_each_item_once({}, 2, 8));
+}
+
+TEST(Parallel, AnInterruptionStopsEveryThreadAndIsCheckedByTheCallerAlone) {
+  static std::thread::id caller;
+  caller = std::this_thread::get_id();
+  EXPECT_TRUE(refuses(ErrorCode::io, "stop", [] {
+    const Interruptible interruptible([] {
+      EXPECT_EQ(std::this_thread::get_id(), caller);
+      throw Error(ErrorCode::io, "stop");
+    });
+    meet(3, [](Index) {
+      while (true) stop_if_interrupted(1e6);
+    });
+  }));
+  EXPECT_NO_THROW(meet(3, [](Index) { stop_if_interrupted(); }));
 }
 
 TEST(Parallel, UsesTheHostsExecutorButNotForANestedLoop) {

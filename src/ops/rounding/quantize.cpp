@@ -90,7 +90,7 @@ class Slab {
   void restore(const Earlier& earlier, const Context& context) {
     copy(earlier.integers.view().slice(0, first_, first_ + outputs_).t(),
          values_.view().slice(0, 0, inputs_).slice(1, 0, outputs_), context);
-    grids_.assign(panels_.groups * (width / 4), {});
+    grids_.assign(panels_.groups * (width / 4), Grid{});
     for (Index output = 0; output < outputs_; ++output) {
       for (Index group = 0; group < panels_.groups; ++group) {
         const Index entry = (first_ + output) * panels_.groups + group;
