@@ -24,6 +24,7 @@ void lower_triangle(const ConstView& a, const View& c, const ProductOptions& opt
     return lower_triangle<T>(bottom, c.slice(0, half, n).slice(1, half, n), options);
   }
   std::array<T, largest_diagonal_block * largest_diagonal_block> block;
+  block[0] = 0;  // Or g++ takes the view for a read of memory that is not set.
   multiply({a}, {a.t()}, view(block.data(), {n, n}), {options.alpha});
   const auto beta = static_cast<T>(options.beta.real());
   for (Index row = 0; row < n; ++row) {
