@@ -53,6 +53,8 @@ void multiply_without_library(const Factor& a, const Factor& b, const View& c,
 
 void multiply(const Factor& a, const Factor& b, const View& c, const ProductOptions& options) {
   if (library_does([&] { multiply_by_library(a, b, c, options); })) return;
+  if (a.view.size() > 0 && (c.data() == a.view.data() || c.data() == b.view.data()))
+    throw Error(ErrorCode::out_of_memory, "the output is also an input, and there is no memory for a copy");
   switch (c.dtype()) {
     case DType::f32: return multiply_without_library<float>(a, b, c, options);
     case DType::f64: return multiply_without_library<double>(a, b, c, options);

@@ -4,7 +4,7 @@
 
 #include "call.hpp"
 
-// Products that cannot fail: the library's, or else plain loops that need neither it nor memory.
+// Products for a caller that cannot fail: the library's, or else plain loops that need neither it nor memory.
 
 namespace oarlock::dropin {
 

@@ -11,7 +11,8 @@ if(NOT CMAKE_CROSSCOMPILING)
   target_link_libraries(starving_malloc PRIVATE ${CMAKE_DL_LIBS})
   set_target_properties(starving_malloc PROPERTIES C_VISIBILITY_PRESET default
                                                    LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
-  oarlock_pytest(dropin_without_memory test_blas.py test_mklml.py -k "not environment and not numpy and not thread")
+  oarlock_pytest(dropin_without_memory test_blas.py test_mklml.py
+                 -k "not (environment or numpy or thread or is_an_input or failure)")
   set_property(TEST dropin_without_memory APPEND PROPERTY ENVIRONMENT LD_PRELOAD=$<TARGET_FILE:starving_malloc>)
   oarlock_pytest(dropin_outside test_netlib.py test_programs.py)
   set_tests_properties(dropin_outside PROPERTIES LABELS full)

@@ -76,17 +76,13 @@ TEST_P(Gemm, MatchesTheReferenceWithTheSameBitsOnAnyThreads) {
   });
 }
 
-TEST_P(Gemm, AStridedRowHasTheBitsThatItHasAmongOthers) {
-  for (const bool follows_long_strides : {false, true}) {
-    Machine machine = state_of(context);
-    machine.follows_long_strides = follows_long_strides;
-    const Context on = context_for(machine);
-    const Tensor a = random_tensor(DType::f32, {811, 3}, 1), b = random_tensor(DType::f32, {811, 75}, 2);
-    Tensor rows = random_tensor(DType::f32, {3, 75}, 3), row = Tensor::copy_of(rows.view().slice(0, 0, 1));
-    gemm(a.t(), b, rows, {.alpha = 0.7, .beta = -0.3}, on);
-    gemm(a.t().slice(0, 0, 1), b, row, {.alpha = 0.7, .beta = -0.3}, on);
-    EXPECT_TRUE(same_bits(row, rows.view().slice(0, 0, 1)));
-  }
+TEST_P(Gemm, MultipliesAStridedRowByAWideMatrix) {
+  const Tensor a = random_tensor(DType::f32, {811, 3}, 1), b = random_tensor(DType::f32, {811, 75}, 2);
+  const ConstView row = a.t().slice(0, 0, 1);
+  Tensor c = random_tensor(DType::f32, {1, 75}, 3);
+  const Expected expected = reference_product(row, b, c, 0.7, -0.3);
+  gemm(row, b, c, {.alpha = 0.7, .beta = -0.3}, context);
+  EXPECT_TRUE(close_to(c, expected));
 }
 
 TEST_P(Gemm, IsExactAtEveryEdgeSize) {

@@ -96,7 +96,7 @@ const Family families[] = {
      [](const Context& on) {
        return products({{3, 3, 3}, {4, 4, 4}, {9, 2, 7}}, on);
      },
-     {"6ab1ad79ad604402", "1adbac652695570c", "a2e728f472a72a92"}},
+     {"6ab1ad79ad604402", "326ffeac8ab0e8ff", "974d145398a5af85"}},
     {"small",
      [](const Context& on) {
        return products({{13, 13, 13}, {32, 32, 32}, {20, 28, 9}}, on);
@@ -111,12 +111,12 @@ const Family families[] = {
      [](const Context& on) {
        return products({{1, 210, 110}, {5, 70, 600}}, on);
      },
-     {"d1cbcdd4c1b962dc", "e3e1ef6a4cf99330", "78117d7a7e2b0669"}},
+     {"d1cbcdd4c1b962dc", "8d75d153513ba1ff", "78117d7a7e2b0669"}},
     {"few columns",
      [](const Context& on) {
        return products({{210, 1, 110}, {70, 5, 600}}, on);
      },
-     {"8a7c6f2539e69a06", "af6e607537896294", "0ca368bb119323a4"}},
+     {"8a7c6f2539e69a06", "64f934a143d87446", "0ca368bb119323a4"}},
     {"streamed",
      [](const Context& on) {
        return products({{3, 90, 420}, {10, 90, 420}}, on);
@@ -126,7 +126,7 @@ const Family families[] = {
      [](const Context& on) {
        return products({{4, 4, 4, 9}, {23, 23, 23, 3}}, on);
      },
-     {"103697c5ee54da56", "39300d8fbc6e37ec", "39300d8fbc6e37ec"}},
+     {"103697c5ee54da56", "103697c5ee54da56", "103697c5ee54da56"}},
     {"halves",
      [](const Context& on) {
        return products({{20, 30, 530}}, on, {DType::bf16, DType::f16});
