@@ -47,7 +47,7 @@ class OARLOCK_API PreparedProduct {
                   const Context& context = {});
 
   /// Gives the bits of `matmul`. Each pointer is the first element of an operand laid out as the one that was
-  /// prepared. Nothing is checked: c must not overlap a or b.
+  /// prepared. Only the range of integer sums is checked: c must not overlap a or b.
   void run(const void* a, const void* b, void* c) const { run_(state_.get(), a, b, c); }
 
  private:

@@ -2,6 +2,9 @@
 
 #include <gtest/gtest.h>
 
+#include <atomic>
+#include <stdexcept>
+
 #include "oarlock/oarlock.hpp"
 
 class Page : public testing::Test {

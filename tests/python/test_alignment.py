@@ -48,10 +48,14 @@ def cached(at):
 
 CALLS = {
     "pack": lambda at: oarlock.pack(at(X), "int4", calibration=at(X.T @ X)).to_dense(),
-    "pack_quantized": lambda at: oarlock.pack_quantized(X.astype(np.int8), at(X[:, :1]), storage="int8").to_dense(),
+    "pack_quantized": lambda at: oarlock.pack_quantized(
+        X.astype(np.int8), at(X[:, :1]), storage="int8"
+    ).to_dense(),
     "repack": repacked,
     "to_dense": lambda at: written(oarlock.pack(X.T).to_dense, at),
-    "linear": lambda at: written(lambda y: oarlock.linear(at(X), oarlock.pack(X), at(X[0]), beta=1, out=y), at),
+    "linear": lambda at: written(
+        lambda y: oarlock.linear(at(X), oarlock.pack(X), at(X[0]), beta=1, out=y), at
+    ),
     "halves": lambda at: oarlock.linear(at(X.astype(np.float16)), oarlock.pack(X)),
     "multi_linear": lambda at: oarlock.multi_linear(at(X), [oarlock.pack(X)], [at(X[0])]),
     "gated_linear": lambda at: oarlock.gated_linear(at(X), *[oarlock.pack(X)] * 2, up_bias=at(X[0])),

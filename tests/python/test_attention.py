@@ -116,7 +116,12 @@ def test_bad_input_is_refused_and_leaves_the_cache_unchanged():
 
 @pytest.mark.parametrize(
     ("storage", "dtype", "value"),
-    [("f16", np.float32, 70000), ("f16", np.float32, -65520), ("f16", "bfloat16", 1e5), ("bf16", np.float32, 3.4e38)],
+    [
+        ("f16", np.float32, 70000),
+        ("f16", np.float32, -65520),
+        ("f16", "bfloat16", 1e5),
+        ("bf16", np.float32, 3.4e38),
+    ],
 )
 @pytest.mark.parametrize("side", ["keys", "values"])
 def test_a_cache_refuses_what_it_would_make_infinite(storage, dtype, value, side, random):

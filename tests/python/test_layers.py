@@ -60,7 +60,9 @@ def each_layer(x, weight, **options):
 
 
 @pytest.mark.parametrize("dtype", [np.uint8, np.int8])
-@pytest.mark.parametrize(("storage", "group_size"), [("f32", None), ("int4", None), ("int8", None), ("int8", -1)])
+@pytest.mark.parametrize(
+    ("storage", "group_size"), [("f32", None), ("int4", None), ("int8", None), ("int8", -1)]
+)
 def test_bytes_are_activations_like_any_other(dtype, storage, group_size):
     weight, x = oarlock.pack(np.full((1, 4), 0.5), storage, group_size=group_size), np.ones((1, 4), dtype)
     for result in each_layer(x, weight):

@@ -207,9 +207,13 @@ LONG_CALLS = {
     "matmul": lambda: oarlock.matmul(endless((10**5, 16, 10**5)), endless((10**5, 10**5, 16))),
     "linear": lambda: oarlock.linear(endless((10**7, 10**5)), oarlock.pack(endless((16, 10**5)))),
     "one matrix": lambda: oarlock.matmul(endless((1000, 10**9)), endless((10**9, 1000))),
-    "bytes": lambda: oarlock.gemm(*(np.broadcast_to(np.int8(0), shape) for shape in ((999, 10**9), (10**9, 999)))),
+    "bytes": lambda: oarlock.gemm(
+        *(np.broadcast_to(np.int8(0), shape) for shape in ((999, 10**9), (10**9, 999)))
+    ),
     "grouped_gemm": lambda: oarlock.grouped_gemm([(endless((50, 10**8)), endless((10**8, 50)))] * 1000),
-    "multi_linear": lambda: oarlock.multi_linear(endless((10**7, 10**5)), [oarlock.pack(endless((16, 10**5)))] * 2),
+    "multi_linear": lambda: oarlock.multi_linear(
+        endless((10**7, 10**5)), [oarlock.pack(endless((16, 10**5)))] * 2
+    ),
     "ragged_linear": lambda: oarlock.ragged_linear(
         endless((10**7, 10**5)), [0, 10**7], [oarlock.pack(endless((16, 10**5)))]
     ),

@@ -184,7 +184,9 @@ def test_one_tiny_output_keeps_its_accuracy_in_a_file_too(random, tmp_path):
     assert (np.linalg.norm(error, axis=1) < 0.008 * np.linalg.norm(tall, axis=1)).all()
 
 
-@pytest.mark.parametrize(("storage", "value"), [("f32", 1e39), ("bf16", 3.4e38), ("bf16", 1e39), ("f16", 1e300)])
+@pytest.mark.parametrize(
+    ("storage", "value"), [("f32", 1e39), ("bf16", 3.4e38), ("bf16", 1e39), ("f16", 1e300)]
+)
 def test_no_storage_makes_a_finite_weight_infinite(storage, value):
     with pytest.raises(ValueError, match=f"which {storage} cannot hold"):
         oarlock.pack([[1, value]], storage)

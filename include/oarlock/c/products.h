@@ -40,7 +40,7 @@ typedef struct oarlock_gemm_arguments {
 OARLOCK_C_API oarlock_status oarlock_grouped_gemm(const oarlock_gemm_arguments* products, size_t count,
                                                   const oarlock_context* context);
 
-/* A matmul that is checked and planned once. A run checks nothing but its handle. */
+/* A matmul that is checked and planned once. A run checks only its handle and the range of integer sums. */
 typedef struct oarlock_prepared_product oarlock_prepared_product;
 
 OARLOCK_C_API oarlock_status oarlock_prepared_product_create(const oarlock_view* a, const oarlock_view* b,
