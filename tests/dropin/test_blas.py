@@ -327,7 +327,8 @@ LARGER_PRODUCTS = """
 import numpy as np
 a = np.arange(200 * 200).reshape(200, 200) % 7
 x = a.astype(np.float32)
-print((x @ x == a @ a).all(), (x.T @ x == a.T @ a).all(), (x @ x[0] == a @ a[0]).all(), x[0] @ x[1] == a[0] @ a[1])
+print((x @ x == a @ a).all(), (x.T @ x == a.T @ a).all())
+print((x @ x[0] == a @ a[0]).all(), x[0] @ x[1] == a[0] @ a[1])
 """
 
 

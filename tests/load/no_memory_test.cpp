@@ -27,6 +27,7 @@ TEST(NoMemory, EachSumIsAddedOnce) {
     for (const auto [m, n, k] : {std::array<Index, 3>{20, 20, 20}, {130, 150, 600}, {3, 17, 9000}}) {
       const Tensor a = tensor_of(dtype, {m, k}, random_integers(m * k, 1));
       const Tensor b = tensor_of(dtype, {n, k}, random_integers(n * k, 2));
+      const ConstView twice_b = ConstView(b.t()).broadcast_to({2, k, n});
       const PackedWeight weight = pack(b);
       for (const auto& [threads, odds] : {std::pair{1, 1U}, {3, 1U}, {3, 2U}}) {
         const Context context({.threads = threads, .tolerant = true});
@@ -38,9 +39,7 @@ TEST(NoMemory, EachSumIsAddedOnce) {
         EXPECT_TRUE(holds(c, once));
         with_failing_allocations(odds, [&] { linear(a, weight, c, {.alpha = 2, .beta = 1}, context); });
         EXPECT_TRUE(holds(c, twice));
-        with_failing_allocations(odds, [&] {
-          matmul(a, ConstView(b.t()).broadcast_to({2, k, n}), batch, {2, 1}, context);
-        });
+        with_failing_allocations(odds, [&] { matmul(a, twice_b, batch, {2, 1}, context); });
         EXPECT_TRUE(holds(batch.view().select(0, 1), once));
         with_failing_allocations(odds, [&] { gemm(b, b.t(), gram, {}, context); });
         EXPECT_TRUE(holds(gram, reference_product(b, b.t(), gram).values));
