@@ -105,7 +105,7 @@ def choices_table(smollm: Path, tokens: list[int]) -> None:
         speeds = np.divide(in_f32, in_f32 if storage == "f32" else layer_seconds(storage, group, arithmetic))
         error = np.linalg.norm(vectors - reference[1]) / np.linalg.norm(reference[1])
         name = f"`{storage}`" + (
-            f" in groups of {group}" if group else ", one scale an output" * (storage == "int8")
+            f" in groups of {group}" if group > 0 else ", one scale an output" * (storage == "int8")
         )
         loss = divergence(reference[0], logits)
         figures = f"{bits:.3g} | {speeds[0]:.1f} | {speeds[1]:.1f} | {error:.2g} | {loss:.2g}"

@@ -21,10 +21,12 @@ DOT_PRODUCTS = {"bf16": 2, "int16": 2, "int8": 4}
 QUANTIZED_PEERS = {"int4": ("ggml q4_0", "ggml q4_K", "ort"), "int8": ("ggml q8_0", "ort")}
 
 
-def stored(storage: str, m: int, n: int, k: int) -> Case:
+def stored(storage: str, m: int, n: int, k: int, group: int | None = None) -> Case:
     bits, error = STORAGES[storage]
+    if group is None:
+        group = -1 if storage == "int8" else 0  # One scale an output, or the storage's default.
     return replace(
-        against_ourselves(product("packed", m, n, k), storage, f"storage={storage}"),
+        against_ourselves(product("packed", m, n, k), storage, f"storage={storage} group={group}"),
         label=f"{storage} {m}×{n}×{k}",
         tolerance=error / math.sqrt(k),
         bytes=n * k * bits // 8 + 4 * m * (n + k),
@@ -33,11 +35,11 @@ def stored(storage: str, m: int, n: int, k: int) -> Case:
 
 
 def integer(storage: str, m: int, n: int, k: int) -> Case:
-    case = stored(storage, m, n, k)
     arithmetic, group = ("int16", 0) if storage == "int16" else ("int8", 32)
+    case = stored(storage, m, n, k, group)
     return replace(
         case,
-        request=f"{case.request} arithmetic={arithmetic} group={group}",
+        request=f"{case.request} arithmetic={arithmetic}",
         flops=case.flops // DOT_PRODUCTS[arithmetic],
         peers=QUANTIZED_PEERS.get(storage, ("oarlock",)),
     )

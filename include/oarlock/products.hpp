@@ -13,7 +13,7 @@
 //   a, b                       c
 //   f32, f64, c64 or c128      the same type
 //   each f32, bf16 or f16      f32, bf16 or f16; sums are f32, rounded once
-//   a u8 or i8, b i8           i32, exact; alpha is 1 and beta is 0 or 1
+//   a u8 or i8, b i8           i32, exact or else an error; alpha is 1 and beta is 0 or 1
 
 namespace oarlock {
 
@@ -47,7 +47,7 @@ class OARLOCK_API PreparedProduct {
                   const Context& context = {});
 
   /// Gives the bits of `matmul`. Each pointer is the first element of an operand laid out as the one that was
-  /// prepared. Nothing is checked: c must not overlap a or b.
+  /// prepared. Only the range of integer sums is checked: c must not overlap a or b.
   void run(const void* a, const void* b, void* c) const { run_(state_.get(), a, b, c); }
 
  private:

@@ -119,6 +119,7 @@ def ragged_linear(
     alpha: float,
     beta: float,
     arithmetic: str,
+    dtype: object,
     out: object,
     /,
 ) -> Array: ...

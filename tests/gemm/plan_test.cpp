@@ -21,7 +21,9 @@ Product plain(Index m, Index n, Index k) { return {m, n, k, by_rows(k), by_rows(
 
 struct Layer {
   Layer(Index m, Index n, Index k, Storage storage = Storage::f32)
-      : panels({storage, n, k, kernels::format_of(storage).default_group}, nullptr), product(plain(m, n, k)) {
+      : panels({storage, n, k, storage == Storage::int8 ? 0 : kernels::format_of(storage).default_group},
+               nullptr),
+        product(plain(m, n, k)) {
     product.packed = &panels;
     product.arithmetic = kernels::format_of(storage).arithmetic;
   }
@@ -48,7 +50,7 @@ TEST(Plans, GiveEachShapeItsPath) {
   EXPECT_EQ(path_of(plain(1, 4096, 1024), server), "one_row, in place");
   EXPECT_EQ(path_of(plain(1, 3, 200000), laptop), "thin_row, in place");
   EXPECT_EQ(path_of(plain(4096, 1, 1024), laptop), "dots, transposed");
-  EXPECT_EQ(path_of(plain(4096, 1, 1024), arm), "transposed_row, transposed, in place");
+  EXPECT_EQ(path_of(plain(4096, 1, 1024), arm), "dots, transposed");
   EXPECT_EQ(path_of(plain(200000, 1, 3), laptop), "tiny, transposed, in place");
   EXPECT_EQ(path_of({1, 4096, 1024, by_columns(2), by_rows(4096), by_rows(4096), {}}, laptop),
             "one_row, in place");

@@ -163,6 +163,9 @@ def test_int8_is_as_accurate_on_weights_of_any_size(scale):
     layer.weight.normal_(0, scale)
     expected = layer(x)
     assert error(convert(layer, "int8")(x), expected) < 0.006
+    usual = convert(nn.Linear(512, 64, bias=False), "int8")
+    usual.weight.copy_(layer.weight)
+    assert error(usual(x), expected) < 0.007
 
 
 @pytest.mark.parametrize("is_training", [False, True])

@@ -94,9 +94,7 @@ class Source:
         try:
             yield
             if self.is_rounded:
-                weight = self.weight().copy()
-                weight.repack(self._matrix(dense))  # Unlike a new packing, it leaves the other values alone.
-                self._hold(*operators.shared(weight._packed))
+                self._hold(*self._repacked(dense))
                 self._unrounded = dense
             else:
                 self._hold(*self._packed_anew(dense))
@@ -133,6 +131,15 @@ class Source:
 
     def _unpacked(self, packed: Tensor, layout: Sequence[int]) -> Tensor:
         return self._matrix(operators.gather_rows(packed, layout, None, self.traits.dtype)).contiguous()
+
+    def _repacked(self, dense: Tensor) -> Packed:
+        """Unlike a new packing, it leaves the values that did not change alone."""
+        weight = self.weight().copy()
+        try:
+            weight.repack(self._matrix(dense))
+        except ValueError:  # They need scales of another type.
+            return self._packed_anew(dense)
+        return operators.shared(weight._packed)
 
     def _packed_anew(self, dense: Tensor) -> Packed:
         old = self.weight()
