@@ -25,7 +25,8 @@ std::vector<ggml_backend_buffer_type_t> buffer_types() {
 /// A planned graph of one product, which goes through the copies of its weight in turn.
 class Layer {
  public:
-  Layer(const ProductData& d, ggml_type type, const std::vector<char>& quantized, ggml_backend_buffer_type_t buffer_type)
+  Layer(const ProductData& d, ggml_type type, const std::vector<char>& quantized,
+        ggml_backend_buffer_type_t buffer_type)
       : context_(ggml_init({.mem_size = std::size_t{1} << 20, .mem_buffer = nullptr, .no_alloc = true}),
                  ggml_free),
         weight_(ggml_new_tensor_2d(context_.get(), type, d.k, d.n)) {
@@ -81,7 +82,8 @@ Trial packed(const Case& wanted) {
   const std::vector<char> quantized = quantize_weight(*data, type);
   std::vector<std::function<void()>> ways;
   for (auto* buffer_type : buffer_types()) {
-    if (const auto layer = std::make_shared<Layer>(*data, type, quantized, buffer_type); layer->is_supported())
+    if (const auto layer = std::make_shared<Layer>(*data, type, quantized, buffer_type);
+        layer->is_supported())
       ways.emplace_back([layer] { layer->run(); });
   }
   return trial_of(data, ways);

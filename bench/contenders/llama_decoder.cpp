@@ -101,7 +101,8 @@ void run(const Arguments& given) {
   auto start = Clock::now();
   const std::span logits = decoder.read(prompts, given.all_logits);
   std::vector<Tokens> next = decoder.likeliest(logits);
-  const double prompt_speed = given.sequences * static_cast<double>(given.prompt.size()) / seconds_since(start);
+  const double prompt_speed =
+      given.sequences * static_cast<double>(given.prompt.size()) / seconds_since(start);
   if (!given.logits_file.empty()) {
     std::ofstream file(given.logits_file, std::ios::binary);
     file.exceptions(std::ios::failbit | std::ios::badbit);
@@ -125,7 +126,8 @@ int main(int count, char** words) try {
   CLI::Option* generate = app.add_option("--generate", given.generate);
   app.add_option("--sequences", given.sequences);
   app.add_option("--threads", given.threads);
-  app.add_option("--logits", given.logits_file, "Writes the logits after the prompt to this file, as raw f32");
+  app.add_option("--logits", given.logits_file,
+                 "Writes the logits after the prompt to this file, as raw f32");
   app.add_flag("--all-logits", given.all_logits, "Writes those after each of its tokens")->excludes(generate);
   app.add_flag("--no-flash", given.no_flash);
   app.add_flag("--no-repack", given.no_repack);

@@ -38,8 +38,8 @@ Trial packed(const Case& wanted) {
   LinearOptions options;
   options.arithmetic = Arithmetic::int8;
   auto weights = copies_for(wanted, *data, [&] { return through_a_file(bytes, type, *data); });
-  return trial_of(data,
-                  {in_rotation(std::move(weights), [=](const PackedWeight* w) { linear(x, *w, y, options); })});
+  return trial_of(
+      data, {in_rotation(std::move(weights), [=](const PackedWeight* w) { linear(x, *w, y, options); })});
 }
 
 const Operation operation("packed", packed);

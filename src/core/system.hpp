@@ -4,7 +4,8 @@
 
 #include "core/arithmetic.hpp"
 
-// What only Linux offers is in system.cpp, affinity.cpp and io/replacement.cpp alone, each with a POSIX default.
+// What only Linux offers is in system.cpp, affinity.cpp and io/replacement.cpp alone, each with a POSIX
+// default.
 
 namespace oarlock {
 

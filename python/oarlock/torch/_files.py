@@ -98,7 +98,9 @@ def load(model: Model, path: FilePath, *, map: bool = False) -> Model:
     slots, stored_as, layers = list(_slots(model)), saved["stored_as"], saved["layers"]
     if strays := {name for name, *_ in slots} ^ set(stored_as):
         raise ValueError(f"load: only one of the model and {path} has {min(strays)!r}")
-    items = {name: file[name] if name in layers else file.read(name) for name in dict.fromkeys(stored_as.values())}
+    items = {
+        name: file[name] if name in layers else file.read(name) for name in dict.fromkeys(stored_as.values())
+    }
     _check(model, {name: items[owner] for name, owner in stored_as.items()}, layers, path)
 
     # A file from release 0.2 says neither of these. Its packed weights were frozen.
