@@ -120,9 +120,15 @@ def gguf_table(smollm: Path, tokens: list[int], build: Path) -> None:
             model.logits(model.read(tokens)) for model in (Llama(path, TOKENS), Llama(path, TOKENS, "int8"))
         )
         theirs = []
-        for flags in [], ["--no-flash"]:
+        for flags in (), ("--no-flash",):
             with tempfile.NamedTemporaryFile() as file:
-                command = [build / "bench/bench_llama", path, "--tokens", ",".join(map(str, tokens)), *flags]
+                command: list[str | Path] = [
+                    build / "bench/bench_llama",
+                    path,
+                    "--tokens",
+                    ",".join(map(str, tokens)),
+                    *flags,
+                ]
                 subprocess.run(
                     [*command, "--all-logits", "--logits", file.name], check=True, stdout=subprocess.DEVNULL
                 )

@@ -13,7 +13,7 @@ nanobind_add_module(_core NOMINSIZE NB_SUPPRESS_WARNINGS extension/array.cpp ext
                     extension/settings.cpp extension/sparse.cpp extension/streams.cpp extension/torch.cpp
                     extension/vectors.cpp extension/weights.cpp ${runtime})
 target_include_directories(_core SYSTEM PRIVATE ${Python_NumPy_INCLUDE_DIRS})
-target_link_libraries(_core PRIVATE oarlock::oarlock ${CMAKE_DL_LIBS})
+target_link_libraries(_core PRIVATE oarlock::oarlock oarlock_xxhash ${CMAKE_DL_LIBS})
 target_compile_options(_core PRIVATE -O2)
 if(TARGET nanobind-static)
   target_compile_options(nanobind-static PRIVATE -O2 -w)

@@ -5,6 +5,9 @@
 #include <nanobind/ndarray.h>
 #include <nanobind/stl/array.h>
 
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
 #include "bindings.hpp"
 #include "dlpack.hpp"
 #include "oarlock/oarlock.hpp"
@@ -103,6 +106,12 @@ PackedWeight borrow_weight(nb::handle capsule, const LayoutNumbers& numbers) {
        packed_layout_version, static_cast<ScaleType>(scale_type), has_offsets != 0});
 }
 
+/// Of a contiguous tensor's bytes.
+std::uint64_t digest(nb::handle capsule) {
+  const ConstView values = tensor(capsule);
+  return XXH3_64bits(values.data(), static_cast<std::size_t>(values.size()) * size_of(values.dtype()));
+}
+
 double work_of(const ConstView& x, const PackedWeight& weight) {
   return static_cast<double>(x.size()) * static_cast<double>(weight.layout().outputs);
 }
@@ -183,6 +192,7 @@ void bind_torch(nb::module_& module) {
   define(module, "torch_find_open_mp", &find_open_mp);
   define(module, "torch_share_weight", &share_weight);
   define(module, "torch_borrow_weight", &borrow_weight);
+  define(module, "torch_digest", &digest);
   define(module, "torch_linear", &torch_linear);
   define(module, "torch_transposed", &torch_transposed);
   define(module, "torch_gather", &torch_gather);

@@ -2,8 +2,10 @@
 
 import copy
 import pickle
+import weakref
 
 import numpy as np
+import oarlock
 import pytest
 import torch
 from families import build, error, logits, mlp
@@ -45,14 +47,16 @@ def run_in_child(model, results):
 @torch.no_grad()
 def test_sharing_with_a_spawned_process(storage):
     model, context = convert(nn.Linear(1024, 1024), storage), torch.multiprocessing.get_context("spawn")
-    expected, results = model(torch.ones(1024)), context.SimpleQueue()
+    expected, results, state = model(torch.ones(1024)), context.SimpleQueue(), model.state_dict()
     child = context.Process(target=run_in_child, args=(model, results))
     child.start()
     child.join()
     assert child.exitcode == 0
     assert results.get() == expected.tolist()
     expected[0] = model.bias[0]  # The memory is shared, as that of any parameter would be.
+    model.weight[1], expected[1] = 0, model.bias[1]
     assert torch.equal(model(torch.ones(1024)), expected)
+    assert not state["weight"][:2].any()
 
 
 class Block(nn.Module):
@@ -89,6 +93,12 @@ WRITES = {
     "flat": lambda weight: weight.view(-1)[40:80].zero_(),
     "out": lambda weight: torch.zeros(40, out=weight[1]),
     "chunk": lambda weight: weight.chunk(4)[1].zero_(),
+    "unsafe chunk": lambda weight: weight.unsafe_chunk(4)[1].zero_(),
+    "NumPy": lambda weight: weight.detach().numpy()[1].fill(0),
+    "DLPack": lambda weight: torch.from_dlpack(weight.data)[1].zero_(),
+    "storage": lambda weight: weight.data.untyped_storage()[160:320].fill_(0),
+    "apply": lambda weight: weight.data[1].apply_(lambda _: 0),
+    "our out": lambda weight: oarlock.copy(np.zeros(40, np.float32), out=weight.data[1]),
 }
 
 
@@ -111,14 +121,46 @@ def test_writes_through_a_state_dict_take_effect():
     assert not layer(X).any()
 
 
-@pytest.mark.parametrize(
-    "to_array", [torch.Tensor.__array__, np.asarray, np.from_dlpack, lambda each: each.numpy()]
-)
-def test_numpy_gives_the_values_and_refuses_writes_that_would_be_lost(to_array):
-    values = to_array(convert(mlp())[0].weight.detach())
-    np.testing.assert_array_equal(values, mlp()[0].weight.detach().numpy())
-    with pytest.raises(ValueError, match="read-only"):
-        values[1] = 0
+@torch.no_grad()
+def test_an_array_follows_the_weight_and_is_then_freed():
+    model, plain = convert(mlp()), mlp()
+    arrays = [each[0].weight.detach().numpy() for each in (model, plain)]
+    for row in range(3):
+        np.testing.assert_array_equal(*arrays)
+        for array in arrays:
+            array[row] = 1
+        assert_close(model(X), plain(X))
+    memory = weakref.ref(model[0].weight.data.untyped_storage())
+    del arrays, array
+    model(X)
+    assert memory() is None
+
+
+def receive(rank, folder):
+    torch.distributed.init_process_group("gloo", f"file://{folder}/store", rank=rank, world_size=2)
+    layer = convert(nn.Linear(32, 32, bias=False)).requires_grad_(False)
+    layer.weight.fill_(rank + 1)
+    torch.distributed.all_reduce(layer.weight.data)
+    assert layer(torch.ones(32)).tolist() == [96] * 32
+
+
+def test_writes_by_torch_distributed_take_effect(tmp_path, monkeypatch):
+    monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
+    torch.multiprocessing.spawn(receive, (tmp_path,), 2)
+
+
+def test_optimizers_and_hooks_outlast_convert_and_casts():
+    def trained(change):
+        model = mlp()
+        optimizer, held = torch.optim.SGD(model.parameters(), 0.1), weakref.ref(model[0].weight)
+        model[0].weight.register_hook(lambda gradient: 3 * gradient)
+        model[3].weight.register_post_accumulate_grad_hook(lambda weight: setattr(weight, "grad", None))
+        change(model).double()(X.double()).square().sum().backward()
+        optimizer.step()
+        assert held() is model[0].weight
+        return model(X.double())
+
+    assert_close(trained(convert), trained(lambda model: model))
 
 
 @pytest.mark.parametrize("family", ["gpt2", "llama", "t5"])
@@ -168,11 +210,11 @@ def test_int8_is_as_accurate_on_weights_of_any_size(scale):
     assert error(usual(x), expected) < 0.007
 
 
-@pytest.mark.parametrize("is_training", [False, True])
-def test_a_file_remembers_the_mode(is_training, tmp_path):
-    save(convert(mlp().append(nn.Dropout())).train(is_training), tmp_path / "model")
-    loaded = load(mlp().append(nn.Dropout()).train(not is_training), tmp_path / "model")
-    assert {module.training for module in loaded.modules()} == {is_training}
+@pytest.mark.parametrize(("saved", "target"), [(False, True), (True, False), (True, True)])
+def test_loading_never_turns_dropout_on(saved, target, tmp_path):
+    save(convert(mlp().append(nn.Dropout())).train(saved), tmp_path / "model")
+    loaded = load(mlp().append(nn.Dropout()).train(target), tmp_path / "model")
+    assert {module.training for module in loaded.modules()} == {saved and target}
 
 
 @torch.no_grad()

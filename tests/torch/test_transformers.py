@@ -78,6 +78,14 @@ def test_the_report_names_experts():
     assert all(outcomes[name].startswith("left: ") for name in stacks)
 
 
+def test_int4_spares_routers_and_the_output_layer():
+    config = hf.JetMoeConfig(**TEXT, kv_channels=16, tie_word_embeddings=False)
+    outcomes = report(convert(hf.JetMoeForCausalLM(config), "int4"))
+    assert "routes tokens" in outcomes["model.layers.0.mlp.router.layer"]
+    assert outcomes["lm_head"].startswith("packed as int8")
+    assert outcomes["model.layers.0.self_attention.kv_proj"].startswith("packed as int4")
+
+
 def test_the_report_names_convolutions():
     assert "is a convolution" in report(convert(build("whisper")))["model.encoder.conv1"]
 

@@ -1,6 +1,5 @@
 """Packs the layers of a model, and takes over its norms and attention."""
 
-import weakref
 from collections.abc import Iterable, Mapping
 from typing import Any, TypeVar
 
@@ -15,7 +14,7 @@ from oarlock.torch._calibration import batches, second_moments
 from oarlock.torch._dense import Conv1D, holder_for, source_of
 from oarlock.torch._norms import is_norm, replace_norm
 from oarlock.torch._report import note_left
-from oarlock.torch._selection import Reasons, groups_to_pack, kept_modules
+from oarlock.torch._selection import Reasons, groups_to_pack, kept_modules, routers
 from oarlock.torch._source import QUANTIZED, Source, Traits, rounding_options
 from oarlock.torch._tensors import become, packed_parameter
 
@@ -29,13 +28,7 @@ def adopt(group: list[nn.Module], source: Source) -> None:
         weight, holder = module._parameters["weight"], holder_for(module)
         assert holder
         if source_of(module) is not source:
-            packed = packed_parameter(source, weight.requires_grad)
-            if not weakref.getweakrefcount(weight):
-                become(weight, packed)
-            else:  # Whoever holds it weakly, such as a compiler's cache, must see that it has gone.
-                for each in group:
-                    if each._parameters["weight"] is weight:
-                        each._parameters["weight"] = packed
+            become(weight, packed_parameter(source, weight.requires_grad))
         holder.extend(module)
         note_left(module, None)
 
@@ -49,14 +42,15 @@ def replace_the_rest(model: nn.Module, kept: Reasons) -> None:
                 switch_attention(module)
 
 
-def _storage_for(group: list[nn.Module], chosen: str) -> Any:
-    return "int8" if chosen in QUANTIZED and isinstance(group[-1], nn.Embedding) else chosen
+def _storage_for(model: nn.Module, group: list[nn.Module], chosen: str) -> Any:
+    gives_logits = isinstance(group[-1], nn.Embedding) or group[0] is getattr(model, "lm_head", None)
+    return "int8" if chosen in QUANTIZED and gives_logits else chosen
 
 
 def _refuse_widening(model: nn.Module, groups: list[list[nn.Module]], chosen: str) -> None:
     for group in groups:
         if (source := source_of(group[0])) and source.is_rounded:
-            held, wanted = source.weight().storage, _storage_for(group, chosen)
+            held, wanted = source.weight().storage, _storage_for(model, group, chosen)
             if BITS.get(wanted, 32) > BITS[held]:
                 name = next(name for name, module in model.named_modules() if module is group[0])
                 raise ValueError(
@@ -99,7 +93,9 @@ def convert(
 
     By default it is exact. `storage` and `arithmetic` are those of `oarlock.pack` and `oarlock.linear`; a
     narrow arithmetic alone takes the storage of its name. int8, int6 and int4 have groups of `group_size`, by
-    default 32, and a tied embedding then keeps 8 bits. `keep` names modules to leave alone, such as "lm_head"
+    default 32. A tied embedding or `lm_head` then keeps 8 bits, and routers are left.
+
+    `keep` names modules to leave alone, such as "lm_head"
     or "layers.0.*".
 
     `calibration` holds sample inputs, each a tensor, a tuple of arguments or a dictionary of them. Weights
@@ -123,7 +119,7 @@ def convert(
     if calibration is not None and (chosen not in QUANTIZED or not samples):
         raise ValueError("convert: calibration needs int8, int6 or int4 storage, and at least one sample")
     kept = kept_modules(model, [keep] if isinstance(keep, str) else keep)
-    groups, left = groups_to_pack(model, chosen, kept)
+    groups, left = groups_to_pack(model, chosen, (routers(model) if chosen in QUANTIZED else {}) | kept)
     _refuse_widening(model, groups, chosen)
 
     group_of = {group[0]: group for group in groups}
@@ -134,7 +130,7 @@ def convert(
             group = group_of[layer]
             seen = None if isinstance(group[-1], nn.Embedding) else moments.get(layer)
             try:
-                source = _source_for(layer, _storage_for(group, chosen), arithmetic, group_size, seen)
+                source = _source_for(layer, _storage_for(model, group, chosen), arithmetic, group_size, seen)
             except ValueError as error:
                 left |= dict.fromkeys(group, str(error))
             else:

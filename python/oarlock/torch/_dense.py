@@ -37,6 +37,7 @@ class Holder(Extension):
         metadata = getattr(state, "_metadata", {}).get(prefix[:-1])
         if metadata is not None and (source := source_of(self)) and source.is_rounded:
             # Rounding the dense values again might not give the same ones.
+            source.settle()
             metadata["packed"] = source.packed, list(source.layout)
         return state
 
@@ -94,6 +95,7 @@ class Layer(Holder):
             or self.is_patched()
             or not isinstance(x, Tensor)
             or operators.is_transformed()
+            or (not torch.compiler.is_compiling() and torch._C._is_torch_function_mode_enabled())
             or (operators.needs_gradient(x, weight, bias) and not operators.is_exporting())
         ):
             return None

@@ -16,7 +16,7 @@ class Extension(nn.Module):
     @classmethod
     def extend(cls, module: nn.Module) -> None:
         if not isinstance(module, cls):
-            module.__class__ = _extended(cls, type(module))
+            module.__class__ = _extended(cls, type(module))  # type: ignore[arg-type]
 
     def is_patched(self) -> bool:
         """Whether the class was given another `forward` since."""
@@ -32,7 +32,7 @@ def _extended(extension: type[Extension], original: Any) -> Any:
     return type(original.__name__, (extension, original), members)
 
 
-def blank(extension: type[Extension], original: type) -> Any:
+def blank(extension: Any, original: Any) -> Any:
     return object.__new__(_extended(extension, original))
 
 

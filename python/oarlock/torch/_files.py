@@ -98,7 +98,7 @@ def load(model: Model, path: FilePath, *, map: bool = False) -> Model:
     slots, stored_as, layers = list(_slots(model)), saved["stored_as"], saved["layers"]
     if strays := {name for name, *_ in slots} ^ set(stored_as):
         raise ValueError(f"load: only one of the model and {path} has {min(strays)!r}")
-    items = {
+    items: dict[str, Any] = {
         name: file[name] if name in layers else file.read(name) for name in dict.fromkeys(stored_as.values())
     }
     _check(model, {name: items[owner] for name, owner in stored_as.items()}, layers, path)
@@ -130,7 +130,7 @@ def load(model: Model, path: FilePath, *, map: bool = False) -> Model:
         model, {each: "it was so when saved" for name, each in modules.items() if name not in converted}
     )
     for name, module in modules.items():
-        module.training = name in training
+        module.training &= name in training
         if reason := saved.get("left", {}).get(name):
             note_left(module, reason)
     return model

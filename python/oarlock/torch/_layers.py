@@ -18,19 +18,19 @@ class _Packed(nn.Module):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
-        fields, packed = vars(self), self._buffers.pop("packed")
+        fields: Any = vars(self)
+        packed = self._buffers.pop("packed")
         self._non_persistent_buffers_set.discard("packed")
         fields.pop("tied", None)
-        traits = Traits(
-            *map(fields.pop, ("weight_dtype", "arithmetic", "is_exact")), isinstance(self, PackedConv1D)
-        )
+        dtype, arithmetic, is_exact = map(fields.pop, ("weight_dtype", "arithmetic", "is_exact"))
+        traits = Traits(dtype, arithmetic, is_exact, isinstance(self, PackedConv1D))
         # Tied modules have one tensor of bytes, which leads the second to the first's weight.
         weight = getattr(packed, "weight", None)
         layout = fields.pop("layout")
         if weight is None:
             weight = packed_parameter(Source(packed.detach(), layout, traits), requires_grad=False)
             packed.weight = weight
-        self._parameters = {"weight": weight, **self._parameters}
+        fields["_parameters"] = {"weight": weight, **self._parameters}
         self.__class__ = self.original()
         adopt([self], weight.source)
         register_pickled_name()

@@ -1,5 +1,6 @@
 """Chooses the layers of a model to pack, and notes why each of the others stays."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from fnmatch import fnmatchcase
@@ -8,7 +9,7 @@ from itertools import chain
 import torch
 from torch import Tensor, nn
 
-from oarlock.torch._dense import Conv1D, Holder, holder_for
+from oarlock.torch._dense import Conv1D, Holder, holder_for, source_of
 from oarlock.torch._extension import has_own_forward
 from oarlock.torch._operators import FLOATS
 from oarlock.torch._report import weights_of
@@ -35,6 +36,18 @@ def kept_modules(model: nn.Module, keep: Iterable[str]) -> Reasons:
     return kept
 
 
+def routers(model: nn.Module) -> Reasons:
+    """A small error in one sends a token to another expert. A dense block's gate widens its input."""
+    return {
+        module: "it routes tokens to experts, so it is not rounded"
+        for name, module in model.named_modules()
+        if isinstance(module, nn.Linear)
+        and not source_of(module)
+        and module.out_features <= module.in_features
+        and re.search(r"router|(^|[._])gate(\.(wg|linear))?$", name)
+    }
+
+
 def _obstacle(module: nn.Module, storage: str) -> str | None:
     """Why a module's weight cannot be packed."""
     kind, holder = type(module).__name__, holder_for(module)
@@ -48,8 +61,6 @@ def _obstacle(module: nn.Module, storage: str) -> str | None:
         holder is Holder or has_own_forward(module)
     ):
         return "other code has changed its weight or its forward"
-    if weight._backward_hooks or weight._post_accumulate_grad_hooks:
-        return "its weight has gradient hooks"
     if (
         not weight.is_cpu
         or weight.dtype not in FLOATS

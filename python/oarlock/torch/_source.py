@@ -1,13 +1,15 @@
 """The bytes behind a packed parameter, and the dense copy of them that its views share."""
 
 import weakref
+from collections import deque
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
+from oarlock import _core
 from oarlock._weights import PackedWeight, pack
 from oarlock.torch import _operators as operators
 
@@ -27,26 +29,33 @@ class Traits(NamedTuple):
 
 
 class Source:
-    """The dense copy lasts as long as a view of it does. Each change to it is packed at once."""
+    """A write through PyTorch's operators is packed at once. Any other, as by NumPy or torch.distributed, is
+    found by the dense copy's digest before the bytes are next read.
+    """
 
     def __init__(self, packed: Tensor, layout: Sequence[int], traits: Traits) -> None:
         self._point_at(packed, layout)
         self.traits = traits
         self.unpackings = 0
-        self._memory: weakref.ref[Any] | None = None
-        # A rounded weight that was changed keeps its dense copy, so that small steps add up.
-        self._unrounded: Tensor | None = None
-        self._pointed_at: Tensor | None = None
+        # Others may hold the dense copy, or may have written to it.
+        self.is_lent = False
+        self._dense: Tensor | None = None
+        # A rounded weight that was changed keeps it, so that small steps add up.
+        self._keeps_dense = False
+        self._dense_digest = self._shared_digest = 0
 
     @classmethod
     def of(cls, weight: PackedWeight, traits: Traits) -> "Source":
         return cls(*operators.shared(weight._packed), traits)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Source, (self.packed, self.layout, self.traits), self._unrounded
+        self.settle()
+        is_private = self._keeps_dense and not self.packed.is_shared()
+        return Source, (self.packed, self.layout, self.traits), self._dense if is_private else None
 
-    def __setstate__(self, unrounded: Tensor) -> None:
-        self._unrounded, self._memory = unrounded, weakref.ref(unrounded.untyped_storage())
+    def __setstate__(self, dense: Tensor) -> None:
+        self._dense, self._keeps_dense = dense, True
+        self._take_digests(dense)
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -58,29 +67,44 @@ class Source:
 
     @property
     def is_rounded(self) -> bool:
-        return not self.traits.is_exact and self.weight().storage not in ("f32", "f64")
+        return not self.traits.is_exact and self._weight().storage not in ("f32", "f64")
 
     def weight(self) -> PackedWeight:
         """For use at once: PyTorch moves the bytes when it shares them with another process."""
-        return PackedWeight(operators.borrowed(self.packed, self.layout))
-
-    def is_unpacked(self) -> bool:
-        return self._memory is not None and self._memory() is not None
+        self.settle()
+        return self._weight()
 
     def dense(self) -> Tensor:
         if self.is_traced:
             return self._unpacked(self.packed, self.layout)
-        memory = self._memory and self._memory()
+        dense = self._dense  # A thread that runs the layer may drop it meanwhile.
         with torch.inference_mode(False):
-            if memory is not None:
-                return self.packed.new_empty(0, dtype=self.traits.dtype).set_(memory, 0, self.shape)
-            dense = self._unpacked(self.packed, self.layout)
-        self._memory = weakref.ref(dense.untyped_storage())
-        return dense
+            if dense is None:
+                _free_the_copies_of_recent_sources(self)
+                dense = self._unpacked(self.packed, self.layout)
+                self._take_digests(dense)
+            elif self.packed.is_shared() or not self.is_lent:
+                self._reconcile(dense)
+            view = dense.new_empty(0).set_(dense.untyped_storage(), 0, self.shape)
+        self._dense, self.is_lent = dense, True
+        return view
+
+    def settle(self) -> None:
+        """Brings the bytes up to date, and frees the dense copy if nobody holds it."""
+        if self.is_lent and not torch.compiler.is_compiling() and (dense := self._dense) is not None:
+            self._reconcile(dense)
+            self.is_lent = self.is_held()
+            if not (self.is_lent or self._keeps_dense):
+                self._dense = None
+
+    def is_held(self) -> bool:
+        own_uses = 2  # By our tensor, and by the storage object that is asked.
+        storage = None if (dense := self._dense) is None else dense.untyped_storage()
+        return storage is not None and torch._C._storage_Use_Count(storage._cdata) > own_uses
 
     def address(self) -> int:
-        self._pointed_at = self.dense()
-        return int(self._pointed_at.data_ptr())
+        self._keeps_dense = True
+        return int(self.dense().data_ptr())
 
     @contextmanager
     def changing(self) -> Iterator[None]:
@@ -93,17 +117,14 @@ class Source:
         before = dense.clone()
         try:
             yield
-            if self.is_rounded:
-                self._hold(*self._repacked(dense))
-                self._unrounded = dense
-            else:
-                self._hold(*self._packed_anew(dense))
+            self._take_in(dense)
         except BaseException:
             dense.copy_(before)
             raise
 
     def load(self, values: Tensor, saved: Packed | None) -> None:
         """Takes all new values. They are not rounded again if they came from these bytes or from `saved`."""
+        self.settle()
         for packed, layout in filter(None, (saved, (self.packed, self.layout))):
             if tuple(layout[:4]) == self.layout[:4] and torch.equal(self._unpacked(packed, layout), values):
                 with torch.inference_mode(False):
@@ -111,12 +132,12 @@ class Source:
                 break
         else:
             self._hold(*self._packed_anew(values))
-        self._unrounded = None
-        if self.is_unpacked():
-            self.dense().copy_(self._unpacked(self.packed, self.layout))
+        if self._dense is not None:
+            self._refresh(self._dense)
 
     def cast(self, dtype: torch.dtype) -> "Source":
         """As `Tensor.to` would leave it."""
+        self.settle()
         traits = self.traits._replace(dtype=dtype)
         if traits.is_exact:
             return Source.of(pack(self._matrix(self.dense().to(dtype)), "exact"), traits)
@@ -126,6 +147,28 @@ class Source:
             )
         return Source(self.packed, self.layout, traits)
 
+    def _weight(self) -> PackedWeight:
+        return PackedWeight(operators.borrowed(self.packed, self.layout))
+
+    def _take_digests(self, dense: Tensor) -> None:
+        self._dense_digest = _digest(dense)
+        self._shared_digest = _digest(self.packed) if self.packed.is_shared() else 0
+
+    def _reconcile(self, dense: Tensor) -> None:
+        if _digest(dense) != self._dense_digest:
+            self._take_in(dense)
+        elif self.packed.is_shared() and _digest(self.packed) != self._shared_digest:
+            self._refresh(dense)  # Another process has changed the bytes.
+
+    def _take_in(self, dense: Tensor) -> None:
+        self._hold(*(self._repacked if self.is_rounded else self._packed_anew)(dense))
+        self._keeps_dense |= self.is_rounded
+        self._take_digests(dense)
+
+    def _refresh(self, dense: Tensor) -> None:
+        dense.copy_(self._unpacked(self.packed, self.layout))
+        self._take_digests(dense)
+
     def _matrix(self, dense: Tensor) -> Tensor:
         return dense.T if self.traits.is_transposed else dense
 
@@ -134,7 +177,7 @@ class Source:
 
     def _repacked(self, dense: Tensor) -> Packed:
         """Unlike a new packing, it leaves the values that did not change alone."""
-        weight = self.weight().copy()
+        weight = self._weight().copy()
         try:
             weight.repack(self._matrix(dense))
         except ValueError:  # They need scales of another type.
@@ -142,7 +185,7 @@ class Source:
         return operators.shared(weight._packed)
 
     def _packed_anew(self, dense: Tensor) -> Packed:
-        old = self.weight()
+        old = self._weight()
         storage: Any = "exact" if self.traits.is_exact else old.storage
         options = rounding_options(storage, old.group_size or -1 if storage in QUANTIZED else None)
         return operators.shared(pack(self._matrix(dense), storage, **options)._packed)
@@ -164,6 +207,22 @@ class Source:
                 "these values need another storage than the packed weight has in the memory that it shares"
                 ' with other processes; convert with storage="f32" before sharing it'
             )
+
+
+def _digest(tensor: Tensor) -> int:
+    return _core.torch_digest(operators.capsule(tensor))
+
+
+_recently_unpacked: deque[weakref.ref[Source]] = deque(maxlen=4)
+
+
+def _free_the_copies_of_recent_sources(newest: Source) -> None:
+    """So that a loop over a model's weights does not leave all of them unpacked."""
+    for reference in list(_recently_unpacked):
+        if (source := reference()) and not source.is_held():
+            with suppress(ValueError, RuntimeError):  # Its own next use raises the same.
+                source.settle()
+    _recently_unpacked.append(weakref.ref(newest))
 
 
 def rounding_options(storage: str, group_size: int | None) -> dict[str, Any]:

@@ -21,7 +21,7 @@ class Alias(Tensor):
     source: Source
 
     def plain(self) -> Tensor:
-        """The same values in the dense copy. A write to it would not be packed."""
+        """The same values in the dense copy."""
         raise NotImplementedError
 
     def is_whole(self) -> bool:
@@ -42,17 +42,13 @@ class Alias(Tensor):
     # Tensor refuses these to a subclass, or looks for its memory.
 
     def numpy(self, *, force: bool = False) -> Any:
-        array = self.plain().detach().requires_grad_(self.requires_grad).numpy(force=force)
-        array.flags.writeable = False
-        return array
+        return self.plain().detach().requires_grad_(self.requires_grad).numpy(force=force)
 
     def tolist(self) -> Any:
         return self.plain().tolist()
 
     def __dlpack__(self, *arguments: Any, **options: Any) -> Any:
-        # NumPy marks its export as read-only, which PyTorch cannot, but it has no bf16.
-        values = self.plain().detach().requires_grad_(self.requires_grad)
-        return (values if self.dtype == torch.bfloat16 else self.numpy()).__dlpack__(*arguments, **options)
+        return self.plain().detach().requires_grad_(self.requires_grad).__dlpack__(*arguments, **options)
 
     def __format__(self, specification: str) -> str:
         return format(self.plain(), specification)
@@ -151,6 +147,7 @@ class PackedTensor(Alias):
     arithmetic = property(lambda self: self.source.traits.arithmetic)
 
     def __tensor_flatten__(self) -> tuple[list[str], Any]:
+        self.source.settle()
         return ["words"], (self.source.layout, self.source.traits, self.is_flipped)
 
     @staticmethod
@@ -171,7 +168,7 @@ def become(tensor: Tensor, other: Tensor) -> None:
 
     `torch.utils.swap_tensors` would refuse while any view or result that needs gradients is alive.
     """
-    gradient = tensor.grad
+    gradient, hooks = tensor.grad, (tensor._backward_hooks, tensor._post_accumulate_grad_hooks)
     attributes = {
         name: value
         for name, value in vars(tensor).items()
@@ -180,6 +177,7 @@ def become(tensor: Tensor, other: Tensor) -> None:
     tensor.__class__, other.__class__ = type(other), type(tensor)
     tensor.__dict__, other.__dict__ = attributes | vars(other), vars(tensor)
     torch._C._swap_tensor_impl(tensor, other)
+    tensor._backward_hooks, tensor._post_accumulate_grad_hooks = hooks  # Setting them registers them.
     if gradient is not None and gradient.shape == tensor.shape:
         tensor.grad = gradient.to(tensor)
 
@@ -190,8 +188,6 @@ def _become_alias_of(tensor: Alias, values: Tensor) -> None:
         if values.source is tensor.source and tensor.is_whole():
             return
         values = PackedTensor(values.source)
-    if tensor._backward_hooks or tensor._post_accumulate_grad_hooks:
-        raise RuntimeError("a packed weight with gradient hooks cannot be given other .data; use copy_")
     other = values.detach().requires_grad_(tensor.requires_grad)
     become(tensor, nn.Parameter(other, other.requires_grad) if isinstance(tensor, nn.Parameter) else other)
 
@@ -211,7 +207,7 @@ def _on_dense_copies(function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
         )
 
     def plain(alias: Alias) -> Tensor:
-        alias.source.unpackings += not written and not alias.source.is_unpacked()
+        alias.source.unpackings += not written and not alias.source.is_held()
         return alias.plain()
 
     with ExitStack() as stack:
@@ -244,6 +240,7 @@ def _product(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Any:
         return NotImplemented
     if weight.inputs_first:
         return linear(x, weight, bias)
+    weight.source.settle()
     return operators.linear_transposed(x, weight.packed, weight.packed_layout)
 
 
@@ -254,6 +251,7 @@ def _biased_product(bias: Tensor, x: Tensor, weight: Tensor, beta: Any = 1, alph
 def _rows(table: Tensor, ids: Tensor, *_gradient_options: object) -> Any:
     if type(table) is not PackedTensor or table.inputs_first or ids.dtype not in (torch.int32, torch.int64):
         return NotImplemented
+    table.source.settle()
     if table.source.is_traced or operators.is_watched(ids):
         return operators.gather_rows(table.packed, table.packed_layout, ids, table.dtype)
     return operators.run_gather(table.packed, table.packed_layout, ids, table.dtype)
@@ -277,7 +275,9 @@ def fits_as_bias(bias: Tensor, x: Tensor, outputs: int) -> bool:
 
 
 def linear(x: Tensor, weight: PackedTensor, bias: Tensor | None) -> Tensor:
-    if operators.is_watched(x, bias) or weight.source.is_traced:
-        return operators.linear(x, weight.packed, weight.packed_layout, bias, weight.arithmetic)
     source = weight.source
+    if source.is_lent:
+        source.settle()
+    if operators.is_watched(x, bias) or source.is_traced:
+        return operators.linear(x, weight.packed, weight.packed_layout, bias, weight.arithmetic)
     return operators.run_linear(x, source.packed, source.layout, bias, source.traits.arithmetic)
