@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <cmath>
+#include <cstring>
 #include <filesystem>
 #include <fstream>
 #include <sstream>
@@ -69,6 +70,21 @@ PackedWeight weight_for(const Layer& layer, const Context& context) {
   return pack(random_tensor(dtype, {83, 1101}, 1), layer.options, context);
 }
 
+/// The file as release 0.2 wrote it, before headers had a checksum.
+std::string without_header_checksum(const std::string& file) {
+  Index length = 0;
+  std::memcpy(&length, file.data(), sizeof length);
+  const std::size_t data = sizeof length + length;
+  std::string header = file.substr(0, data);
+  const std::size_t field = header.find(R"(\"header_xxh3)");
+  header.erase(field, header.find(',', field) + 1 - field);
+  header.erase(header.find_last_not_of(' ') + 1);
+  header.resize(round_up(std::ssize(header), 64), ' ');
+  length = std::ssize(header) - Index{sizeof length};
+  std::memcpy(header.data(), &length, sizeof length);
+  return header + file.substr(data);
+}
+
 OARLOCK_TEST_ON_EACH_ISA(Bits);
 
 TEST_P(Bits, OfLinearAreTheStoredOnes) {
@@ -94,7 +110,9 @@ TEST_P(Bits, OfAPackedFileAreTheStoredOnes) {
     items.emplace_back(layer.name, weights.emplace_back(weight_for(layer, context)));
   const std::string path = std::filesystem::temp_directory_path() / text("oarlock-bits-{}", getpid());
   save(path, items);
-  EXPECT_EQ(digest_of((std::ostringstream() << std::ifstream(path).rdbuf()).str()), "aaaf1541462e765a");
+  const std::string file = (std::ostringstream() << std::ifstream(path).rdbuf()).str();
+  EXPECT_EQ(digest_of(without_header_checksum(file)), "aaaf1541462e765a");
+  EXPECT_EQ(digest_of(file), "1452d95734366612");
   std::filesystem::remove(path);
 }
 
