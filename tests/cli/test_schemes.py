@@ -77,6 +77,7 @@ def test_fp8_without_scales_is_widened_exactly(model, out, dtype):
 def test_fp8_is_multiplied_by_its_scales(model, out, name, shape, block):
     values, scales = random.standard_normal((130, 300)).astype(E4M3), random.random(shape, np.float32)
     write(model, {"fc.weight": values, f"fc.weight{name}": np.asarray(scales)})
+    configure(model, quant_method="fp8", weight_block_size=[128, 128])
     spread = np.atleast_2d(scales).repeat(block[0], 0).repeat(block[1], 1)[:130, :300]
     weight = values.astype(np.float32) * spread
     assert_array_equal(imported(model, out), weight)
@@ -86,6 +87,7 @@ def test_fp8_is_multiplied_by_its_scales(model, out, name, shape, block):
 @pytest.mark.parametrize(("bits", "group"), [(4, 32), (4, 96), (8, 16), (2, 32)])
 def test_gptq(model, out, bits, group):
     tensors, weight = gptq(bits, group)
+    configure(model, "quantize_config.json", bits=bits)
     save_file(tensors, model)
     assert_array_equal(imported(model, out), weight)
     del tensors["fc.g_idx"]
@@ -104,6 +106,7 @@ def test_the_first_gptq_format_borrows_across_a_word(model, out):
         },
         model,
     )
+    configure(model, quant_method="gptq")
     assert_array_equal(imported(model, out), -zeros.repeat(8, 0).T)
 
 
@@ -116,6 +119,7 @@ FORMATS = [
     (0, {"quantize_config.json": {"bits": 4, "damp_percent": float("inf")}, "config.json": SECOND}),
     (0, {"config.json": AUTO_ROUND | {"packing_format": "auto_round"}}),
     (1, {"config.json": AUTO_ROUND | {"packing_format": "auto_round:auto_gptq"}}),
+    (1, {"config.json": AUTO_ROUND | {"packing_format": "auto_round:gptq"}}),
     (1, {"config.json": {"quant_method": "gptq", "bits": 8, "dynamic": {"+:fc": {"bits": 4}}}}),
 ]
 
@@ -134,10 +138,54 @@ def test_the_configuration_gives_the_format_and_goes_with_the_file(model, out, t
     assert_array_equal(imported(kept, out), weight)
 
 
+def nested(path, settings):
+    tree = {"quantization_config": settings}
+    for key in reversed(path.split(".")):
+        tree = {key: tree}
+    return tree
+
+
+@pytest.mark.parametrize("path", ["text_config", "llm_config", "decoder", "thinker_config.text_config"])
+def test_every_nested_configuration_is_read_and_must_agree(model, out, path):
+    tensors, weight = gptq(shortfall=0)
+    save_file(tensors, model)
+    config, second = model.with_name("config.json"), nested(path, SECOND)
+    for top in {}, {"quantization_config": {"quant_method": "gptq"}}:
+        config.write_text(json.dumps(second | top))
+        assert_array_equal(imported(model, out), weight)
+    for other, words in (
+        ({"quantization_config": {"checkpoint_format": "gptq"}}, "inconsistent"),
+        (nested("vision_config", {"quant_method": "gptq"}), "inconsistent"),
+        (nested("vision_config", {"quant_method": "novel"}), "novel"),
+    ):
+        config.write_text(json.dumps(second | other))
+        assert words in refusal("pack", model, "-o", out)
+
+
+def test_gptq_with_no_configuration_must_show_its_format(model, out):
+    tensors = gptq()[0]
+    save_file(tensors, model)
+    assert "no configuration says" in refusal("pack", model, "-o", out)
+    symmetric = {"fc.qzeros": words(np.full((3, 48), 7), 4), "fc.qweight": 0 * tensors["fc.qweight"]}
+    save_file(tensors | symmetric, model)
+    assert_array_equal(imported(model, out), -8 * tensors["fc.scales"].repeat(32, 0).T)
+
+
+@pytest.mark.parametrize(
+    ("shape", "scales", "words"),
+    [((128, 64), (64,), "which side"), ((64, 64), (64,), "which side"), ((192, 192), (2, 2), "needs one")],
+)
+def test_fp8_scales_that_fit_two_ways_are_refused(model, out, shape, scales, words):
+    write(model, {"fc.weight": np.ones(shape, E4M3), "fc.weight_scale": np.ones(scales, np.float32)})
+    configure(model, quant_method="fp8")
+    assert words in refusal("pack", model, "-o", out)
+
+
 def test_a_short_last_group_needs_its_group_size(model, out):
     tensors, weight = gptq(group=128, inputs=192)
     del tensors["fc.g_idx"]
     save_file(tensors, model)
+    configure(model, quant_method="gptq")
     assert "needs one group_size" in refusal("pack", model, "-o", out)
     configure(model, quant_method="gptq", group_size=128)
     assert_array_equal(imported(model, out), weight)
@@ -186,6 +234,7 @@ REFUSED_SETTINGS = [
     ({"is_marlin_format": True}, "is_marlin_format"),
     ({"pack_dtype": "int16"}, "pack_dtype"),
     ({"bits": 8}, "8 bits"),
+    ({"quant_method": "gptq", "meta": SECOND}, "only its meta"),
     ({"group_size": 64}, "group_size is 64"),
     ({"dynamic": {"+:fc": {"adapter": {"rank": 8}}}}, '"adapter"'),
     ({"format": "gptq", "checkpoint_format": "gptq_v2"}, "inconsistent"),

@@ -67,6 +67,11 @@ struct ScaleGrid {
         refuse_scheme("its {} scales for each expert do not say which side they run along", grid[1]);
       if (grid[1] == shape[2]) grid.insert(grid.begin() + 1, 1);
     }
+    if (!is_stack && grid.size() == 1 && grid[0] > 1 &&
+        (grid[0] != shape[0] || (grid[0] == shape[1] && !config.scales_outputs))) {
+      refuse_scheme("its {} scales have one axis, and do not say which side of [{}, {}] they run along",
+                    grid[0], shape[0], shape[1]);
+    }
     grid.resize(shape.size(), 1);
     if (is_stack && grid[0] != 1 && grid[0] != shape[0])
       refuse_scheme("it has {} experts, but scales for {}", shape[0], grid[0]);
@@ -75,11 +80,9 @@ struct ScaleGrid {
     for_each_matrix = is_stack && grid[0] > 1 ? grid[1] * columns : 0;
     for (std::size_t axis = 0; axis < 2; ++axis) {
       const Index length = shape[first + axis], count = grid[first + axis];
-      constexpr Index usual = 128;
       std::set<Index> stated = axis == 1 && !config.block ? config.group_sizes : std::set<Index>{};
       stated.erase(-1);
       if (config.block) stated = {(*config.block)[axis]};
-      if (stated.empty() && ceil_div(length, usual) == count) stated = {usual};
       // Even among blocks, a layer may have one scale, or one for each output.
       if (count == 1 || count == length) stated.clear();
       block[axis] = block_length(length, count, stated, "weight_block_size");
@@ -203,6 +206,20 @@ Record import_integers(const Model& model, const QuantizedLayer& layer, BitField
   return record;
 }
 
+/// A configuration that names no format means the first. With none, only a symmetric layer shows its format:
+/// in the first, every zero point is 1 below the middle.
+void check_unnamed_format(const Tensor& stored_zero_points, Index bits, const QuantizationConfig& config) {
+  const int middle = 1 << (bits - 1);
+  if (are_all(stored_zero_points, middle))
+    refuse_scheme("its zero points are those of gptq_v2, but no configuration gives its checkpoint_format");
+  if (!config.is_given && !are_all(stored_zero_points, middle - 1)) {
+    refuse_scheme(
+        "no configuration says whether its checkpoint_format is gptq or gptq_v2, and its zero points fit "
+        "both; "
+        "put its config.json or quantize_config.json beside it");
+  }
+}
+
 Index group_size_from(const Tensor& group_of_input, Index inputs) {
   if (group_of_input.shape() != Dims{inputs})
     refuse_scheme("g_idx does not have one group for each of {} inputs", inputs);
@@ -261,10 +278,8 @@ Record import_gptq(const Model& model, const QuantizedLayer& layer, const Quanti
       refuse_scheme("its group_size is {}, but g_idx has groups of {}", *stated.begin(), size);
     stated = {size};
   }
-  // A checkpoint that names no format is in the first, where a symmetric layer's are 1 below the middle.
-  if (!config.lowers_zero_points.has_value() &&
-      are_all(fields.transposed(model.read(layer.others[0]->name), false), 1 << (fields.bits - 1)))
-    refuse_scheme("its zero points are those of gptq_v2, but no configuration gives its checkpoint_format");
+  if (!config.lowers_zero_points.has_value())
+    check_unnamed_format(fields.transposed(model.read(layer.others[0]->name), false), fields.bits, config);
   return import_integers(model, layer, fields, inputs, block_length(inputs, groups, stated, "group_size"),
                          config.lowers_zero_points.value_or(true) ? fields.ones() : 0);
 }

@@ -1,6 +1,7 @@
 #include "io/safetensors/quantization_config.hpp"
 
 #include <algorithm>
+#include <vector>
 
 #include "io/safetensors/json.hpp"
 
@@ -62,9 +63,19 @@ std::string usual_key(const std::string& key) {
   return key == "block_structure" ? "weight_block_size" : key;
 }
 
+/// auto-round's loader takes these for the same.
+std::string usual_packing(const std::string& packing) {
+  if (packing == "auto_round:gptq") return "auto_round:auto_gptq";
+  return packing == "auto_round:awq" ? "auto_round:auto_awq" : packing;
+}
+
 bool is_among(std::string_view words, const std::string& word) {
   return word.find(' ') == std::string::npos &&
          text(" {} ", words).find(text(" {} ", word)) != std::string::npos;
+}
+
+bool holds_settings(const std::string& key) {
+  return key == "quantization_config" || key == "compression_config";
 }
 
 /// A tree could be deep enough to overflow the stack of `dump`.
@@ -95,16 +106,19 @@ class SettingsReader {
   void read_file(const std::string& name, const std::string& source) {
     file_ = name;
     const JsonDocument document = parse_object(with_finite_numbers(source), name.c_str());
-    const json* settings = name == "config.json" ? nullptr : &document.root;
-    for (const json* home : {find(&document.root, "compression_config"), find(&document.root, "quantization"),
-                             find(find(&document.root, "text_config"), "quantization_config"),
-                             find(&document.root, "quantization_config")}) {
-      if (home != nullptr) settings = home;
+    const json& root = document.root;
+    bool is_wrapped = false;
+    std::vector<const json*> parts;
+    for (const auto& [key, value] : root.get_ref<const json::object_t&>()) {
+      if (!holds_settings(key) && key != "quantization") {
+        parts.push_back(&value);
+      } else if (!value.is_null()) {
+        read_home(value);
+        is_wrapped = true;
+      }
     }
-    if (settings == nullptr) return;
-    // The method first, since the settings of an unknown one are beside the point.
-    if (const json* method = find(settings, "quant_method")) read_choice("quant_method", *method);
-    read_settings(*settings, 0);
+    if (name != "config.json" && !is_wrapped) return read_home(root);
+    read_parts(std::move(parts));
   }
 
   QuantizationConfig config() && {
@@ -131,6 +145,9 @@ class SettingsReader {
       refuse_scheme(
           "weight_scale_method needs weight_scale_semantics, to say whether scales multiply or divide");
     config_.divides = choices_["weight_scale_semantics"] == "inverse";
+    config_.scales_outputs |= method == "fbgemm_fp8" || choices_["weight_scale_method"] == "row";
+    if (!noted_format_.empty() && noted_format_ != (format.empty() ? "gptq" : format))
+      refuse("is inconsistent: only its meta gives the checkpoint_format {}", shown(noted_format_));
     return config_;
   }
 
@@ -138,6 +155,43 @@ class SettingsReader {
   static const json* find(const json* object, const char* key) {
     if (object == nullptr || !object->contains(key) || (*object)[key].is_null()) return nullptr;
     return &(*object)[key];
+  }
+
+  /// Finds the settings of sub-configurations, under any name and at any depth.
+  void read_parts(std::vector<const json*> parts) {
+    while (!parts.empty()) {
+      const json& part = *parts.back();
+      parts.pop_back();
+      if (!part.is_structured()) continue;
+      for (auto item = part.begin(); item != part.end(); ++item) {
+        if (!part.is_object() || !holds_settings(item.key())) {
+          parts.push_back(&*item);
+        } else if (!item->is_null()) {
+          read_home(*item);
+          agree_with_other_parts(*item);
+        }
+      }
+    }
+  }
+
+  /// Parts have different tensors, so one that is silent means the default, and not what another says.
+  void agree_with_other_parts(const json& settings) {
+    if (settings.empty()) return;
+    const json* format = find(&settings, "checkpoint_format");
+    if (format == nullptr) format = find(&settings, "format");
+    const json* semantics = find(&settings, "weight_scale_semantics");
+    const bool is_second = format != nullptr && word_for(*format) == "gptq_v2";
+    agree("a part's checkpoint_format", is_second ? "gptq_v2" : "not gptq_v2");
+    agree("a part's weight_scale_semantics", semantics != nullptr ? word_for(*semantics) : "multiplier");
+  }
+
+  void read_home(const json& settings) {
+    // The method first, since the settings of an unknown one are beside the point.
+    if (const json* method = find(&settings, "quant_method")) read_choice("quant_method", *method);
+    read_settings(settings, 0);
+    config_.is_given |= !settings.empty();
+    if (const json* noted = find(find(&settings, "meta"), "checkpoint_format"))
+      noted_format_ = word_for(*noted);
   }
 
   /// The settings of single layers are nested in those of the model.
@@ -183,9 +237,10 @@ class SettingsReader {
     const auto* setting = std::ranges::find(settings_with_choices, key, &Setting::key);
     if (setting == settings_with_choices.end())
       refuse_scheme("{} has the quantization setting {}, which is not known", file_, shown(key));
-    const std::string word = word_for(value);
+    const std::string word = usual_packing(word_for(value));
     if (!is_among(setting->known_values, word)) refuse_value(key, value);
     if (key == "desc_act") config_.reorders_inputs |= word == "true";
+    if (key == "strategy") config_.scales_outputs |= word == "channel";
     // These may differ from layer to layer, or from file to file.
     if (!is_among("desc_act backend data_type act_bits strategy pack_dtype", key)) agree(key, word);
   }
@@ -208,7 +263,7 @@ class SettingsReader {
     config_.scheme = scheme;
   }
 
-  std::string file_;
+  std::string file_, noted_format_;
   std::map<std::string, std::string> choices_;
   QuantizationConfig config_;
 };

@@ -15,6 +15,8 @@ inline constexpr std::string_view fp8_scheme = "fp8", gptq_scheme = "GPTQ", awq_
 /// What a quantized checkpoint's configuration says that its tensors cannot. Whatever is empty, it leaves
 /// open.
 struct QuantizationConfig {
+  /// Whether any file has quantization settings.
+  bool is_given = false;
   std::string_view scheme;
   /// All that it states, for the model or for single layers. A group size of -1 is all inputs.
   std::set<Index> bits, group_sizes;
@@ -23,6 +25,8 @@ struct QuantizationConfig {
   bool reorders_inputs = false;
   /// Whether fp8 values are divided by their scales.
   bool divides = false;
+  /// Whether fp8 scales are said to be one for each output.
+  bool scales_outputs = false;
   /// The outputs and inputs that share an fp8 scale.
   std::optional<std::array<Index, 2>> block;
 };
