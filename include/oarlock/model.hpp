@@ -77,7 +77,7 @@ class OARLOCK_API Model {
   const ModelEntry& entry(std::string_view name) const;
   bool contains(std::string_view name) const noexcept;
   const Metadata& metadata() const noexcept;
-  /// The paths that it was loaded from, an index included.
+  /// The absolute paths that it was loaded from, an index included.
   std::span<const std::string> files() const noexcept;
 
   /// A packed weight, which shares the model's memory and may outlive it.

@@ -30,7 +30,11 @@ class ModelParts {
     for (io::Record& record : header.records) sources_.push_back({std::move(record), file});
   }
 
-  Model joined() && { return io::make_model(std::move(paths_), std::move(sources_), std::move(metadata_)); }
+  Model joined() && {
+    io::Origin origin(paths_, metadata_);
+    return detail::ModelAccess::wrap(std::make_shared<ModelState>(std::move(paths_), std::move(sources_),
+                                                                  std::move(metadata_), std::move(origin)));
+  }
 
  private:
   std::vector<std::string> paths_;
@@ -121,8 +125,10 @@ Model load(const std::string& path, const LoadOptions& options) {
   if (path.empty() || path.find('\0') != std::string::npos)
     fail(ErrorCode::invalid_argument, "load: the path is empty or has a null character");
   std::error_code reported_on_opening;
-  const std::string file =
-      std::filesystem::is_directory(path, reported_on_opening) ? io::model_in_folder(path) : path;
+  // The process may be in another folder by the time that the model needs its paths.
+  std::string file = std::filesystem::absolute(path, reported_on_opening);
+  if (file.empty()) file = path;
+  if (std::filesystem::is_directory(file, reported_on_opening)) file = io::model_in_folder(file);
   const io::Access access = access_for(options);
   const Model model = io::has_ending(file, ".json")
                           ? load_shards(file, access)

@@ -30,9 +30,10 @@ const ModelEntry* io::find_entry(std::span<const ModelEntry> entries, std::strin
 }
 
 ModelState::ModelState(std::vector<std::string> given_paths, std::vector<Source> sources,
-                       Metadata given_metadata)
+                       Metadata given_metadata, io::Origin given_origin)
     : paths(std::move(given_paths)),
       metadata(std::move(given_metadata)),
+      origin(std::move(given_origin)),
       sources_(std::move(sources)),
       taken_(sources_.size()) {
   std::ranges::sort(sources_, {},
@@ -112,12 +113,20 @@ const std::shared_ptr<const void>& ModelState::stored(const ModelEntry& entry) c
 
 const std::shared_ptr<const void>& ModelState::contents(const ModelEntry& entry) const {
   const io::Record& record = source_of(entry).record;
-  if (!record.convert) return stored(entry);
-  return taken(entry).converted.get([&] {
+  const auto convert = [&] {
     std::shared_ptr<void> memory = slabs_for(record.size).room_for(record.size, !entry.layout);
     copy_contents(entry, memory.get());
     return memory;
-  });
+  };
+  const std::shared_ptr<const void>& kept =
+      record.convert ? taken(entry).converted.get(convert) : stored(entry);
+  count_as_kept(entry);
+  return kept;
+}
+
+void ModelState::count_as_kept(const ModelEntry& entry) const {
+  if (taken(entry).is_counted.exchange(true) || ++kept_count_ < entries.size()) return;
+  for (const Source& source : sources_) source.file->let_go();
 }
 
 const std::byte* ModelState::kept_contents(const ModelEntry& entry) const {

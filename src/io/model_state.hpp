@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "io/model_memory.hpp"
+#include "io/origin.hpp"
 #include "io/record.hpp"
 
 namespace oarlock {
@@ -21,7 +22,8 @@ struct detail::ModelState {
   };
 
   /// The first path is that of the file that was asked for.
-  ModelState(std::vector<std::string> given_paths, std::vector<Source> sources, Metadata given_metadata);
+  ModelState(std::vector<std::string> given_paths, std::vector<Source> sources, Metadata given_metadata,
+             io::Origin given_origin);
 
   const std::string& path() const { return paths.front(); }
   /// `entry` is one of `entries`, here and below.
@@ -43,11 +45,12 @@ struct detail::ModelState {
   std::vector<std::string> paths;
   std::vector<ModelEntry> entries;
   Metadata metadata;
+  io::Origin origin;
 
  private:
   struct Taken {
     io::KeptMemory stored, converted;
-    std::atomic<bool> is_checked = false;
+    std::atomic<bool> is_checked = false, is_counted = false;
   };
 
   std::size_t position_of(const ModelEntry& entry) const {
@@ -55,6 +58,8 @@ struct detail::ModelState {
   }
   Taken& taken(const ModelEntry& entry) const { return taken_[position_of(entry)]; }
   const std::byte* kept_contents(const ModelEntry& entry) const;
+  /// Closes the files once every entry's contents are kept.
+  void count_as_kept(const ModelEntry& entry) const;
   io::Slabs& slabs_for(Index bytes) const;
   /// Reads all stored bytes into `out`, or if that is null through a buffer. `use` sees each piece.
   void read_checked(const ModelEntry& entry, std::byte* out,
@@ -62,6 +67,7 @@ struct detail::ModelState {
 
   std::vector<Source> sources_;
   mutable std::vector<Taken> taken_;
+  mutable std::atomic<std::size_t> kept_count_ = 0;
   /// Apart, so that a bias that outlives its model does not hold on to matrices.
   mutable io::Slabs small_slabs_, large_slabs_;
 };
@@ -90,10 +96,10 @@ const ModelEntry* find_entry(std::span<const ModelEntry> entries, std::string_vi
 /// Of a model that is not empty.
 inline const ModelState& state_in(const Model& model) { return *detail::ModelAccess::state(model); }
 
-inline Model make_model(std::vector<std::string> paths, std::vector<ModelState::Source> sources,
-                        Metadata metadata) {
+/// A model of other entries, from the same files.
+inline Model remade(const ModelState& state, std::vector<ModelState::Source> sources) {
   return detail::ModelAccess::wrap(
-      std::make_shared<ModelState>(std::move(paths), std::move(sources), std::move(metadata)));
+      std::make_shared<ModelState>(state.paths, std::move(sources), state.metadata, state.origin));
 }
 
 /// The model of one file, with the other parts of a split GGUF file.

@@ -4,7 +4,6 @@
 
 #include "core/memory.hpp"
 #include "core/text.hpp"
-#include "io/config_files.hpp"
 #include "io/folder.hpp"
 #include "io/model_state.hpp"
 #include "io/safetensors/float8.hpp"
@@ -176,9 +175,12 @@ void check_paths(const ModelState& state, const std::string& path) {
   const auto is_output = [&](const std::string& file) {
     return std::filesystem::equivalent(file, path, missing);
   };
-  if (std::ranges::any_of(state.paths, is_output) || io::is_beside_checkpoint(state, path)) {
-    fail(ErrorCode::invalid_argument, "{}: belongs to the model that is being packed; write to another file",
-         path);
+  if (std::ranges::any_of(state.paths, is_output) || state.origin.is_harmed_by_writing(path)) {
+    fail(
+        ErrorCode::invalid_argument,
+        "{}: belongs to the model that is being packed, or lies in its folder and is not Oarlock's; write to "
+        "another file",
+        path);
   }
   if (io::has_ending(path, ".json"))
     fail(ErrorCode::invalid_argument, "{}: would be taken for an index; write to a .safetensors file", path);
@@ -252,7 +254,8 @@ void pack_model(const Model& source, const std::string& path, const Requests& re
   if (const ModelState* state = detail::ModelAccess::state(source)) {
     check_paths(*state, path);
     // They go along, so that the packed file is all that a program needs, and means the same anywhere.
-    metadata.merge(io::config_files_of(*state));
+    const Metadata& configs = state->origin.config_files();
+    metadata.insert(configs.begin(), configs.end());
   }
   write_packed_model(io::split_stacks(source, stacks), path, std::move(metadata), for_matrices, progress,
                      context);

@@ -33,7 +33,7 @@ Model split_stacks(const Model& model, const std::set<std::string>& stacks) {
       sources.push_back({std::move(matrix), whole.file});
     }
   }
-  return make_model(state.paths, std::move(sources), state.metadata);
+  return remade(state, std::move(sources));
 }
 
 }  // namespace oarlock::io

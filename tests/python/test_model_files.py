@@ -2,6 +2,7 @@
 
 import json
 import os
+import resource
 import shutil
 import signal
 import threading
@@ -156,3 +157,61 @@ def test_pack_model_loses_no_calibration(tmp_path):
         oarlock.pack_model(source, moments, storages, calibration=oarlock.load(moments))
     with pytest.raises(ValueError, match="'c', which the model lacks"):
         oarlock.pack_model(source, tmp_path / "out", storages, calibration={"a": np.eye(32), "c": np.eye(32)})
+
+
+@pytest.mark.parametrize("change", ["chdir", "rename"])
+def test_a_model_remembers_its_configuration_and_its_files(tmp_path, monkeypatch, change):
+    folder, config = tmp_path / "a", '{"quantization_config": {"checkpoint_format": "gptq_v2"}}'
+    folder.mkdir()
+    oarlock.save(folder / "model.safetensors", {"a": np.ones(2)})
+    (folder / "config.json").write_text(config)
+    (folder / "source.spm").write_text("tokens")
+    monkeypatch.chdir(tmp_path)
+    model = oarlock.load("a")
+    if change == "chdir":
+        monkeypatch.chdir(folder)
+    else:
+        folder = folder.rename(tmp_path / "b")
+    oarlock.pack_model(model, tmp_path / "out", {})
+    assert oarlock.load(tmp_path / "out").metadata["config.json"] == config
+    for name in "model.safetensors", "source.spm":
+        with pytest.raises(ValueError, match="write to another file"):
+            oarlock.pack_model(model, folder / name, {})
+
+
+def open_files():
+    return len(list(Path("/proc/self/fd").iterdir()))
+
+
+def test_a_file_is_closed_once_it_is_mapped_or_all_taken(write):
+    path, before = write("model", 1), open_files()
+    mapped, taken = oarlock.load(path, map=True), oarlock.load(path)
+    taken["a"], taken["b"]
+    assert open_files() <= before
+    write("other", 2).replace(path)
+    for item in mapped["a"], mapped.read("b"), taken["a"], taken.read("b"):
+        assert_array_equal(values_of(item), 1)
+
+
+@pytest.mark.parametrize("mapped", [None, True])
+def test_more_files_than_may_be_open(tmp_path, mapped):
+    limits = resource.getrlimit(resource.RLIMIT_NOFILE)
+    count = 2 * open_files() + 100
+    shard_of = {str(n): f"{n}.safetensors" for n in range(count)}
+    for name, shard in shard_of.items():
+        safetensors.numpy.save_file({name: np.array([int(name)])}, tmp_path / shard)
+    (tmp_path / "model.safetensors.index.json").write_text(json.dumps({"weight_map": shard_of}))
+    resource.setrlimit(resource.RLIMIT_NOFILE, (count - 20, limits[1]))
+    try:
+        whole = oarlock.load(tmp_path, map=mapped)
+        parts = [oarlock.load(tmp_path / shard, map=mapped) for shard in shard_of.values()]
+        assert [whole.read(name)[0] for name in shard_of] == list(range(count))
+        assert [part.read(str(n))[0] for n, part in enumerate(parts)] == list(range(count))
+        (tmp_path / "1.safetensors").replace(tmp_path / "0.safetensors")
+        if mapped:
+            assert parts[0]["0"] == 0
+        else:
+            with pytest.raises(ValueError, match="was not kept open"):
+                parts[0]["0"]
+    finally:
+        resource.setrlimit(resource.RLIMIT_NOFILE, limits)

@@ -322,6 +322,12 @@ Header parse_header(const File& file) {
   return header;
 }
 
+bool is_written_by_oarlock(const File& file) {
+  const Header header = parse_header(file);
+  // Only Oarlock's files have checksums. One with no tensors has nothing to lose.
+  return header.records.empty() || header.records.front().checksum.has_value();
+}
+
 std::string format_header(const Header& header) {
   if (header.metadata.contains(our_key))
     fail(ErrorCode::invalid_argument, "save: the metadata key '{}' is reserved", our_key);

@@ -16,6 +16,9 @@ Record plain_record(const std::string& name, DType dtype, const std::vector<Inde
 /// Checks a whole file's structure, and its header against the checksum if it has one.
 Header parse_header(const File& file);
 
+/// Throws as `parse_header` does.
+bool is_written_by_oarlock(const File& file);
+
 /// All that comes before the data, for records that lie in this order. Its size is a multiple of 64, and does
 /// not depend on the checksums' values.
 std::string format_header(const Header& header);

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "io/config_files.hpp"
 #include "io/model_state.hpp"
 #include "io/safetensors/importers.hpp"
 
@@ -141,7 +140,7 @@ Model import_quantized(const Model& model) {
   if (layers.empty() && std::ranges::any_of(model.entries(), is_packed)) return model;
 
   const ModelState& state = state_in(model);
-  const Metadata files = config_files_of(state);
+  const Metadata& files = state.origin.config_files();
   const QuantizationConfig config =
       importing(model, nullptr, [&] { return parse_quantization_config(files); });
   for (const ModelEntry& entry : model.entries()) {
@@ -159,7 +158,7 @@ Model import_quantized(const Model& model) {
     for (Record& record : importing(model, &layer, [&] { return import_layer(model, layer, config); }))
       sources.push_back({std::move(record), state.source_of(*layer.values).file});
   }
-  return make_model(state.paths, std::move(sources), state.metadata);
+  return remade(state, std::move(sources));
 }
 
 }  // namespace oarlock::io
