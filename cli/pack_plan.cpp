@@ -58,6 +58,8 @@ class Storages {
     if (is_router(entry) && usual_ != Storage::f32) return {Storage::as_given, "Routers, not rounded"};
     if (!is_weight(entry) && !is_stack_of_experts(entry))
       return {Storage::as_given, "Neither matrices nor experts, and unchanged"};
+    if (is_weight(entry) && !is_layer_weight(entry) && usual_ != Storage::f32)
+      return {Storage::as_given, "Not known to be layers' weights, and not rounded"};
     // Four bits in GPT-2's tied embedding multiply its perplexity by 20. What has no more already, loses
     // none.
     const bool is_narrow = usual_ == Storage::int4 || usual_ == Storage::int6;

@@ -20,6 +20,22 @@ std::string config_of(const Model& model) {
   return beside.str();
 }
 
+bool is_in_integers(Storage storage) {
+  return storage == Storage::int16 || storage == Storage::int8 || storage == Storage::int6 ||
+         storage == Storage::int4;
+}
+
+/// As the matrices of a stack are: NAME.0, NAME.1 and so on.
+bool is_numbered(const std::string& name) {
+  const std::size_t last = name.find_last_not_of("0123456789");
+  return last != std::string::npos && last + 1 < name.size() && name[last] == '.';
+}
+
+bool is_named_for_experts(const ModelEntry& entry) {
+  return matches({"*expert*", "*_exps*", "*moe*", "*switch_mlp*"}, entry) &&
+         !matches({"*bias*", "*conv*"}, entry);
+}
+
 /// By a search, since it may be nested, and Python writes numbers that a JSON parser refuses.
 std::int64_t vocabulary_size(const std::string& config) {
   const std::size_t colon = config.find(':', config.find("\"vocab_size\""));
@@ -45,16 +61,26 @@ bool is_weight(const ModelEntry& entry) {
   return entry.layout ? !entry.bytes.empty() : is_float_tensor(entry) && entry.shape.size() == 2;
 }
 
+bool is_layer_weight(const ModelEntry& entry) {
+  if (!is_weight(entry)) return false;
+  // Whoever made the file has rounded it already.
+  if (entry.layout && is_in_integers(entry.layout->storage)) return true;
+  if (is_named_for_experts(entry) && is_numbered(entry.name)) return true;
+  return matches({"weight", "*[._/]weight", "*.weight.[0-9]*", "*weight_[ih][hr]*", "*[./]kernel"}, entry) &&
+         !matches({"*bias.weight", "*norm.weight", "*norm[0-9].weight", "*conv.weight", "*conv1d.weight",
+                   "*time_mix_lerp*", "*time_mix_first*"},
+                  entry);
+}
+
 bool is_stack_of_experts(const ModelEntry& entry) {
-  return is_float_tensor(entry) && entry.shape.size() == 3 &&
-         matches({"*expert*", "*_exps*", "*moe*", "*switch_mlp*"}, entry) &&
-         !matches({"*bias*", "*conv*"}, entry);
+  return is_float_tensor(entry) && entry.shape.size() == 3 && is_named_for_experts(entry);
 }
 
 bool is_router(const ModelEntry& entry) {
   if (!is_weight(entry)) return false;
   // The gate of a dense block can have the same name, but it widens its input.
-  return matches({"*router*", "*gate_inp*", "*expert_gate.*", "*gate.wg.*", "*moe_gate*"}, entry) ||
+  return matches({"*router*", "*gate_inp*", "*expert_gate.*", "*gate.wg.*", "*mlp.wg.*", "*moe_gate*"},
+                 entry) ||
          (matches({"*.gate.weight", "gate.weight", "*.gate.linear.weight"}, entry) &&
           entry.shape[0] <= entry.shape[1]);
 }

@@ -17,6 +17,9 @@ bool matches(const std::vector<std::string>& patterns, const ModelEntry& entry);
 bool is_float_tensor(const ModelEntry& entry);
 /// A packed weight, or such a tensor with two axes.
 bool is_weight(const ModelEntry& entry);
+/// A matrix that is known to be a layer's weight or an embedding. Biases, gains and other tables can have two
+/// axes too.
+bool is_layer_weight(const ModelEntry& entry);
 /// [experts, outputs, inputs]
 bool is_stack_of_experts(const ModelEntry& entry);
 /// It picks a token's experts, so a small error changes which of them run.

@@ -17,7 +17,7 @@ from numpy_reader import header_checksum_matches, read_weights, split, version_o
 from safetensors import safe_open
 from safetensors.numpy import save_file
 
-WEIGHTS = {"a.weight", "b.weight", "half", "brain"}
+WEIGHTS = {"a.weight", "b.weight", "half_weight", "brain_weight"}
 
 
 def test_the_documented_format_reads_the_version_1_file():
@@ -88,7 +88,7 @@ def test_weights_are_packed_and_the_rest_passes_through(model, tensors, out, sto
 
 
 def test_patterns_keep_and_transpose(model, tensors, out):
-    succeeds("pack", "--keep", "h*", "--keep", "brain", "--transpose", "[b].*", model, "-o", out)
+    succeeds("pack", "--keep", "h*", "--keep", "brain_weight", "--transpose", "[b].*", model, "-o", out)
     weights = read_weights(out)
     assert weights.keys() == {"a.weight", "b.weight"}
     np.testing.assert_array_equal(weights["a.weight"], tensors["a.weight"])
@@ -105,7 +105,12 @@ def storages_in(path):
 def test_a_storage_for_each_pattern(model, out):
     rules = ["--storage", "*.weight=int8", "--storage", "b.*=int6", "--storage", "f16", "--group-size", "16"]
     succeeds("pack", model, "-o", out, *rules)
-    assert storages_in(out) == {"a.weight": "int8/16", "b.weight": "int6/16", "half": "f16", "brain": "f16"}
+    assert storages_in(out) == {
+        "a.weight": "int8/16",
+        "b.weight": "int6/16",
+        "half_weight": "f16",
+        "brain_weight": "f16",
+    }
     assert "'c*' matches no weight" in refusal("pack", model, "-o", out, "--storage", "c*=int8")
 
 
@@ -124,6 +129,19 @@ def test_embeddings_get_eight_bits_and_routers_stay_exact(model, tensors, out, c
     }
     np.testing.assert_array_equal(read_weights(out)[routers[0]], matrix)
     assert "Routers, not rounded: blk.0.ffn_gate_inp.weight and 2 more" in report
+
+
+@pytest.mark.parametrize("choice", [("--storage", "int8"), ("--storage", "f16"), ("--preset", "int4")])
+def test_only_what_is_known_to_be_a_weight_is_rounded(model, tensors, out, choice):
+    others = ["moe.e_score_correction_bias", "experts.down_proj_bias", "mixer.A_log", "q_norm.weight"]
+    others += ["self.relative_position_bias_table", "rotary.cos_cached", "novel"]
+    layers = ["fc.weight", "attn.in_proj_weight", "lstm.weight_ih_l0", "dense.kernel", "experts.up.12"]
+    save_file(dict.fromkeys(others + layers, tensors["a.weight"]), model)
+    assert "not rounded: experts.down_proj_bias and 6 more" in succeeds("pack", model, "-o", out, *choice)
+    exact = {name for name, values in read_weights(out).items() if (values == tensors["a.weight"]).all()}
+    assert exact == set(others)
+    succeeds("pack", model, "-o", out, *choice, "--storage", "novel=int4")
+    assert storages_in(out)["novel"] == "int4/32"
 
 
 def test_four_bits_in_an_embedding_can_be_asked_for_by_name(model, tensors, out):
@@ -179,15 +197,26 @@ def test_calibration_comes_from_a_file(model, tensors, out, tmp_path):
 def test_no_input_is_written_over(model, tmp_path):
     moments, blob = tmp_path / "moments.safetensors", tmp_path / "blob"
     save_file({"a.weight": np.eye(70, dtype=np.float32)}, moments)
-    beside = [model.with_name(name) for name in ("config.json", "tokenizer.model", "merges.txt")]
+    names = "config.json", "tokenizer.model.v3", "source.spm", "pytorch_model.bin"
+    beside = [model.with_name(name) for name in names]
     for path in *beside, blob:
         path.write_text("{}")
     model.with_name("tokenizer.json").symlink_to(blob)
-    for path in moments, model, blob, *beside:
+    adapter = model.with_name("adapter_model.safetensors")
+    save_file({"a": np.ones(1)}, adapter)
+    for path in moments, model, blob, adapter, *beside:
         before = path.read_bytes()
         line = refusal("pack", model, "-o", path, "--storage", "int4", "--calibration", moments)
         assert "write to another file" in line
         assert path.read_bytes() == before
+
+
+def test_an_empty_file_or_an_earlier_output_beside_the_model_is_replaced(model):
+    out = model.with_name("packed")
+    out.touch()
+    for storage in "int8", "int4":
+        succeeds("pack", model, "-o", out, "--storage", storage)
+        assert storages_in(out)["a.weight"] == f"{storage}/32"
 
 
 @pytest.mark.parametrize("text", ['{"limit": Infinity, "a": NaN}', json.dumps({"a": "é" * 2**20})], ids=len)
@@ -205,15 +234,24 @@ def test_a_configuration_that_cannot_be_read_is_an_error(model, out, contents):
     assert "config.json" in refusal("pack", model, "-o", out)
 
 
-@pytest.mark.parametrize("first", ["model.safetensors", "x-00001-of-00002.safetensors"])
-def test_one_shard_is_not_taken_for_the_model(model, tensors, out, first):
+@pytest.mark.parametrize(
+    ("first", "index"),
+    [
+        ("model.safetensors", "model.safetensors.index.json"),
+        ("model.safetensors", "index.json"),
+        ("x-00001-of-00002.safetensors", "model.safetensors.index.json"),
+        ("model-00001-of-00002.fp16.safetensors", "model.safetensors.index.fp16.json"),
+        ("a.safetensors", "index.json"),
+    ],
+)
+def test_one_shard_is_not_taken_for_the_model(model, tensors, out, first, index):
     model.unlink()
     shard_of = {"a.weight": first, "b.weight": "rest.safetensors"}
     for name, shard in shard_of.items():
         save_file({name: tensors[name]}, model.with_name(shard))
     if "-of-" in first:
         assert "only one shard" in refusal("pack", model.with_name(first), "-o", out)
-    model.with_name("model.safetensors.index.json").write_text(json.dumps({"weight_map": shard_of}))
+    model.with_name(index).write_text(json.dumps({"weight_map": shard_of}))
     for shard in shard_of.values():
         assert "only one shard" in refusal("pack", model.with_name(shard), "-o", out)
     succeeds("pack", model.parent, "-o", out)
