@@ -6,6 +6,7 @@
 #include <chrono>
 #include <iomanip>
 #include <iostream>
+#include <set>
 
 #include "llama.hpp"
 
@@ -42,14 +43,25 @@ std::string respell_in_decimal(std::string& word) {
   return {};
 }
 
+/// Raw logits bear no mark, so none of the files in the model's folder is known to be an earlier run's.
+void refuse_to_replace(const oarlock::Model& model, const std::string& output) {
+  namespace fs = std::filesystem;
+  std::error_code missing;
+  if (!fs::is_regular_file(output, missing) || fs::is_empty(output)) return;
+  std::set<fs::path> folders;
+  for (const fs::path file : model.files())
+    folders.insert({file.parent_path(), canonical(file).parent_path()});
+  for (const fs::path& folder : folders) {
+    for (const fs::path& file : fs::directory_iterator(folder)) {
+      if (equivalent(file, output, missing))
+        throw std::runtime_error(output + " belongs to the model's folder; write the logits to another file");
+    }
+  }
+}
+
 Llama open_model(const Arguments& given) {
   const oarlock::Model file = oarlock::load(given.model, {.import_quantized = true});
-  std::vector<std::filesystem::path> inputs(file.files().begin(), file.files().end());
-  inputs.push_back(std::filesystem::path(inputs[0]).replace_filename("config.json"));
-  for (const std::filesystem::path& input : inputs) {
-    if (std::error_code missing; equivalent(input, given.logits_file, missing))
-      throw std::runtime_error(given.logits_file + " belongs to the model; write the logits to another file");
-  }
+  refuse_to_replace(file, given.logits_file);
   const oarlock::Arithmetic arithmetic = oarlock::arithmetic_named(given.arithmetic);
   return {Checkpoint(file, arithmetic), arithmetic, oarlock::storage_named(given.cache),
           std::ssize(given.prompt) + given.generate - 1};

@@ -182,6 +182,8 @@ ROTARY = [
         2,
     ),
     ("folder", {"initializer_range": float("inf"), "partial_rotary_factor": 1.0}, 500, 1),
+    ("folder", {"is_decoder": False, "do_sample": True, "top_p": 0.9, "pruned_heads": {}}, 500, 1),
+    ("folder", {"attn_implementation": "sdpa", "_flash_attn_2_enabled": True}, 500, 1),
 ]
 
 
@@ -254,7 +256,9 @@ def test_numbers_are_decimal_and_in_range(program, tmp_path):
 
 def test_logits_that_cannot_be_written_are_an_error(tmp_path):
     model = write_folder(tmp_path / "m", "llama")
-    for path, words in ("/dev/full", "cannot write"), (model / "model.safetensors", "belongs to the model"):
+    (model / "tokenizer.json").write_text("{}")
+    own = [(path, "belongs to the model") for path in model.iterdir()]
+    for path, words in ("/dev/full", "cannot write"), *own:
         run = decoder(model, "--logits", path)
         assert (run.returncode, run.stdout) == (1, "")
         assert words in run.stderr
