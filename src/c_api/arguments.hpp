@@ -25,6 +25,11 @@ namespace oarlock::c_api {
 
 inline std::int32_t number_in_c(DType dtype) { return OARLOCK_F32 + static_cast<std::int32_t>(dtype); }
 
+inline std::int64_t number_in_c(ScaleType type) {
+  if (type == ScaleType::f32) return OARLOCK_SCALE_TYPE_F32;
+  return type == ScaleType::f16 ? OARLOCK_SCALE_TYPE_F16 : OARLOCK_SCALE_TYPE_TWO_LEVEL;
+}
+
 /// Keeps the message for `oarlock_last_error`, and returns the status.
 oarlock_status failed(oarlock_status status, std::string_view message) noexcept;
 
@@ -61,6 +66,13 @@ class Arguments {
   Storage storage(std::int64_t value) const {
     if (value < 0 || value > OARLOCK_STORAGE_INT6) refuse("storage", value, "the OARLOCK_STORAGE_ constants");
     return static_cast<Storage>(value);
+  }
+
+  ScaleType scale_type(std::int64_t value) const {
+    for (const ScaleType type : {ScaleType::f32, ScaleType::f16, ScaleType::two_level}) {
+      if (value == number_in_c(type)) return type;
+    }
+    refuse("scale_type", value, "the OARLOCK_SCALE_TYPE_ constants");
   }
 
   Arithmetic arithmetic(std::int32_t value) const {
@@ -135,7 +147,7 @@ class Arguments {
     const oarlock_pack_options read = options(theirs, OARLOCK_PACK_OPTIONS_INIT);
     return {.storage = storage(read.storage),
             .group_size = read.group_size,
-            .scale_type = choice("scale_type", read.scale_type, ScaleType::two_level),
+            .scale_type = scale_type(read.scale_type),
             .search_scales = read.search_scales != 0,
             .zero_points = read.zero_points != 0,
             .calibration = optional_view("the calibration", read.calibration)};

@@ -6,8 +6,7 @@ using namespace oarlock::c_api;
 
 namespace {
 
-static_assert(OARLOCK_STORAGE_INT6 == static_cast<int>(Storage::int6) &&
-              OARLOCK_SCALE_TYPE_TWO_LEVEL == static_cast<int>(ScaleType::two_level));
+static_assert(OARLOCK_STORAGE_INT6 == static_cast<int>(Storage::int6));
 
 oarlock_layout for_c(const PackedLayout& layout) {
   return {static_cast<int64_t>(layout.storage),
@@ -16,9 +15,14 @@ oarlock_layout for_c(const PackedLayout& layout) {
           layout.group_size,
           layout.has_zero_points,
           layout.version,
-          static_cast<int64_t>(layout.scale_type),
+          number_in_c(layout.scale_type),
           layout.has_offsets,
           {}};
+}
+
+/// A layout is stored with its weight's bytes, and those from release 0.2 have C++'s numbers.
+ScaleType stored_scale_type(const Arguments& take, int64_t value) {
+  return value == 1 || value == 2 ? static_cast<ScaleType>(value) : take.scale_type(value);
 }
 
 PackedLayout layout_from(const Arguments& take, const oarlock_layout* theirs) {
@@ -32,7 +36,7 @@ PackedLayout layout_from(const Arguments& take, const oarlock_layout* theirs) {
           given.group_size,
           given.has_zero_points != 0,
           packed_layout_version,
-          take.choice("scale_type", given.scale_type, ScaleType::two_level),
+          stored_scale_type(take, given.scale_type),
           given.has_offsets != 0};
 }
 

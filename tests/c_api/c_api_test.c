@@ -57,7 +57,8 @@ static void test_weights_and_files(void) {
   SUCCEEDS(oarlock_load(path, &loading, &model));
   remove(path);
   EXPECT(oarlock_model_count(model) == 2 && oarlock_model_name(model, 2) == NULL);
-  EXPECT(strcmp(oarlock_model_file(model, 0), path) == 0 && oarlock_model_file(model, 1) == NULL);
+  const char* file = oarlock_model_file(model, 0);
+  EXPECT(file[0] == '/' && strcmp(strrchr(file, '/') + 1, path) == 0 && oarlock_model_file(model, 1) == NULL);
   EXPECT(strcmp(oarlock_model_name(model, 1), "w") == 0);
   EXPECT(oarlock_model_is_packed(model, 1) && !oarlock_model_is_packed(model, 0));
   REFUSES(oarlock_model_weight(model, "x", &weight), OARLOCK_OUT_OF_RANGE, "no tensor");
@@ -113,6 +114,12 @@ static void test_weights_and_files(void) {
   SUCCEEDS(oarlock_unpack(weight, &out, NULL));
   HOLDS(row, 1, 15, 31);
   oarlock_weight_free(weight);
+  oarlock_pack_options mixed = OARLOCK_PACK_OPTIONS_INIT;
+  mixed.storage = OARLOCK_SCALE_TYPE_F16;
+  REFUSES(oarlock_pack(&positive, &mixed, NULL, &weight), OARLOCK_INVALID_ARGUMENT, "OARLOCK_STORAGE_");
+  mixed.storage = OARLOCK_STORAGE_INT8;
+  mixed.scale_type = OARLOCK_STORAGE_EXACT;
+  REFUSES(oarlock_pack(&positive, &mixed, NULL, &weight), OARLOCK_INVALID_ARGUMENT, "OARLOCK_SCALE_TYPE_");
   packing.size = offsetof(oarlock_pack_options, scale_type);
   REFUSES(oarlock_pack(&positive, &packing, NULL, &weight), OARLOCK_INVALID_ARGUMENT, "size field");
 
