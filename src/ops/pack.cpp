@@ -65,16 +65,32 @@ PackedLayout choose_layout(const Checks& check, const ConstView& weight, const P
   return layout;
 }
 
-/// Whether an f64 weight has a finite value that f32 would make infinite.
-bool overflows_f32(const ConstView& weight) {
+template <class Test>
+bool has_f64_value(const ConstView& weight, const Test& test) {
+  if (weight.dtype() != DType::f64) return false;
   const Matrix matrix = Matrix::of(weight);
   for (Index output = 0; output < weight.shape(0); ++output) {
     for (Index input = 0; input < weight.shape(1); ++input) {
       const double value = *static_cast<const double*>(matrix.from(output, input).data);
-      if (std::isfinite(value) && std::isinf(static_cast<float>(value))) return true;
+      if (test(value)) return true;
     }
   }
   return false;
+}
+
+bool overflows_f32(double value) { return std::isfinite(value) && std::isinf(static_cast<float>(value)); }
+
+/// Scales have a floor. If any group reaches it, those below lose no more than that group's own rounding, so
+/// the dead rows of a trained weight pass.
+void check_large_enough(const Checks& check, const ConstView& weight, Storage storage,
+                        const Context& context) {
+  const float least = smallest_scale * static_cast<float>(kernels::format_of(storage).middle());
+  const float largest = largest_magnitude(weight, least, state_of(context).isa);
+  if (largest >= least || (largest == 0 && !has_f64_value(weight, [](double value) { return value != 0; })))
+    return;
+  fail(ErrorCode::invalid_argument,
+       "{}: the weight's values are all below {:.2g}, too small for the scales of {}; use a float storage",
+       check.operation(), least, name_of(storage));
 }
 
 /// Refuses values that the storage would turn into something else than a near neighbour.
@@ -95,7 +111,7 @@ void check_values(const Checks& check, const ConstView& weight, const PackedLayo
          "{}: the weight was packed as exact, and the new values do not fit its {}", check.operation(),
          name_of(storage));
   }
-  if ((own == Storage::f64 && !survey.finite && overflows_f32(weight)) ||
+  if ((!survey.finite && has_f64_value(weight, overflows_f32)) ||
       (storage == Storage::bf16 && survey.overflows_bf16)) {
     fail(ErrorCode::invalid_argument, "{}: the weight has values beyond 3.39e38, which {} cannot hold",
          check.operation(), name_of(storage));
@@ -104,6 +120,7 @@ void check_values(const Checks& check, const ConstView& weight, const PackedLayo
     fail(ErrorCode::invalid_argument, "{}: the weight has values that are not finite, which {} cannot hold",
          check.operation(), name_of(storage));
   }
+  if (is_quantized(storage)) check_large_enough(check, weight, storage, context);
   if (storage == Storage::f16 && survey.overflows_f16) {
     fail(ErrorCode::invalid_argument,
          "{}: the weight has values beyond 65504, which f16 cannot hold; bf16 can", check.operation());

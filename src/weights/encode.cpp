@@ -176,6 +176,20 @@ bool suits_f16_scales(const ConstView& weight, const PackedLayout& layout, const
   return all_suit;
 }
 
+float largest_magnitude(const ConstView& weight, float enough, Isa isa) {
+  float largest = 0;
+  for (Index output = 0; output < weight.shape(0) && weight.size() > 0 && largest < enough;
+       output += panel_width) {
+    PanelReader reader(weight, output, isa);
+    PanelScales extremes{};
+    reader.for_each_stretch(0, weight.shape(1), [&](const float* values, Index, Index inputs) {
+      kernels::storage_kernels(isa).find_extremes(values, inputs, extremes.data());
+    });
+    for (const float extreme : extremes) largest = std::max(largest, std::abs(extreme));
+  }
+  return largest;
+}
+
 void encode_weight(const ConstView& weight, const Panels& panels, const ContextState& context) {
   if (panels.bytes() == 0) return;
   if (weight.dtype() == DType::i8) return encode_integers(weight, panels, context);

@@ -41,6 +41,9 @@ kernels::Survey survey_weight(const ConstView& weight, const ContextState& conte
 /// Whether f16 holds the scale of each group of a layout in int8, int6 or int4 about as well as f32 would.
 bool suits_f16_scales(const ConstView& weight, const PackedLayout& layout, const ContextState& context);
 
+/// Of a weight once it is f32. The search ends at one that is `enough`.
+float largest_magnitude(const ConstView& weight, float enough, Isa isa);
+
 /// Writes every byte of the panels, padding too, so that equal weights give equal bytes. Floats take no
 /// layout with zero points.
 void encode_weight(const ConstView& weight, const Panels& panels, const ContextState& context);

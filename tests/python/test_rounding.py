@@ -243,3 +243,15 @@ def test_repack_refuses_values_that_f16_scales_would_spoil(weight):
     with pytest.raises(ValueError, match="f16 scales"):
         packed.repack(weight * 1e-6)
     assert_array_equal(packed.to_dense(), before)
+
+
+@pytest.mark.parametrize("storage", ["int16", "int8", "int6", "int4"])
+def test_a_weight_too_small_for_any_scale_is_refused(storage, random):
+    values = random.standard_normal((40, 64))
+    packed = oarlock.pack((values * 1e-24).astype(np.float32), storage)
+    assert_allclose(packed.to_dense() * 1e24, values, atol=0.5)
+    for tiny in (values * 1e-30).astype(np.float32), values * 1e-60:
+        with pytest.raises(ValueError, match="too small for the scales"):
+            oarlock.pack(tiny, storage)
+    values[:-1] *= 1e-35
+    assert_allclose(oarlock.pack(values, storage).to_dense(), values, atol=0.5)
