@@ -14,7 +14,6 @@ import torch
 import transformers
 from protocol import Fields, Trial, serve, trial_of
 
-THREADS = int(os.environ["OMP_NUM_THREADS"])
 NEW_TOKENS = 32
 CALIBRATION_INPUTS = 8
 Runner = Callable[[torch.Tensor], torch.Tensor]
@@ -83,7 +82,8 @@ def openvino(model: Forward, x: torch.Tensor, precision: str) -> Runner | None:
         has_attention = any("attention" in name or "attn" in name for name, _ in model.named_modules())
         kind = nncf.ModelType.TRANSFORMER if has_attention else None
         graph = nncf.quantize(graph, samples, model_type=kind, subset_size=CALIBRATION_INPUTS)
-    settings: dict[str, Any] = {"INFERENCE_NUM_THREADS": THREADS, "PERFORMANCE_HINT": "LATENCY"}
+    settings: dict[str, Any] = {"PERFORMANCE_HINT": "LATENCY"}
+    settings["INFERENCE_NUM_THREADS"] = torch.get_num_threads()
     settings["ENABLE_HYPER_THREADING"] = True  # Or it would take fewer threads than the others.
     if precision == "f32":
         settings["INFERENCE_PRECISION_HINT"] = "f32"
@@ -99,7 +99,7 @@ def onnx_runtime(model: Forward, x: torch.Tensor) -> Runner | None:
     file = io.BytesIO()
     torch.onnx.export(model, (x,), file, input_names=["x"], dynamo=False)
     options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = THREADS
+    options.intra_op_num_threads = torch.get_num_threads()
     session = onnxruntime.InferenceSession(file.getvalue(), options)
     return lambda x: torch.from_numpy(session.run(None, {"x": x.numpy()})[0])
 
@@ -150,7 +150,6 @@ def main() -> None:
     warnings.simplefilter("ignore")
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
-    torch.set_num_threads(THREADS)
     package = WAYS[way][0]
     serve(f"{package} {version(package)}" if package else "", {"model": partial(model_trial, way)})
 
