@@ -36,7 +36,7 @@ endif()
 foreach(isa IN LISTS oarlock_isas)
   add_library(oarlock_kernels_${isa} OBJECT src/kernels/simd.hpp)
   set_target_properties(oarlock_kernels_${isa} PROPERTIES LINKER_LANGUAGE CXX UNITY_BUILD_MODE GROUP)
-  target_link_libraries(oarlock_kernels_${isa} PRIVATE oarlock_internal oarlock_highway)
+  target_link_libraries(oarlock_kernels_${isa} PRIVATE oarlock_internal oarlock_highway oarlock_xxhash)
   target_compile_definitions(oarlock_kernels_${isa} PRIVATE OARLOCK_ISA=${isa} ${oarlock_highway_${isa}})
   target_compile_options(oarlock_kernels_${isa} PRIVATE -O2 -fno-exceptions -fno-math-errno ${oarlock_align_branches}
                                                         ${OARLOCK_KERNEL_OPTIONS})
