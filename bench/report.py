@@ -9,7 +9,7 @@ from tables import Line
 
 DOCS = Path(__file__).parent.parent / "docs"
 PAGE = DOCS / "performance.md"
-MACHINE_OF_MODELS_CHART = "ice-lake"
+MACHINE_OF_MODELS_CHART = "zen-5"
 
 QUESTIONS = {
     "integer": [

@@ -28,7 +28,7 @@ def even_out_embedding(tensors: dict[str, Any]) -> None:
     """Rewrites the model so that it computes the same, but rounding the embedding does less harm.
 
     A few features of the last layer are a hundred times the rest, and so are the errors that they multiply.
-    Without this, int8 raises the perplexity by 6% and int4 ruins it.
+    Without this, int8 raises the perplexity by 2% and int4 ruins it.
     """
     # What all rows share moves every logit alike, so only the input needs it.
     shared = tensors[EMBEDDING].mean(0)
