@@ -15,6 +15,8 @@ nanobind_add_module(_core NOMINSIZE NB_SUPPRESS_WARNINGS extension/array.cpp ext
 target_include_directories(_core SYSTEM PRIVATE ${Python_NumPy_INCLUDE_DIRS})
 target_link_libraries(_core PRIVATE oarlock::oarlock oarlock_xxhash ${CMAKE_DL_LIBS})
 target_compile_options(_core PRIVATE -O2)
+# A RUNPATH would hide conda's C++ runtime and load the system's, which is too old for packages imported later.
+target_link_options(_core PRIVATE LINKER:--disable-new-dtags)
 if(TARGET nanobind-static)
   target_compile_options(nanobind-static PRIVATE -O2 -w)
   set_target_properties(nanobind-static PROPERTIES UNITY_BUILD OFF)

@@ -24,6 +24,8 @@ AGES = {
     "newest": (["python", "pytorch=*=cpu_mkl*"], ["--upgrade", *BOUNDS]),
 }
 TESTS = ("docs", "layers", "products", "linalg", "weights", "vectors", "attention")
+TEST_PACKAGES = ("pytest", "hypothesis", "safetensors", "transformers", "psutil")
+PYTEST = ("-m", "pytest", "-q", "-p", "no:cacheprovider")
 
 
 @pytest.fixture(scope="module", params=AGES)
@@ -42,7 +44,7 @@ def programs(request, distributions, tmp_path_factory):
         "pip",
         *conda,
     )
-    packages = (*pip, distributions["wheel"], "pytest", "hypothesis", "safetensors")
+    packages = (*pip, distributions["wheel"], *TEST_PACKAGES)
     run(folder / "bin/python", "-m", "pip", "install", "--only-binary=:all:", *packages, PATH=folder / "bin")
     return folder / "bin"
 
@@ -50,9 +52,16 @@ def programs(request, distributions, tmp_path_factory):
 def test_the_manual_and_the_operations_run(programs, tmp_path):
     files = [ROOT / f"tests/python/test_{name}.py" for name in TESTS]
     plugin = BUILD / "tests/cuda/libsimulated_device.so"
-    pytest_command = (programs / "python", "-m", "pytest", "-q", "-p", "no:cacheprovider")
-    report = run(*pytest_command, *files, cwd=tmp_path, PATH=programs, OARLOCK_CUDA_PLUGIN=plugin)
+    report = run(
+        programs / "python", *PYTEST, *files, cwd=tmp_path, PATH=programs, OARLOCK_CUDA_PLUGIN=plugin
+    )
     assert "skipped" not in report
+
+
+def test_converted_models_work(programs, tmp_path):
+    # Old releases of PyTorch cannot compile today's transformers, converted or not.
+    selection = ("--ignore", ROOT / "tests/torch/test_checkpoints.py", "-k", "not test_compile_and_export")
+    run(programs / "python", *PYTEST, ROOT / "tests/torch", *selection, cwd=tmp_path, PATH=programs)
 
 
 def test_pytorch_reaches_the_drop_in(programs, tmp_path):

@@ -15,6 +15,8 @@ from oarlock.torch import _operators as operators
 
 QUANTIZED = ("int8", "int6", "int4")
 Packed = tuple[Tensor, Sequence[int]]
+# CPU builds of PyTorch lack it before 2.8. There, a dense copy counts as held for good.
+_count_uses = getattr(torch._C, "_storage_Use_Count", None)
 
 
 class Traits(NamedTuple):
@@ -98,9 +100,11 @@ class Source:
                 self._dense = None
 
     def is_held(self) -> bool:
-        own_uses = 2  # By our tensor, and by the storage object that is asked.
-        storage = None if (dense := self._dense) is None else dense.untyped_storage()
-        return storage is not None and torch._C._storage_Use_Count(storage._cdata) > own_uses
+        if (dense := self._dense) is None:
+            return False
+        storage = dense.untyped_storage()
+        own_uses = 2  # By our tensor, and by that storage object.
+        return _count_uses is None or _count_uses(storage._cdata) > own_uses
 
     def address(self) -> int:
         self._keeps_dense = True

@@ -103,7 +103,7 @@ class PackedTensor(Alias):
                 cls, shape, strides, dtype=source.traits.dtype, device=source.packed.device
             )
         if not source.is_traced:
-            torch._C._set_storage_data_ptr_access_error_msg(tensor.untyped_storage()._cdata, NO_MEMORY)
+            _refuse_pointers_into(tensor)
         tensor.source, tensor.inputs_first = source, source.traits.is_transposed != is_flipped
         return tensor
 
@@ -156,7 +156,13 @@ class PackedTensor(Alias):
         return PackedTensor(Source(inner["words"], layout, traits), is_flipped)
 
 
-NO_MEMORY = "a packed weight has no dense memory to point at; take its .data, or its .clone()"
+def _refuse_pointers_into(tensor: PackedTensor) -> None:
+    """Native code would get a null pointer. Only recent releases of PyTorch let us say why."""
+    if refuse := getattr(torch._C, "_set_storage_data_ptr_access_error_msg", None):
+        why = "a packed weight has no dense memory to point at; take its .data, or its .clone()"
+        refuse(tensor.untyped_storage()._cdata, why)
+    else:
+        torch._C._set_throw_on_mutable_data_ptr(tensor)
 
 
 def packed_parameter(source: Source, requires_grad: bool, is_flipped: bool = False) -> Tensor:
