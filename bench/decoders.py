@@ -1,4 +1,4 @@
-"""Times examples/decoder beside each of llama.cpp's settings on GGUF files, in processes that take turns."""
+"""Times llama.cpp on Oarlock beside each of its own settings, in processes that take turns."""
 
 import argparse
 import json
@@ -28,7 +28,6 @@ SETTINGS = {
     "no flash or repack": ["--no-flash", "--no-repack"],
 }
 FIGURES = {"prompt": "prompt_speed", "decoding": "decode_speed", "memory": "megabytes"}
-MODELS_WITH_EXPERTS = ("Granite-1B-A400M",)  # The example decoder does not implement them.
 Report = dict[str, float]
 
 
@@ -49,6 +48,7 @@ WORK = {str(work): work for work in (Work(1, 512), Work(1, 4096), Work(8, 64))}
 
 def run(command: list[object], threads: int) -> Report:
     environment = environment_for(threads, avx2=False)
+    environment.pop("GGML_BACKEND_PATH", None)
     del environment["GLIBC_TUNABLES"]  # It keeps freed memory, and these run as their users run them.
     words = [*map(str, command), "--threads", str(threads)]
     start = time.monotonic()
@@ -77,10 +77,8 @@ def measure(file: File, work: Work, arguments: argparse.Namespace) -> dict[str, 
     commands = {
         name: [llama, *job, "--sequences", work.sequences, *flags] for name, flags in SETTINGS.items()
     }
-    if file.model not in MODELS_WITH_EXPERTS:
-        # It takes sequences one after another, so its speed on eight is its speed on one.
-        commands["ours"] = [arguments.build / "decoder", *job, "--arithmetic", "int8", "--json"]
-        commands["ours"] += ["--cache", "f16"]  # As llama.cpp's is.
+    backend = f"GGML_BACKEND_PATH={arguments.build / 'liboarlock_ggml.so'}"
+    commands["ours"] = ["env", backend, *commands["default"]]
     reports: dict[str, list[Report]] = defaultdict(list)
     for _ in range(arguments.rounds):
         for name, command in commands.items():
@@ -99,15 +97,15 @@ def measure(file: File, work: Work, arguments: argparse.Namespace) -> dict[str, 
 def rows_of(file: File, work: Work, reports: dict[str, Report]) -> list[records.Row]:
     def row(group: str, figure: str) -> records.Row:
         best = (min if group == "memory" else max)(SETTINGS, key=lambda name: reports[name][figure])
-        ours, theirs = reports.get("ours"), reports[best]
+        ours, theirs = reports["ours"], reports[best]
         return {
             "case": f"{file}, {work}, {group}",
             "group": group,
-            "ours": f"{ours[figure]:.1f}" if ours else "",
+            "ours": f"{ours[figure]:.1f}",
             "best": f"{theirs[figure]:.1f}",
             "default": f"{reports['default'][figure]:.1f}",
-            "ratio": f"{ours[figure] / theirs[figure]:.2f}" if ours else "",
-            "our error": f"{ours['error']:.0e}" if ours else "",
+            "ratio": f"{ours[figure] / theirs[figure]:.2f}",
+            "our error": f"{ours['error']:.0e}",
             "their error": f"{theirs['error']:.0e}",
             "setting": best,
         }

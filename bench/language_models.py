@@ -49,7 +49,7 @@ class Shelf:
     def __init__(self, cache: Path) -> None:
         self.folder = cache / "models"
         self.source = cache / "ggml/source"
-        self.quantizer = cache / "llama-tools/bin/llama-quantize"
+        self.quantizer = cache / "ggml/native/bin/llama-quantize"
 
     def path_of(self, file: File) -> Path:
         path = self.folder / f"{file.model}-{file.type}.gguf"

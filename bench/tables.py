@@ -71,10 +71,10 @@ def rounded(figure: str) -> str:
 def decoder_cells(groups: dict[str, records.Row]) -> list[str]:
     def cell(row: records.Row) -> str:
         theirs = f"{rounded(row['best'])} ({rounded(row['default'])})"
-        return f"{rounded(row['ours'])} / {theirs} = **{row['ratio']}**" if row["ours"] else f"– / {theirs}"
+        return f"{rounded(row['ours'])} / {theirs} = **{row['ratio']}**"
 
     prompt = groups["prompt"]
-    return [*map(cell, groups.values()), f"{prompt['our error'] or '–'} / {prompt['their error']}"]
+    return [*map(cell, groups.values()), f"{prompt['our error']} / {prompt['their error']}"]
 
 
 def decoders(machine: str) -> str:

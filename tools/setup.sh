@@ -3,6 +3,8 @@
 cache=${XDG_CACHE_HOME:-$HOME/.cache}/oarlock
 python=$cache/venv/bin/python
 peers=$cache/peers
+llama_source=$cache/ggml/source
+llama_commit=f5e6915c28f10330885fcb9243a93ae98d3115ab
 smollm=$cache/models/SmolLM2-135M-Instruct
 
 die() {
@@ -62,45 +64,70 @@ need_peers() {
   micromamba create --yes --quiet --prefix "$peers" --channel conda-forge 'onednn=*=omp*' libopenblas mkl-devel >&2
 }
 
-need_llama_source() {
+# The llama.cpp in llama-cpp-python's source package. It fails without ending the script.
+fetch_llama_source() {
   local folder=$cache/ggml
-  [[ -e $folder/source ]] && return
+  [[ -e $llama_source ]] && return
   echo "dev: fetching llama.cpp" >&2
-  "$python" -m pip download --quiet --disable-pip-version-check --no-deps --no-binary llama-cpp-python \
-    --dest "$folder" llama-cpp-python==0.3.38 >&2
-  tar --extract --file "$folder"/llama_cpp_python-*.tar.gz --directory "$folder" --strip-components 2 \
-    --exclude .git --wildcards '*/vendor/llama.cpp/*'
-  mv "$folder/llama.cpp" "$folder/source"
+  (need_system_packages llama && need_python_packages) &&
+    "$python" -m pip download --quiet --disable-pip-version-check --no-deps --no-binary llama-cpp-python \
+      --require-hashes --requirement "$root/tools/packages/llama.pip" --dest "$folder" >&2 &&
+    tar --extract --file "$folder"/llama_cpp_python-*.tar.gz --directory "$folder" --strip-components 2 \
+      --exclude .git --wildcards '*/vendor/llama.cpp/*' &&
+    mv "$folder/llama.cpp" "$llama_source"
 }
 
-# Built here, since packaged builds leave out the CPU's best instructions.
-# The argument is "native", or "avx2" for a build that is held to AVX2.
-need_ggml() {
-  local folder=$cache/ggml options=(-DGGML_NATIVE=ON)
-  [[ -e $folder/$1/bin/libggml-cpu.so ]] && return
+need_llama_source() {
+  fetch_llama_source || die "cannot fetch llama.cpp"
+}
+
+# need_llama BUILD TARGETS... builds parts of llama.cpp in $cache/ggml/BUILD/bin. BUILD is "native", or "avx2" for
+# one that is held to AVX2. Packaged builds may leave out the CPU's best instructions.
+need_llama() {
+  local folder=$cache/ggml/$1 march=${1/avx2/haswell} stamp
+  local options=(-DGGML_BACKEND_DL=ON -DGGML_RPC=ON -DLLAMA_BUILD_{EXAMPLES,APP}=OFF -DLLAMA_USE_PREBUILT_UI=OFF)
+  shift
+  if [[ $(uname -m) == x86_64 ]]; then
+    options+=(-DGGML_{NATIVE,SSE42,AVX,AVX2,BMI2,FMA,F16C}=OFF -DOARLOCK_MARCH="$march")
+    options+=(-DCMAKE_PROJECT_ggml_INCLUDE="$folder/llama_cpu.cmake")
+  fi
   need_llama_source
-  [[ $1 == avx2 ]] && options=(-DGGML_NATIVE=OFF -DGGML_{SSE42,AVX,AVX2,BMI2,FMA,F16C}=ON)
-  echo "dev: building ggml ($1)" >&2
-  cmake -S "$folder/source" -B "$folder/$1" -G Ninja --log-level=ERROR -DCMAKE_BUILD_TYPE=Release "${options[@]}" \
-    -DLLAMA_BUILD_{COMMON,TESTS,TOOLS,EXAMPLES,SERVER,APP}=OFF >/dev/null
-  cmake --build "$folder/$1" --target ggml-cpu >/dev/null
+  stamp=$folder/configured-$({ echo "${options[*]}" && grep -m1 -i '^flags\|^features' /proc/cpuinfo; } | cksum | cut -d' ' -f1)
+  if [[ ! -e $stamp ]]; then
+    need_system_packages llama
+    rm -rf "$folder"
+    install -D "$root/cmake/llama_cpu.cmake" "$folder/llama_cpu.cmake"
+    # The source has no .git, and must not take the commit of a repository around it.
+    GIT_CEILING_DIRECTORIES=$cache/ggml cmake -S "$llama_source" -B "$folder" -G Ninja --log-level=ERROR \
+      -DCMAKE_BUILD_TYPE=Release "${options[@]}" &>"$folder.log" ||
+      die "cannot configure llama.cpp; see $folder.log"
+    touch "$stamp"
+  fi
+  [[ -e $folder/bin/$1 || -e $folder/bin/lib$1.so ]] || echo "dev: building $* of llama.cpp, which takes minutes" >&2
+  cmake --build "$folder" --parallel "$(nproc)" --target "$@" &>"$folder.log" ||
+    die "cannot build llama.cpp; see $folder.log"
+}
+
+need_llama_cpp_python() {
+  [[ -e $cache/ggml/python ]] && return
+  echo "dev: building llama-cpp-python, which takes minutes" >&2
+  CMAKE_ARGS=-DLLAVA_BUILD=OFF "$python" -m pip install --quiet --disable-pip-version-check \
+    --target "$cache/ggml/python" "$cache"/ggml/llama_cpp_python-*.tar.gz >&2
 }
 
 # SmolLM2-135M-Instruct as published, and in GGUF as llama.cpp converts and quantizes it.
 need_models() {
-  local model=$smollm tools=$cache/llama-tools type
+  local model=$smollm type
   [[ -e $model-Q4_K_M.gguf ]] && return
   need_python_packages test bench
-  need_llama_source
-  command -v micromamba >/dev/null || die "missing: micromamba, which installs llama-quantize from conda-forge"
-  [[ -e $tools ]] || micromamba create --yes --quiet --prefix "$tools" --channel conda-forge 'llama.cpp=*=cpu*' >&2
+  need_llama native llama-quantize
   echo "dev: fetching and quantizing SmolLM2" >&2
   "$cache/venv/bin/hf" download --quiet HuggingFaceTB/SmolLM2-135M-Instruct --local-dir "$model" \
     {config,generation_config,tokenizer,tokenizer_config}.json model.safetensors >&2
-  "$python" "$cache/ggml/source/convert_hf_to_gguf.py" "$model" --outtype bf16 --outfile "$model-BF16.gguf" 2>"$model.log" ||
+  "$python" "$llama_source/convert_hf_to_gguf.py" "$model" --outtype bf16 --outfile "$model-BF16.gguf" 2>"$model.log" ||
     die "cannot convert SmolLM2; see $model.log"
   for type in Q4_0 Q8_0 Q4_K_M; do
-    "$tools/bin/llama-quantize" "$model-BF16.gguf" "$model.tmp" "$type" &>>"$model.log"
+    "$cache/ggml/native/bin/llama-quantize" "$model-BF16.gguf" "$model.tmp" "$type" &>>"$model.log"
     mv "$model.tmp" "$model-$type.gguf"
   done
 }

@@ -1,4 +1,4 @@
-// examples/decoder's job, done by llama.cpp.
+// Times a prompt and the steps after it in llama.cpp, which GGML_BACKEND_PATH puts on Oarlock.
 
 #include <llama.h>
 
@@ -135,6 +135,7 @@ int main(int count, char** words) try {
   CLI11_PARSE(app, count, words);
 
   llama_log_set([](ggml_log_level, const char*, void*) {}, nullptr);
+  ggml_backend_load_all_from_path(LLAMA_BIN);
   llama_backend_init();
   run(given);
 } catch (const std::exception& error) {

@@ -48,7 +48,7 @@ struct RopeOptions {
 };
 
 /// Rotary embedding: turns each pair of x [..., head_size] by position·frequency. `positions` is i64 or i32,
-/// lies in [0, 2³²), and broadcasts to x's other axes.
+/// lies within ±2³², and broadcasts to x's other axes.
 OARLOCK_API void rope(const ConstView& x, const ConstView& positions, const View& y,
                       const RopeOptions& options = {}, const Context& context = {});
 

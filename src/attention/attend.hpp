@@ -41,6 +41,9 @@ struct Attention {
   /// How many keys before its own position a query sees, and how many after.
   Index reach_back;
   Index reach_ahead;
+  /// As in `AttentionOptions`, or null.
+  const std::int32_t* key_rows = nullptr;
+  const std::int32_t* key_ranges = nullptr;
 };
 
 void attend(const Attention& attention, std::span<const Sequence> sequences, const ContextState& context);

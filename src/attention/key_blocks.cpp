@@ -1,6 +1,8 @@
 #include "attention/key_blocks.hpp"
 
+#include <algorithm>
 #include <cmath>
+#include <cstring>
 
 #include "product/tuning.hpp"
 
@@ -15,11 +17,13 @@ Index key_panel_stride(Index head_size) { return (round_up(head_size, 2) + 1) * 
 constexpr Index value_panel_stride = (keys_per_block + 1) * cache_line;
 
 Index key_bytes(Index head_size) { return keys_per_block / floats_per_line * key_panel_stride(head_size); }
+Index value_bytes(Index value_size) { return ceil_div(value_size, floats_per_line) * value_panel_stride; }
 
 }  // namespace
 
 Index KeyBlock::scratch_bytes(Index head_size, Index value_size) {
-  return key_bytes(head_size) + ceil_div(value_size, floats_per_line) * value_panel_stride;
+  return key_bytes(head_size) + value_bytes(value_size) +
+ keys_per_block * std::max(head_size, value_size) * Index{sizeof(float)};
 }
 
 KeyBlock::KeyBlock(const HeadKeys& source, Index head_size, Index value_size, Index rows, std::byte* scratch,
@@ -30,6 +34,7 @@ KeyBlock::KeyBlock(const HeadKeys& source, Index head_size, Index value_size, In
       rows_(rows),
       key_scratch_(scratch),
       value_scratch_(scratch + key_bytes(head_size)),
+      gathered_(value_scratch_ + value_bytes(value_size)),
       machine_(machine) {}
 
 KeyBlock::Operand KeyBlock::plain(const void* data, Index line_stride, Index panel_stride) const {
@@ -49,6 +54,24 @@ KeyBlock::Operand KeyBlock::from_cache(Panels panels, std::byte* data, Index out
   return plain(scratch, cache_line, panels.widened_stride(inputs));
 }
 
+/// A block's keys or values: where they lie if their rows are neighbours, or else gathered until the next call.
+Matrix KeyBlock::rows_of(const Matrix& all, Index block, Index keys, Index size) const {
+  if (source_.rows == nullptr) return all.from(block * keys_per_block, 0);
+  const std::span rows(source_.rows + block * keys_per_block, static_cast<std::size_t>(keys));
+  if (std::ranges::adjacent_find(rows, [](Index row, Index next) { return next != row + 1; }) == rows.end())
+    return all.from(rows.front(), 0);
+  const Matrix gathered{gathered_, all.dtype, size, 1};
+  const Index from_stride = all.row_bytes(), row_bytes = gathered.row_bytes();
+  for (Index key = 0; key < keys; ++key) {
+    if (all.column_stride == 1) {
+      std::memcpy(gathered_ + key * row_bytes, advance(all.data, rows[key] * from_stride), row_bytes);
+    } else {
+      copy_matrix(machine_.isa, all.from(rows[key], 0), gathered.from(key, 0), 1, size);
+    }
+  }
+  return gathered;
+}
+
 void KeyBlock::open(Index block, Index keys, bool has_next) {
   if (source_.cache != nullptr) {
     const CacheLayout layout(*source_.cache);
@@ -66,10 +89,10 @@ void KeyBlock::open(Index block, Index keys, bool has_next) {
   // Stale lanes could be subnormal, and slow.
   if (keys % floats_per_line != 0)
     std::fill_n(key_scratch_ + keys / floats_per_line * stride, stride, std::byte{0});
-  copy_to_panels(machine_.isa, source_.keys.from(block * keys_per_block, 0).t(), head_size_, keys, DType::f32,
+  copy_to_panels(machine_.isa, rows_of(source_.keys, block, keys, head_size_).t(), head_size_, keys, DType::f32,
                  key_scratch_, stride);
   keys_ = plain(key_scratch_, cache_line, stride);
-  const Matrix values = source_.values.from(block * keys_per_block, 0);
+  const Matrix values = rows_of(source_.values, block, keys, value_size_);
   if (values.dtype == DType::f32 && values.column_stride == 1 && rows_ <= tuning::most_rows_on_b_in_place) {
     values_ = plain(values.data, values.row_bytes(), cache_line);
     return;

@@ -40,6 +40,8 @@ struct HeadKeys {
   Index head;
   Matrix keys;
   Matrix values;
+  /// Each key's row in the matrices, or null if they are in order.
+  const std::int32_t* rows;
 };
 
 /// Presents a head's blocks to the product kernels: where they lie if they can be read so, or else staged.
@@ -76,6 +78,7 @@ class KeyBlock {
   };
 
   Operand plain(const void* data, Index line_stride, Index panel_stride) const;
+  Matrix rows_of(const Matrix& all, Index block, Index keys, Index size) const;
   Operand from_cache(Panels panels, std::byte* data, Index outputs, Index inputs, std::byte* scratch) const;
 
   const HeadKeys& source_;
@@ -84,6 +87,7 @@ class KeyBlock {
   Index rows_;
   std::byte* key_scratch_;
   std::byte* value_scratch_;
+  std::byte* gathered_;
   const Machine& machine_;
   Operand keys_{};
   Operand values_{};

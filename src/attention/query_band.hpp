@@ -18,6 +18,8 @@ struct Band {
 
 /// The keys of its sequence that a query sees.
 inline kernels::KeyRange seen_by(const Attention& attention, const Sequence& sequence, Index token) {
+  if (attention.key_ranges != nullptr)
+    return {attention.key_ranges[2 * token], attention.key_ranges[2 * token + 1]};
   const Index position = token + sequence.keys - sequence.queries;
   return {std::max<Index>(position - attention.reach_back, 0),
           std::min(position + attention.reach_ahead + 1, sequence.keys)};

@@ -1,4 +1,5 @@
 #include "c_api/arguments.hpp"
+#include "oarlock/gguf.hpp"
 #include "oarlock/packed.hpp"
 
 using namespace oarlock;
@@ -167,5 +168,31 @@ oarlock_status oarlock_unpack_quantized(const oarlock_weight* weight, const oarl
         {take.optional_output("values", values), take.optional_output("scales", scales),
          take.optional_output("zero_points", zero_points), take.optional_output("offsets", offsets)},
         on(context));
+  });
+}
+
+oarlock_status oarlock_gguf_layout(uint32_t type, int64_t outputs, int64_t inputs, oarlock_layout* layout) {
+  return guarded("gguf_layout", [&](const Arguments& take) {
+    const std::optional<PackedLayout> found = gguf_layout({type, outputs, inputs});
+    if (!found) fail(ErrorCode::unsupported, "gguf_layout: type {} makes no weight", type);
+    *take.given("layout", layout) = for_c(*found);
+  });
+}
+
+oarlock_status oarlock_pack_gguf(uint32_t type, int64_t outputs, int64_t inputs, const void* rows,
+                                 size_t rows_bytes, void* memory, size_t memory_bytes,
+                                 const oarlock_context* context, oarlock_weight** weight) {
+  return guarded("pack_gguf", [&](const Arguments& take) {
+    auto*& result = take.result("the result", weight);
+    result = new oarlock_weight{pack_gguf({type, outputs, inputs}, {static_cast<const std::byte*>(rows), rows_bytes},
+                                          {static_cast<std::byte*>(memory), memory_bytes}, on(context))};
+  });
+}
+
+oarlock_status oarlock_unpack_gguf(const oarlock_weight* weight, uint32_t type, void* rows, size_t rows_bytes,
+                                   const oarlock_context* context) {
+  return guarded("unpack_gguf", [&](const Arguments& take) {
+    unpack_gguf(take.given("the weight", weight)->value, type, {static_cast<std::byte*>(rows), rows_bytes},
+                on(context));
   });
 }

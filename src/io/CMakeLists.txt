@@ -1,4 +1,4 @@
-oarlock_sources(file.cpp model_memory.cpp pack_model.cpp replacement.cpp save.cpp writer.cpp)
+oarlock_sources(file.cpp gguf/in_memory.cpp model_memory.cpp pack_model.cpp replacement.cpp save.cpp writer.cpp)
 
 # What parses a file is compiled apart from the rest, so that the fuzzer can link its own build in its place.
 set(reader folder.cpp load.cpp model.cpp model_state.cpp origin.cpp stacks.cpp

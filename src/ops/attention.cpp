@@ -85,6 +85,48 @@ ConstView checked_mask(const Checks& check, const ConstView& q, Index keys, cons
   return broadcast(check, "the mask", mask, with_last(q.shape(), keys));
 }
 
+const std::int32_t* checked_indices(const Checks& check, const char* name, const ConstView& indices,
+                                    const Dims& shape, const View& out) {
+  check.shape(name, indices, shape);
+  check.dtype(name, indices, DType::i32);
+  check.apart(name, indices, "out", out);
+  if (!indices.is_contiguous()) fail(ErrorCode::invalid_argument, "attention: {} must be contiguous", name);
+  return indices.data<std::int32_t>();
+}
+
+/// Takes `key_rows` and `key_ranges` for k and v of so many rows, and returns the number of keys.
+Index choose_keys(const Checks& check, Attention& attention, Index rows, const View& out,
+                  const AttentionOptions& options) {
+  const Index keys = options.key_rows ? options.key_rows.size() : rows;
+  if (options.key_rows) {
+    attention.key_rows = checked_indices(check, "key_rows", options.key_rows, {keys}, out);
+    for (const Index row : std::span(attention.key_rows, static_cast<std::size_t>(keys))) {
+      if (row < 0 || row >= rows)
+        fail(ErrorCode::out_of_range, "attention: key_rows holds {} but k has {} rows", row, rows);
+    }
+  }
+  if (!options.key_ranges) return keys;
+  if (options.causal || options.window)
+    fail(ErrorCode::invalid_argument, "attention: key_ranges takes the place of causal and window");
+  attention.key_ranges = checked_indices(check, "key_ranges", options.key_ranges, {out.shape(-2), 2}, out);
+  kernels::KeyRange before{0, 0};
+  for (Index query = 0; query < out.shape(-2); ++query) {
+    const kernels::KeyRange seen{attention.key_ranges[2 * query], attention.key_ranges[2 * query + 1]};
+    if (seen.begin < before.begin || seen.end < std::max(before.end, seen.begin) || seen.end > keys) {
+      fail(ErrorCode::out_of_range,
+           "attention: key_ranges gives query {} the keys [{}, {}), but ranges must lie among the {} keys and never fall",
+           query, seen.begin, seen.end, keys);
+    }
+    before = seen;
+  }
+  return keys;
+}
+
+void refuse_chosen_keys(const Checks& check, const AttentionOptions& options) {
+  if (options.key_rows || options.key_ranges)
+    fail(ErrorCode::unsupported, "{}: only attention on k and v takes key_rows and key_ranges", check.operation());
+}
+
 /// One sequence's heads, at a position among the leading axes.
 Heads heads_at(const ConstView& view, Index position) {
   if (!view || view.size() == 0) return {};
@@ -105,6 +147,7 @@ void attend_to_each(const Attention& attention, Index count, const ContextState&
 /// With one cache for each position among q's leading axes, or one for all.
 void attend_to_caches(const Checks& check, const ConstView& q, std::span<const KeyValueCache* const> caches,
                       const View& out, const AttentionOptions& options, const ContextState& context) {
+  refuse_chosen_keys(check, options);
   Index longest = 0;
   for (const KeyValueCache* cache : caches) {
     if (cache == nullptr) fail(ErrorCode::invalid_argument, "attention: a cache is null");
@@ -139,8 +182,9 @@ void attention(const ConstView& q, const ConstView& k, const ConstView& v, const
   constexpr Checks check("attention");
   const ContextState& state = state_of(context);
   const Trace trace(state, check.operation(), q, k, v, out);
-  const Attention attention = checked(check, q, checked_keys(check, k, v, out), out, options);
-  const ConstView mask = checked_mask(check, q, k.shape(-2), out, options.mask);
+  Attention attention = checked(check, q, checked_keys(check, k, v, out), out, options);
+  const Index count = choose_keys(check, attention, k.shape(-2), out, options);
+  const ConstView mask = checked_mask(check, q, count, out, options.mask);
   Dims shape = q.shape();
   shape[shape.size() - 2] = k.shape(-2);
   if (shape.size() > 2) shape[shape.size() - 3] = attention.key_heads;
@@ -148,7 +192,7 @@ void attention(const ConstView& q, const ConstView& k, const ConstView& v, const
   const ConstView values = broadcast(check, "v", v, with_last(shape, attention.value_size));
   if (out.size() == 0) return;
   attend_to_each(attention, element_count(without_last(shape, 3)), state, [&](Index index) {
-    return Sequence{q.shape(-2),           k.shape(-2), heads_at(q, index),    heads_at(out, index),
+    return Sequence{q.shape(-2), count, heads_at(q, index),    heads_at(out, index),
                     heads_at(mask, index), nullptr,     heads_at(keys, index), heads_at(values, index)};
   });
 }
@@ -181,6 +225,7 @@ void ragged_attention(const ConstView& q, Offsets query_offsets, const ConstView
   check.shape("v", v, with_last(k.shape(), v.shape(-1)));
   check.shape("out", out, with_last(q.shape(), v.shape(-1)));
   if (options.mask) fail(ErrorCode::unsupported, "ragged_attention: it takes no mask");
+  refuse_chosen_keys(check, options);
   const Sequences queries(check, "query_offsets", query_offsets, q);
   const Sequences keys(check, "key_offsets", key_offsets, k);
   check_count(check, "sequences of keys", keys.count(), queries);

@@ -80,6 +80,60 @@ TEST_P(Attention, APromptHasTheSameBitsInAnyChunksOnAnyThreads) {
   }
 }
 
+TEST_P(Attention, ChosenRowsAndRangesGiveTheBitsOfAMaskOnGatheredKeys) {
+  for (unsigned seed = 0; seed < 12; ++seed) {
+    std::mt19937 random(seed);
+    const Index queries = 1 + random() % 40, keys = 1 + random() % 300, size = 1 + random() % 40;
+    const DType stored = std::array{DType::f32, DType::f16, DType::bf16}[seed % 3];
+    const Tensor q = noise({4, queries, size}, 1), pool = noise({2, 400, size}, 2, stored);
+    const ScatteredArray scattered(stored, pool.shape(), seed);
+    copy(pool, scattered);
+    std::vector<std::int32_t> rows(keys), ranges(2 * queries);
+    Tensor gathered(stored, {2, keys, size}), flags = Tensor::zeros(DType::boolean, {queries, keys});
+    for (Index key = 0; key < keys; ++key) {
+      rows[key] = static_cast<std::int32_t>(key < 128 && seed % 2 == 0 ? key + 7 : random() % 400);
+      copy(pool.view().select(1, rows[key]), gathered.view().select(1, key));
+    }
+    for (Index query = 0, begin = 0, end = random() % keys; query < queries; ++query) {
+      end = std::min<Index>(end + random() % 9, keys);
+      begin = std::min<Index>(begin + random() % 12, end);
+      ranges[2 * query] = static_cast<std::int32_t>(begin);
+      ranges[2 * query + 1] = static_cast<std::int32_t>(end);
+      fill(1, flags.view().select(0, query).slice(0, begin, end));
+    }
+    Tensor expected(DType::f32, q.shape()), out(DType::f32, q.shape());
+    attention(q, gathered, gathered, expected, {.mask = flags}, context);
+    attention(q, pool, scattered.view(), out, {.key_rows = view(rows), .key_ranges = view(ranges, {queries, 2})},
+              on(3));
+    ASSERT_TRUE(same_bits(out, expected)) << seed;
+  }
+}
+
+TEST_P(Attention, RefusesRowsAndRangesThatMakeNoSense) {
+  const Tensor q = noise({1, 2, 8}, 1), k = noise({1, 5, 8}, 2);
+  Tensor out(DType::f32, q.shape());
+  const auto with = [&](const AttentionOptions& options) { return [&] { attention(q, k, k, out, options); }; };
+  for (const double row : {-1, 5})
+    EXPECT_TRUE(refuses(ErrorCode::out_of_range, "k has 5 rows", with({.key_rows = tensor_of(DType::i32, {1}, {row})})));
+  for (const Values& ranges : {Values{-1, 2, 0, 2}, {0, 3, 0, 2}, {1, 3, 0, 3}, {2, 1, 2, 3}, {0, 1, 0, 6}}) {
+    EXPECT_TRUE(
+        refuses(ErrorCode::out_of_range, "never fall", with({.key_ranges = tensor_of(DType::i32, {2, 2}, ranges)})));
+  }
+  const Tensor zeros = Tensor::zeros(DType::i32, {2, 2});
+  EXPECT_TRUE(refuses(ErrorCode::invalid_argument, "causal", with({.causal = true, .key_ranges = zeros})));
+  EXPECT_TRUE(refuses(ErrorCode::invalid_argument, "contiguous", with({.key_ranges = zeros.view().t()})));
+  EXPECT_TRUE(refuses(ErrorCode::unsupported, "on k and v",
+                      [&] { attention(q, KeyValueCache(1, 8, 4), out, {.key_ranges = zeros}); }));
+}
+
+TEST_P(Attention, ANegativePositionTurnsBack) {
+  const Tensor x = noise({2, 64}, 1, DType::f64);
+  Tensor y(DType::f64, x.shape());
+  rope(x, tensor_of(DType::i32, {2}, {3, 70000}), y, {}, context);
+  rope(y, tensor_of(DType::i32, {2}, {-3, -70000}), y, {}, context);
+  EXPECT_TRUE(holds(y, values_of(x), 1e-14));
+}
+
 TEST_P(Attention, ThreadsShareTheKeysOfOneStep) {
   const Tensor q = noise({2, 3, 1, 32}, 1), k = noise({1, 2000, 32}, 2);
   KeyValueCache longer(1, 32, 2000);

@@ -68,6 +68,24 @@ static void test_layers(void) {
   oarlock_weight_free(weight);
 }
 
+static void test_gguf_in_memory(void) {
+  /* One block of Q8_0, with a scale of 2. */
+  const unsigned char block[34] = {0x00, 0x40, 5, 0xFF};
+  unsigned char back[34] = {0};
+  float values[32] = {0};
+  oarlock_layout layout;
+  oarlock_weight* weight;
+  SUCCEEDS(oarlock_gguf_layout(8, 1, 32, &layout));
+  EXPECT(layout.storage == OARLOCK_STORAGE_INT8);
+  REFUSES(oarlock_gguf_layout(19, 1, 256, &layout), OARLOCK_UNSUPPORTED, "type 19");
+  SUCCEEDS(oarlock_pack_gguf(8, 1, 32, block, sizeof block, NULL, 0, NULL, &weight));
+  SUCCEEDS(oarlock_unpack(weight, MATRIX(values, 1, 32), NULL));
+  EXPECT(values[0] == 10 && values[1] == -2);
+  SUCCEEDS(oarlock_unpack_gguf(weight, 8, back, sizeof back, NULL));
+  EXPECT(memcmp(back, block, sizeof block) == 0);
+  oarlock_weight_free(weight);
+}
+
 static void test_attention_and_rows(void) {
   const float zeros[4] = {0};
   float out[4] = {0}, each[2] = {0};
@@ -76,6 +94,13 @@ static void test_attention_and_rows(void) {
   options.causal = 1;
   SUCCEEDS(oarlock_attention(q, kv, kv, y, &options, NULL));
   HOLDS(out, 1, 2, 2, 3);
+  const oarlock_view rows = oarlock_vector((int32_t[]){1, 0}, OARLOCK_I32, 2);
+  const oarlock_view ranges = oarlock_matrix((int32_t[]){0, 1, 1, 2}, OARLOCK_I32, 2, 2);
+  options.causal = 0;
+  options.key_rows = &rows;
+  options.key_ranges = &ranges;
+  SUCCEEDS(oarlock_attention(q, kv, kv, y, &options, NULL));
+  HOLDS(out, 3, 4, 1, 2);
   oarlock_cache* cache;
   SUCCEEDS(oarlock_cache_create(1, 2, 3, OARLOCK_STORAGE_F16, &cache));
   SUCCEEDS(oarlock_cache_append(cache, kv, kv, NULL));
@@ -174,6 +199,7 @@ static void test_decompositions_and_the_machine(void) {
 int main(void) {
   test_products();
   test_layers();
+  test_gguf_in_memory();
   test_attention_and_rows();
   test_nothing_given_is_ignored_or_mistaken();
   test_vectors_and_sparse_rows();

@@ -1,4 +1,4 @@
-oarlock_test(io checksum_test.cpp model_test.cpp taking_test.cpp)
+oarlock_test(io checksum_test.cpp gguf_test.cpp model_test.cpp taking_test.cpp)
 target_link_libraries(test_io PRIVATE oarlock_xxhash)
 target_compile_definitions(test_io PRIVATE VERSION_1_FILE="${CMAKE_CURRENT_SOURCE_DIR}/version1.safetensors")
 

@@ -130,7 +130,7 @@ def test_bad_input_is_refused():
         ("eps is -1", lambda: oarlock.layer_norm(x, eps=-1)),
         ("axis is 2", lambda: oarlock.softmax(x, 2)),
         ("is empty", lambda: oarlock.argmax(x[:, :0])),
-        ("position -1 is outside", lambda: oarlock.rope(x, [0, -1, 2])),
+        ("position -4294967296 is outside", lambda: oarlock.rope(x, [0, -(2**32), 2])),
         ("positions", lambda: oarlock.rope(x, [0, 1])),
         ("must be even", lambda: oarlock.rope(x[:, :7], [0, 1, 2])),
         ("only 4 pairs", lambda: oarlock.rope(x, [0, 1, 2], np.ones(5))),

@@ -15,9 +15,11 @@ typedef struct oarlock_attention_options {
   int64_t window;           /* 0 for none */
   int32_t has_scale;        /* If not 0, even a scale of 0 is used. */
   int32_t causal;
+  const oarlock_view* key_rows;   /* i32 [keys], or NULL */
+  const oarlock_view* key_ranges; /* i32 [queries, 2], or NULL */
 } oarlock_attention_options;
 #define OARLOCK_ATTENTION_OPTIONS_INIT \
-  { sizeof(oarlock_attention_options), NULL, 0, 0, 0, 0 }
+  { sizeof(oarlock_attention_options), NULL, 0, 0, 0, 0, NULL, NULL }
 
 /* Operands are [..., heads, tokens, head_size]. */
 OARLOCK_C_API oarlock_status oarlock_attention(const oarlock_view* q, const oarlock_view* k,

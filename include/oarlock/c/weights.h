@@ -91,6 +91,16 @@ OARLOCK_C_API oarlock_status oarlock_unpack_quantized(const oarlock_weight* weig
                                                       const oarlock_view* offsets,
                                                       const oarlock_context* context);
 
+/* Matrices in GGUF's formats. `type` is ggml's number, and a type that makes no weight is unsupported. */
+OARLOCK_C_API oarlock_status oarlock_gguf_layout(uint32_t type, int64_t outputs, int64_t inputs,
+                                                 oarlock_layout* layout);
+/* `memory` is as for oarlock_pack_into, or NULL for a weight that has its own. */
+OARLOCK_C_API oarlock_status oarlock_pack_gguf(uint32_t type, int64_t outputs, int64_t inputs, const void* rows,
+                                               size_t rows_bytes, void* memory, size_t memory_bytes,
+                                               const oarlock_context* context, oarlock_weight** weight);
+OARLOCK_C_API oarlock_status oarlock_unpack_gguf(const oarlock_weight* weight, uint32_t type, void* rows,
+                                                 size_t rows_bytes, const oarlock_context* context);
+
 #ifdef __cplusplus
 }
 #endif

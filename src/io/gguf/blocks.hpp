@@ -66,6 +66,9 @@ constexpr PackedLayout form(Storage storage, std::int64_t group, ScaleType scale
   return {.storage = storage, .group_size = group, .scale_type = scales, .has_offsets = has_offsets};
 }
 
+template <class Block>
+constexpr int elements_of = Block::layout.scale_type == ScaleType::two_level ? 256 : 32;
+
 struct Q4_0 {
   static constexpr PackedLayout layout = form(Storage::int4, 32, ScaleType::f16);
   Sixteen integers(int part) const { return nibbles(q, part) - 8; }
@@ -142,7 +145,8 @@ struct Iq4Nl {
 
 struct Iq4Xs {
   static constexpr PackedLayout layout = form(Storage::int8, 32, ScaleType::two_level);
-  Sixteen integers(int part) const { return looked_up(Iq4Nl::levels, nibbles(q[part / 2], part % 2)); }
+  static constexpr auto levels = Iq4Nl::levels;
+  Sixteen integers(int part) const { return looked_up(levels, nibbles(q[part / 2], part % 2)); }
   Byte scale(int group) const {
     return ((low[group / 2] >> group % 2 * 4 & 15) | (high[group / 4] >> group % 4 * 2 & 3) << 4) - 32;
   }

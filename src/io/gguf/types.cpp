@@ -5,6 +5,7 @@
 #include "core/dtypes.hpp"
 #include "core/memory.hpp"
 #include "io/gguf/blocks.hpp"
+#include "io/gguf/restoring.hpp"
 #include "threads/parallel.hpp"
 #include "weights/panels.hpp"
 
@@ -14,9 +15,6 @@ namespace {
 constexpr Index width = kernels::narrow_panel_columns;
 constexpr Index slab_bytes = Index{1} << 20;
 constexpr double bytes_per_thread = 32768;
-
-template <class Block>
-constexpr int elements_of = Block::layout.scale_type == ScaleType::two_level ? 256 : 32;
 
 /// Sets a column's entry in one of a run of rows of 16.
 template <class T>
@@ -108,7 +106,7 @@ template <class Block>
 
 template <class Block>
 constexpr Type quantized(std::uint32_t number, std::string_view name) {
-  return {number, name, elements_of<Block>, sizeof(Block), {}, Block::layout, convert_panel<Block>};
+  return {number, name, elements_of<Block>, sizeof(Block), {}, Block::layout, convert_panel<Block>, restore_row<Block>};
 }
 
 constexpr auto types = std::to_array<Type>({
@@ -135,25 +133,16 @@ constexpr auto types = std::to_array<Type>({
     quantized<Mxfp4>(39, "MXFP4"),
     // clang-format off
     {9, "Q8_1"}, {15, "Q8_K"}, {16, "IQ2_XXS"}, {17, "IQ2_XS"}, {18, "IQ3_XXS"}, {19, "IQ1_S"}, {21, "IQ3_S"},
-    {22, "IQ2_S"}, {29, "IQ1_M"}, {34, "TQ1_0"}, {35, "TQ2_0"}, {40, "NVFP4"}, {41, "Q1_0"},
+    {22, "IQ2_S"}, {29, "IQ1_M"}, {34, "TQ1_0"}, {35, "TQ2_0"}, {40, "NVFP4"}, {41, "Q1_0"}, {42, "Q2_0"},
+    {43, "F8_E4M3"},
     // clang-format on
 });
-
-PackedLayout layout_of(const Type& type, Index outputs, Index inputs) {
-  PackedLayout layout = type.layout;
-  layout.outputs = outputs;
-  layout.inputs = inputs;
-  return layout;
-}
 
 /// A slab at a time, so that the file's bytes do not add up to a second copy.
 void convert_matrix(const File& file, const Type& type, Extent matrix, const PackedLayout& layout,
                     std::span<std::byte> out, const Context& context) {
   if (matrix.size == 0) return;
   const Panels panels(layout, out.data());
-  // The padding of a last panel, and of its scales.
-  if (layout.outputs % width != 0)
-    std::fill(panels.line(layout.outputs, 0), out.data() + out.size(), std::byte{0});
   const Index row_bytes = matrix.size / layout.outputs,
               slab = round_up(ceil_div(slab_bytes, row_bytes), width);
   const Scratch buffer(std::min(slab, layout.outputs) * row_bytes);
@@ -162,23 +151,14 @@ void convert_matrix(const File& file, const Type& type, Extent matrix, const Pac
     const std::span rows(buffer.data(), static_cast<std::size_t>(count * row_bytes));
     file.read(matrix.offset + first * row_bytes, rows);
     file.check_untouched();
-    if (type.dtype) {
-      pack_into(ConstView(rows.data(), *type.dtype, {count, layout.inputs}),
-                {panels.line(first, 0), out.data() + out.size()}, {}, context);
-    } else {
-      const int threads = threads_for(state_of(context), static_cast<double>(rows.size()), bytes_per_thread);
-      parallel_ranges(state_of(context), threads, count, width, [&](Index begin, Index end) {
-        for (Index row = begin; row < end; row += width)
-          type.convert_panel(rows.subspan(static_cast<std::size_t>(row * row_bytes)), panels, first + row);
-      });
-    }
+    convert_rows(type, rows, panels, first, context);
   }
 }
 
 /// Each block is taken for a row of a matrix.
 void dequantize(const File& file, const Type& type, Extent blocks, std::span<std::byte> out,
                 const Context& context) {
-  const PackedLayout layout = layout_of(type, blocks.size / type.block_bytes, type.block_elements);
+  const PackedLayout layout = type.layout_for(blocks.size / type.block_bytes, type.block_elements);
   const std::size_t size = packed_size(layout);
   const Scratch scratch(static_cast<Index>(size));
   convert_matrix(file, type, blocks, layout, {scratch.data(), size}, context);
@@ -188,12 +168,35 @@ void dequantize(const File& file, const Type& type, Extent blocks, std::span<std
 
 }  // namespace
 
-const Type& type_numbered(std::uint32_t number, const std::string& tensor) {
+const Type* find_type(std::uint32_t number) {
   const auto* type = std::ranges::find(types, number, &Type::number);
-  if (type == types.end()) fail(ErrorCode::unsupported, "{} has the unknown type {}", tensor, number);
+  return type == types.end() ? nullptr : type;
+}
+
+const Type& type_numbered(std::uint32_t number, const std::string& tensor) {
+  const Type* type = find_type(number);
+  if (type == nullptr) fail(ErrorCode::unsupported, "{} has the unknown type {}", tensor, number);
   if (type->block_elements == 0)
     fail(ErrorCode::unsupported, "{} has the type {}, which Oarlock does not read", tensor, type->name);
   return *type;
+}
+
+void convert_rows(const Type& type, Bytes rows, const Panels& panels, Index first, const Context& context) {
+  const Index row_bytes = type.row_bytes(panels.layout.inputs), count = std::ssize(rows) / row_bytes;
+  std::byte* end = panels.data + panels.bytes();
+  if (type.dtype) {
+    pack_into(ConstView(rows.data(), *type.dtype, {count, panels.layout.inputs}), {panels.line(first, 0), end},
+              {}, context);
+    return;
+  }
+  // The padding of a last panel, and of its scales.
+  if (first == 0 && panels.layout.outputs % width != 0)
+    std::fill(panels.line(panels.layout.outputs, 0), end, std::byte{0});
+  const int threads = threads_for(state_of(context), static_cast<double>(rows.size()), bytes_per_thread);
+  parallel_ranges(state_of(context), threads, count, width, [&](Index begin, Index last) {
+    for (Index row = begin; row < last; row += width)
+      type.convert_panel(rows.subspan(static_cast<std::size_t>(row * row_bytes)), panels, first + row);
+  });
 }
 
 Record record_of(const std::string& name, const Type& type, const std::vector<Index>& shape, Extent stored) {
@@ -201,7 +204,7 @@ Record record_of(const std::string& name, const Type& type, const std::vector<In
   record.entry = {name, std::string(type.name), {}, shape};
   record.stored = stored;
   if (shape.size() == 2 && type.makes_weights()) {
-    const PackedLayout layout = layout_of(type, shape[0], shape[1]);
+    const PackedLayout layout = type.layout_for(shape[0], shape[1]);
     record.entry.layout = layout;
     record.size = static_cast<Index>(packed_size(layout));
     record.convert = [&type, stored, layout](const File& file, std::span<std::byte> out,

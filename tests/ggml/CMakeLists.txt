@@ -1,0 +1,28 @@
+# OARLOCK_LLAMA_BIN holds a build of that llama.cpp, which `./dev test` makes before it asks for these.
+set(llama_headers ${OARLOCK_LLAMA_CPP}/include ${OARLOCK_LLAMA_CPP}/ggml/include ${OARLOCK_LLAMA_CPP}/ggml/src)
+add_custom_target(ggml_tests)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
+add_executable(llama_logits EXCLUDE_FROM_ALL logits.cpp)
+add_executable(test_ggml EXCLUDE_FROM_ALL backend_test.cpp)
+add_library(other_ggml MODULE EXCLUDE_FROM_ALL other_ggml.c)
+foreach(program llama_logits test_ggml)
+  target_include_directories(${program} SYSTEM PRIVATE ${llama_headers})
+  target_link_directories(${program} PRIVATE ${OARLOCK_LLAMA_BIN})
+  target_link_libraries(${program} PRIVATE -lllama -lggml -lggml-base)
+  target_compile_definitions(${program} PRIVATE LLAMA_BIN="${OARLOCK_LLAMA_BIN}")
+  target_compile_options(${program} PRIVATE -O1)
+endforeach()
+target_link_libraries(llama_logits PRIVATE oarlock_cli11)
+target_link_libraries(test_ggml PRIVATE GTest::gtest_main)
+add_dependencies(ggml_tests llama_logits test_ggml other_ggml oarlock_ggml)
+
+add_test(NAME ggml COMMAND ${PROJECT_SOURCE_DIR}/tests/run_to_the_end.sh $<TARGET_FILE:test_ggml> --gtest_brief=1)
+set_tests_properties(ggml PROPERTIES ENVIRONMENT GGML_BACKEND_PATH=$<TARGET_FILE:oarlock_ggml>)
+
+oarlock_pytest(llama test_llama.py)
+oarlock_pytest(llama_conformance test_conformance.py -k quick)
+oarlock_pytest(llama_all_cases test_conformance.py -k "not quick")
+oarlock_pytest(llama_models test_models.py test_server.py)
+set_tests_properties(llama_all_cases llama_models PROPERTIES LABELS full TIMEOUT 7200)
+set_property(TEST llama llama_conformance llama_all_cases llama_models APPEND PROPERTY
+             ENVIRONMENT OARLOCK_LLAMA_BIN=${OARLOCK_LLAMA_BIN} PYTHONPATH=${PROJECT_SOURCE_DIR}/bench)

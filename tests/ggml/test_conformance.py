@@ -1,0 +1,62 @@
+"""llama.cpp's own tests of a back end."""
+
+import re
+from pathlib import Path
+
+import pytest
+from llama_tools import STOCK, batchings_that_differ, logits_and_log, run
+
+OURS = (
+    "ADD,SUB,MUL,DIV,SQR,SQRT,LOG,SCALE,EXP,GELU,GELU_ERF,RELU,SIGMOID,SILU,TANH,REGLU,GEGLU,SWIGLU,SWIGLU_OAI,"
+    "GEGLU_ERF,GEGLU_QUICK,SWIGLU_CLAMP,NORM,RMS_NORM,SUM_ROWS,GET_ROWS,SET_ROWS,ROPE,SOFT_MAX"
+)
+# Cases with a number of four digits take most of the time.
+SMALL = r"^(?!.*\d{4})"
+
+
+def passed_cases(*options):
+    output = run("test-backend-ops", "-b", "Oarlock", "-j", 2, *options).stdout
+    passed, total = map(int, re.search(r"(\d+)/(\d+) tests passed", output).groups())
+    assert passed == total
+    return passed
+
+
+@pytest.mark.parametrize(
+    ("operations", "pattern"),
+    [
+        (OURS, SMALL),
+        ("MUL_MAT,MUL_MAT_ID", SMALL + "(?!.*type_a=(iq[123]|tq|nv|q[12]_0))"),
+        ("FLASH_ATTN_EXT", SMALL + ".*hsk=(40|64),.*sinks=0,max_bias=0.0+,logit_softcap=0.0"),
+    ],
+    ids=["small", "products", "attention"],
+)
+def test_quick_operations(operations, pattern):
+    assert passed_cases("-o", operations, "-p", pattern) > 100
+
+
+def test_quick_architectures():
+    names = "^(llama|granitemoe|gemma2|gpt-oss|deepseek2|mamba2|qwen35|t5|bloom)$"
+    assert "FAIL" not in run("test-llama-archs", "-a", names, "-s", 1).stdout
+
+
+def test_every_operation():
+    assert passed_cases() > 10000
+
+
+def test_every_architecture():
+    assert "FAIL" not in run("test-llama-archs", "-s", 1).stdout
+
+
+def test_the_manual_counts_the_architectures_whose_bits_are_the_same(tmp_path):
+    run("test-llama-archs", "-s", 1, "-o", tmp_path, env=STOCK)
+    names, inexact, differing = set(), set(), {}
+    for model in sorted(tmp_path.iterdir()):
+        name = model.stem.rsplit("-", 1)[0]
+        names.add(name)
+        if "its own rounding" in logits_and_log(model, "--length", 8)[1]:
+            inexact.add(name)
+        elif found := batchings_that_differ(model, names=["small ubatch", "others", "avx2"]):
+            differing[name] = found
+    manual = " ".join((Path(__file__).parents[2] / "docs/llama-cpp.md").read_text().split())
+    assert f"{len(names - inexact)} of the {len(names)} architectures" in manual
+    assert differing == {}
