@@ -9,9 +9,7 @@ namespace oarlock::ggml {
 
 Buffer* Buffer::of(const Node& tensor) {
   const ggml_backend_buffer* buffer = root_of(tensor).buffer;
-  if (buffer == nullptr || buffer->buft != &buffer_type() || buffer->usage == GGML_BACKEND_BUFFER_USAGE_COMPUTE)
-    return nullptr;
-  return static_cast<Buffer*>(buffer->context);
+  return buffer != nullptr && buffer->buft == &buffer_type() ? static_cast<Buffer*>(buffer->context) : nullptr;
 }
 
 template <class Use>
@@ -187,6 +185,11 @@ ggml_backend_buffer_t allocate_buffer(ggml_backend_buffer_type_t type, std::size
   ggml_backend_buffer_i calls{};
   calls.free_buffer = [](ggml_backend_buffer_t buffer) { delete &buffer_in(buffer); };
   calls.get_base = [](ggml_backend_buffer_t buffer) -> void* { return buffer_in(buffer).base(); };
+  // llama.cpp's tensor parallelism takes it that the embeddings come out in host memory.
+  calls.init_tensor = [](ggml_backend_buffer_t buffer, Node*) {
+    if (buffer->usage == GGML_BACKEND_BUFFER_USAGE_COMPUTE) buffer->buft = &results_type();
+    return GGML_STATUS_SUCCESS;
+  };
   calls.memset_tensor = fill_tensor;
   calls.set_tensor = set_tensor;
   calls.get_tensor = get_tensor;
@@ -205,6 +208,15 @@ ggml_backend_buffer_type& buffer_type() {
     made.iface.get_name = [](ggml_backend_buffer_type_t) { return "Oarlock"; };
     made.iface.alloc_buffer = allocate_buffer;
     made.iface.get_alignment = [](ggml_backend_buffer_type_t) { return std::size_t{64}; };
+    return made;
+  }();
+  return type;
+}
+
+ggml_backend_buffer_type& results_type() {
+  static ggml_backend_buffer_type type = [] {
+    ggml_backend_buffer_type made = buffer_type();
+    made.iface.is_host = [](ggml_backend_buffer_type_t) { return true; };
     return made;
   }();
   return type;

@@ -11,8 +11,10 @@
 
 namespace oarlock::ggml {
 
-/// The one type of our buffers. Its device is set when the back end is registered.
+/// The type of our buffers. Its device is set when the back end is registered.
 ggml_backend_buffer_type& buffer_type();
+/// What a buffer becomes once it is known to hold a graph's results, which are never packed: host memory.
+ggml_backend_buffer_type& results_type();
 
 /// Memory for tensors, at the addresses and in the formats that ggml expects. A weight is packed elsewhere and
 /// its pages here are given back, so that it is in memory once. Whatever then needs its bytes gets them back
@@ -21,7 +23,7 @@ class Buffer {
  public:
   explicit Buffer(std::size_t bytes) : pages_(bytes) {}
 
-  /// Null for a tensor that is elsewhere, or among the results of a graph, which are never kept packed.
+  /// Null for a tensor that is elsewhere, or among the results of a graph.
   static Buffer* of(const Node& tensor);
 
   std::byte* base() const { return pages_.range().begin; }

@@ -27,12 +27,15 @@ const Identity& identity_of(ggml_backend_dev_t device) { return *static_cast<con
 ggml_backend_dev_t cpu_device() { return ggml_backend_dev_by_type(GGML_BACKEND_DEVICE_TYPE_CPU); }
 
 /// The loader asks where a weight should go with an empty buffer in its place.
+bool is_being_placed(const Node* weight) {
+  return weight != nullptr && weight->buffer != nullptr && weight->buffer->buft == &buffer_type() &&
+         weight->buffer->size == 0 && weight->view_src == nullptr && !ggml_is_empty(weight);
+}
+
 bool asks_to_place_a_layer(const Node& node) {
-  return node.op != GGML_OP_GET_ROWS && node.op != GGML_OP_SET_ROWS && !ggml_op_is_empty(node.op) &&
-         std::ranges::any_of(node.src, [](const Node* input) {
-           return input != nullptr && input->buffer != nullptr && input->buffer->size == 0 &&
-                  input->view_src == nullptr && !ggml_is_empty(input);
-         });
+  if (node.op == GGML_OP_GET_ROWS && node.src[0]->name == std::string_view("token_embd.weight")) return false;
+  // A cache has an empty buffer too, while llama.cpp only measures its memory.
+  return node.op != GGML_OP_SET_ROWS && !ggml_op_is_empty(node.op) && std::ranges::any_of(node.src, is_being_placed);
 }
 
 bool supports(ggml_backend_dev_t device, const Node* node) {
@@ -61,7 +64,7 @@ ggml_backend_device device_of(Identity& identity, ggml_backend_reg_t registry) {
   calls.init_backend = [](ggml_backend_dev_t device, const char*) { return make_backend(device); };
   calls.get_buffer_type = [](ggml_backend_dev_t) { return &buffer_type(); };
   calls.supports_op = supports;
-  calls.supports_buft = [](ggml_backend_dev_t, ggml_backend_buffer_type_t type) { return type == &buffer_type(); };
+  calls.supports_buft = [](ggml_backend_dev_t, ggml_backend_buffer_type_t type) { return type == &buffer_type() || type == &results_type(); };
   return {.iface = calls, .reg = registry, .context = &identity};
 }
 

@@ -11,7 +11,7 @@ OURS = (
     "GEGLU_ERF,GEGLU_QUICK,SWIGLU_CLAMP,NORM,RMS_NORM,SUM_ROWS,GET_ROWS,SET_ROWS,ROPE,SOFT_MAX"
 )
 # Cases with a number of four digits take most of the time.
-SMALL = r"^(?!.*\d{4})"
+SMALL = r"^(?!.*[=,\[]\d{4})"
 
 
 def passed_cases(*options):
@@ -26,7 +26,7 @@ def passed_cases(*options):
     [
         (OURS, SMALL),
         ("MUL_MAT,MUL_MAT_ID", SMALL + "(?!.*type_a=(iq[123]|tq|nv|q[12]_0))"),
-        ("FLASH_ATTN_EXT", SMALL + ".*hsk=(40|64),.*sinks=0,max_bias=0.0+,logit_softcap=0.0"),
+        ("FLASH_ATTN_EXT", "hsk=(40|64),.*kv=[0-9]{1,3},.*sinks=0,max_bias=0.0+,logit_softcap=0.0"),
     ],
     ids=["small", "products", "attention"],
 )

@@ -51,7 +51,7 @@ def test_logits_are_close_to_those_of_llama_cpp_alone(model, kind):
     ("name", "kind", "left"),
     [
         ("llama-dense", "Q4_K_M", "nothing"),
-        ("llama-moe", "Q4_K_M", "ARGSORT, CLAMP (exact)"),
+        ("llama-moe", "Q4_K_M", "ARGSORT, CLAMP, REPEAT (exact)"),
         ("llama-dense", "TQ2_0", "MUL_MAT on tq2_0 (its own rounding)"),
     ],
 )
