@@ -23,17 +23,18 @@ class Backend {
         cpu_.get(), [](void* self) { return static_cast<Backend*>(self)->must_stop(); }, this);
   }
 
-  ggml_status compute(const ggml_cgraph& graph, bool holds_only_embeddings) {
+  ggml_status compute(const ggml_cgraph& graph) {
     if (crew_ == nullptr || crew_->concurrency() != threads) hire();
     const Plan plan(graph);
-    report(plan, workspace_->context, holds_only_embeddings);
+    report(plan, workspace_->context);
 
     std::deque<Stretch> stretches;
     std::vector<Node*> nodes;
     for (std::span entries = plan.entries(); !entries.empty();) {
       const auto ours = std::ranges::find_if(entries, [](const Plan::Entry& entry) { return !entry.step; });
       const auto length = static_cast<std::size_t>(ours - entries.begin());
-      nodes.push_back(length == 0 ? entries[0].nodes[0] : stretches.emplace_back(*this, entries.first(length)).node());
+      nodes.push_back(length == 0 ? entries[0].nodes[0]
+                                  : stretches.emplace_back(*this, entries.first(length)).node());
       entries = entries.subspan(std::max<std::size_t>(length, 1));
     }
     if (nodes.empty()) return GGML_STATUS_SUCCESS;
@@ -126,8 +127,7 @@ ggml_status failed(ggml_status status, const char* reason) {
 }
 
 ggml_status compute_graph(ggml_backend_t backend, ggml_cgraph* graph) try {
-  const bool holds_only_embeddings = ggml_backend_dev_type(backend->device) == GGML_BACKEND_DEVICE_TYPE_ACCEL;
-  return backend_in(backend).compute(*graph, holds_only_embeddings);
+  return backend_in(backend).compute(*graph);
 } catch (const std::bad_alloc&) {
   return failed(GGML_STATUS_ALLOC_FAILED, "out of memory");
 } catch (const Error& error) {
@@ -140,7 +140,8 @@ ggml_status compute_graph(ggml_backend_t backend, ggml_cgraph* graph) try {
 }  // namespace
 
 ggml_backend_t make_backend(ggml_backend_dev_t device) try {
-  static ggml_guid guid{'o', 'a', 'r', 'l', 'o', 'c', 'k', 0x3D, 0x91, 0x5E, 0xC4, 0x27, 0x8B, 0x60, 0xF2, 0x1A};
+  static ggml_guid guid{'o',  'a',  'r',  'l',  'o',  'c',  'k',  0x3D,
+                        0x91, 0x5E, 0xC4, 0x27, 0x8B, 0x60, 0xF2, 0x1A};
   ggml_backend_i calls{};
   calls.get_name = [](ggml_backend_t backend) { return ggml_backend_dev_name(backend->device); };
   calls.free = [](ggml_backend_t backend) {
@@ -148,7 +149,8 @@ ggml_backend_t make_backend(ggml_backend_dev_t device) try {
     delete backend;
   };
   calls.graph_compute = compute_graph;
-  calls.graph_optimize = [](ggml_backend_t, ggml_cgraph* graph, ggml_backend_graph_optimize_params* allocator) {
+  calls.graph_optimize = [](ggml_backend_t, ggml_cgraph* graph,
+                            ggml_backend_graph_optimize_params* allocator) {
     prepare_fusions(*graph, *allocator);
   };
   return new ggml_backend{.guid = &guid, .iface = calls, .device = device, .context = new Backend};

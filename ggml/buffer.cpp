@@ -9,7 +9,8 @@ namespace oarlock::ggml {
 
 Buffer* Buffer::of(const Node& tensor) {
   const ggml_backend_buffer* buffer = root_of(tensor).buffer;
-  return buffer != nullptr && buffer->buft == &buffer_type() ? static_cast<Buffer*>(buffer->context) : nullptr;
+  return buffer != nullptr && buffer->buft == &buffer_type() ? static_cast<Buffer*>(buffer->context)
+                                                             : nullptr;
 }
 
 template <class Use>
@@ -66,7 +67,8 @@ std::shared_ptr<const Stack> Buffer::packed(const Node& tensor) {
   constexpr Index most_copies = 2;
   const std::lock_guard lock(mutex_);
   Leaf* leaf = leaf_of(tensor);
-  if (leaf == nullptr || leaf->changes || (root_of(tensor).flags & GGML_TENSOR_FLAG_INPUT) != 0) return nullptr;
+  if (leaf == nullptr || leaf->changes || (root_of(tensor).flags & GGML_TENSOR_FLAG_INPUT) != 0)
+    return nullptr;
   if (auto found = find_in(*leaf, tensor)) return found;
 
   const ByteRange bytes = bytes_of(tensor);

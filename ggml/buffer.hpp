@@ -16,9 +16,9 @@ ggml_backend_buffer_type& buffer_type();
 /// What a buffer becomes once it is known to hold a graph's results, which are never packed: host memory.
 ggml_backend_buffer_type& results_type();
 
-/// Memory for tensors, at the addresses and in the formats that ggml expects. A weight is packed elsewhere and
-/// its pages here are given back, so that it is in memory once. Whatever then needs its bytes gets them back
-/// first, so a wrong guess at what is a weight costs time but never a result.
+/// Memory for tensors, at the addresses and in the formats that ggml expects. A weight is packed elsewhere
+/// and its pages here are given back, so that it is in memory once. Whatever then needs its bytes gets them
+/// back first, so a wrong guess at what is a weight costs time but never a result.
 class Buffer {
  public:
   explicit Buffer(std::size_t bytes) : pages_(bytes) {}
@@ -28,7 +28,8 @@ class Buffer {
 
   std::byte* base() const { return pages_.range().begin; }
 
-  /// For a graph's operations. `packed` gives null for a tensor that changes, and `find_packed` packs nothing.
+  /// For a graph's operations. `packed` gives null for a tensor that changes, and `find_packed` packs
+  /// nothing.
   std::shared_ptr<const Stack> packed(const Node& tensor);
   std::shared_ptr<const Stack> find_packed(const Node& tensor);
   void prepare_to_read(const Node& tensor);

@@ -1,9 +1,9 @@
 // What llama.cpp loads, and the devices that it finds there.
 //
 // "Oarlock" calls itself an integrated GPU. llama.cpp gives such a device every layer unless there is a real
-// one, and keeps flash attention on only where a layer's own device runs it. But it places the token embeddings
-// by the CPU's list of buffer types, so a model that ties them to its output would be in memory twice.
-// "OarlockInput" is an accelerator, which heads that list, and takes them into the same buffer.
+// one, and keeps flash attention on only where a layer's own device runs it. But it places the token
+// embeddings by the CPU's list of buffer types, so a model that ties them to its output would be in memory
+// twice. "OarlockInput" is an accelerator, which heads that list, and takes them into the same buffer.
 
 #include <fmt/format.h>
 
@@ -22,7 +22,9 @@ struct Identity {
   enum ggml_backend_dev_type type;
 };
 
-const Identity& identity_of(ggml_backend_dev_t device) { return *static_cast<const Identity*>(device->context); }
+const Identity& identity_of(ggml_backend_dev_t device) {
+  return *static_cast<const Identity*>(device->context);
+}
 
 ggml_backend_dev_t cpu_device() { return ggml_backend_dev_by_type(GGML_BACKEND_DEVICE_TYPE_CPU); }
 
@@ -33,13 +35,15 @@ bool is_being_placed(const Node* weight) {
 }
 
 bool asks_to_place_a_layer(const Node& node) {
-  if (node.op == GGML_OP_GET_ROWS && node.src[0]->name == std::string_view("token_embd.weight")) return false;
+  if (node.op == GGML_OP_GET_ROWS && is_token_embedding(*node.src[0])) return false;
   // A cache has an empty buffer too, while llama.cpp only measures its memory.
-  return node.op != GGML_OP_SET_ROWS && !ggml_op_is_empty(node.op) && std::ranges::any_of(node.src, is_being_placed);
+  return node.op != GGML_OP_SET_ROWS && !ggml_op_is_empty(node.op) &&
+         std::ranges::any_of(node.src, is_being_placed);
 }
 
 bool supports(ggml_backend_dev_t device, const Node* node) {
-  if (identity_of(device).type == GGML_BACKEND_DEVICE_TYPE_ACCEL && asks_to_place_a_layer(*node)) return false;
+  if (identity_of(device).type == GGML_BACKEND_DEVICE_TYPE_ACCEL && asks_to_place_a_layer(*node))
+    return false;
   return ggml_backend_dev_supports_op(cpu_device(), node);
 }
 
@@ -64,7 +68,9 @@ ggml_backend_device device_of(Identity& identity, ggml_backend_reg_t registry) {
   calls.init_backend = [](ggml_backend_dev_t device, const char*) { return make_backend(device); };
   calls.get_buffer_type = [](ggml_backend_dev_t) { return &buffer_type(); };
   calls.supports_op = supports;
-  calls.supports_buft = [](ggml_backend_dev_t, ggml_backend_buffer_type_t type) { return type == &buffer_type() || type == &results_type(); };
+  calls.supports_buft = [](ggml_backend_dev_t, ggml_backend_buffer_type_t type) {
+    return type == &buffer_type() || type == &results_type();
+  };
   return {.iface = calls, .reg = registry, .context = &identity};
 }
 
@@ -98,7 +104,9 @@ class Registry {
 
     entry.iface.get_name = [](ggml_backend_reg_t) { return "Oarlock"; };
     entry.iface.get_device_count = [](ggml_backend_reg_t self) { return devices_in(self).size(); };
-    entry.iface.get_device = [](ggml_backend_reg_t self, std::size_t index) { return &devices_in(self)[index]; };
+    entry.iface.get_device = [](ggml_backend_reg_t self, std::size_t index) {
+      return &devices_in(self)[index];
+    };
     entry.iface.get_proc_address = [](ggml_backend_reg_t, const char* name) -> void* {
       if (name == std::string_view("ggml_backend_set_n_threads")) return reinterpret_cast<void*>(set_threads);
       if (name == std::string_view("ggml_backend_set_abort_callback"))

@@ -26,7 +26,8 @@ std::vector<Node*> working_nodes(const ggml_cgraph& graph) {
   std::vector<Node*> nodes;
   nodes.reserve(static_cast<std::size_t>(graph.n_nodes));
   std::copy_if(graph.nodes, graph.nodes + graph.n_nodes, std::back_inserter(nodes), [](const Node* node) {
-    return !ggml_op_is_empty(node->op) && (node->flags & GGML_TENSOR_FLAG_COMPUTE) != 0 && !ggml_is_empty(node);
+    return !ggml_op_is_empty(node->op) && (node->flags & GGML_TENSOR_FLAG_COMPUTE) != 0 &&
+           !ggml_is_empty(node);
   });
   return nodes;
 }
@@ -34,7 +35,8 @@ std::vector<Node*> working_nodes(const ggml_cgraph& graph) {
 bool Ahead::is_private(std::size_t position) const {
   const Node* node = nodes[position];
   const ggml_hash_set& set = graph.visited_hash_set;
-  if (node->view_src != nullptr || (node->flags & GGML_TENSOR_FLAG_OUTPUT) != 0 || graph.use_counts == nullptr)
+  if (node->view_src != nullptr || (node->flags & GGML_TENSOR_FLAG_OUTPUT) != 0 ||
+      graph.use_counts == nullptr)
     return false;
   for (std::size_t probe = 0; probe < set.size; ++probe) {
     const std::size_t slot = (ggml_hash(node) + probe) % set.size;

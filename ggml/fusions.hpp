@@ -20,7 +20,9 @@ struct Ahead {
   std::span<Node* const> nodes;
 
   const Node& operator[](std::size_t position) const { return *nodes[position]; }
-  bool has(std::size_t position, ggml_op op) const { return position < nodes.size() && nodes[position]->op == op; }
+  bool has(std::size_t position, ggml_op op) const {
+    return position < nodes.size() && nodes[position]->op == op;
+  }
   /// Whether one node alone reads its result, which therefore need never be stored.
   bool is_private(std::size_t position) const;
 };

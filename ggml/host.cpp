@@ -30,8 +30,8 @@ void expect_name(const char* (*name_of)(Number), Number number, std::string_view
     refuse_host(fmt::format("this one gives the number of {} to {}", expected, found ? found : "nothing"));
 }
 
-/// `api_version` stays as it is when these change. They go in rising order, so that a shorter list of names is
-/// found out before it is overrun.
+/// `api_version` stays as it is when these change. They go in rising order, so that a shorter list of names
+/// is found out before it is overrun.
 void check_numbers() {
 #define OARLOCK_EXPECT(function, prefix, name) expect_name(function, prefix##name, #name);
 #define OARLOCK_OP(name) OARLOCK_EXPECT(ggml_op_name, GGML_OP_, name)

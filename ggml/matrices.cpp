@@ -18,7 +18,8 @@ PackedWeight pack_matrix(Node tensor, const std::byte* bytes, Index matrix, std:
   tensor.data = const_cast<std::byte*>(bytes);
   tensor.data = address_in(tensor, 0, matrix % tensor.ne[2], matrix / tensor.ne[2]);
   if (is_float(tensor))
-    return memory.empty() ? pack(matrix_of(tensor), {}, context) : pack_into(matrix_of(tensor), memory, {}, context);
+    return memory.empty() ? pack(matrix_of(tensor), {}, context)
+                          : pack_into(matrix_of(tensor), memory, {}, context);
   const std::size_t row_bytes = ggml_row_size(tensor.type, tensor.ne[0]);
   if (tensor.nb[1] == row_bytes)
     return pack_gguf(gguf_matrix_of(tensor), {address_in(tensor), tensor.ne[1] * row_bytes}, memory, context);
@@ -65,7 +66,8 @@ Matrices::Matrices(const Node& tensor) : tensor_(&tensor) {
 }
 
 PackedWeight Matrices::at(Index matrix, const Context& context) const {
-  return stack_ != nullptr ? stack_->at(matrix) : pack_matrix(*tensor_, address_in(*tensor_), matrix, {}, context);
+  return stack_ != nullptr ? stack_->at(matrix)
+                           : pack_matrix(*tensor_, address_in(*tensor_), matrix, {}, context);
 }
 
 }  // namespace oarlock::ggml

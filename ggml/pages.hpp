@@ -7,7 +7,8 @@
 
 namespace oarlock::ggml {
 
-/// Memory straight from the system, which takes room only where it is touched, and can be given back in parts.
+/// Memory straight from the system, which takes room only where it is touched, and can be given back in
+/// parts.
 class Pages {
  public:
   /// Asks for huge pages. Throws `std::bad_alloc`.

@@ -5,6 +5,6 @@
 namespace oarlock::ggml {
 
 /// Logs what runs on Oarlock and what on ggml: once, and again only if a later graph leaves more to ggml.
-void report(const Plan& plan, const Context& context, bool holds_only_embeddings);
+void report(const Plan& plan, const Context& context);
 
 }  // namespace oarlock::ggml

@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <optional>
+#include <string_view>
 
 #include "host.hpp"
 #include "oarlock/view.hpp"
@@ -26,7 +27,8 @@ struct ByteRange {
 };
 
 inline std::byte* address_in(const Node& tensor, Index row = 0, Index matrix = 0, Index batch = 0) {
-  return static_cast<std::byte*>(tensor.data) + row * tensor.nb[1] + matrix * tensor.nb[2] + batch * tensor.nb[3];
+  return static_cast<std::byte*>(tensor.data) + row * tensor.nb[1] + matrix * tensor.nb[2] +
+         batch * tensor.nb[3];
 }
 
 inline ByteRange bytes_of(const Node& tensor) {
@@ -34,7 +36,9 @@ inline ByteRange bytes_of(const Node& tensor) {
 }
 
 /// The tensor that owns a view's memory.
-inline const Node& root_of(const Node& tensor) { return tensor.view_src != nullptr ? *tensor.view_src : tensor; }
+inline const Node& root_of(const Node& tensor) {
+  return tensor.view_src != nullptr ? *tensor.view_src : tensor;
+}
 
 inline bool is_f32(const Node& tensor) { return tensor.type == GGML_TYPE_F32; }
 inline bool is_float(const Node& tensor) {
@@ -42,11 +46,15 @@ inline bool is_float(const Node& tensor) {
 }
 inline bool has_whole_rows(const Node& tensor) { return tensor.nb[0] == ggml_type_size(tensor.type); }
 inline bool is_matrix(const Node& tensor) { return tensor.ne[2] * tensor.ne[3] == 1; }
+inline bool is_token_embedding(const Node& tensor) {
+  return tensor.name == std::string_view("token_embd.weight");
+}
 inline bool have_one_shape(const Node& a, const Node& b) { return std::ranges::equal(a.ne, b.ne); }
 
 /// Whether each axis has the length of `whole`'s, or 1. ggml can also tile an axis, which a stride cannot.
 inline bool broadcasts_to(const Node& tensor, const Node& whole) {
-  return std::ranges::equal(tensor.ne, whole.ne, [](Index own, Index full) { return own == 1 || own == full; });
+  return std::ranges::equal(tensor.ne, whole.ne,
+                            [](Index own, Index full) { return own == 1 || own == full; });
 }
 
 inline bool are_apart(const Node& a, const Node& b) { return !bytes_of(a).meets(bytes_of(b)); }

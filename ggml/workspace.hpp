@@ -42,8 +42,8 @@ class Workspace : public Worker {
     for (int member = 0; member < crew_.concurrency(); ++member) members_.emplace_back(one_thread());
   }
 
-  /// Calls `work(item, worker)` for each item: one thread to an item if that keeps them all busy, and otherwise
-  /// all the threads on one item after another.
+  /// Calls `work(item, worker)` for each item: one thread to an item if that keeps them all busy, and
+  /// otherwise all the threads on one item after another.
   template <class Work>
   void share(Index items, const Work& work) {
     if (items >= std::ssize(members_) && members_.size() > 1) return deal(items, work);

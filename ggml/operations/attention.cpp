@@ -71,15 +71,14 @@ void attend(const Attention& a, const KeyList& list, const ConstView& k, const C
 void attend_in_place(const Attention& a, const KeyList& list, const Context& context) {
   const Index batch = a.keys().batch_of_keys(list.batch);
   const View v = view_of(a.v).select(0, batch);
-  attend(a, list, view_of(a.k).select(0, batch), a.is_spelt_out ? v.t() : v,
-         view(list.rows), context);
+  attend(a, list, view_of(a.k).select(0, batch), a.is_spelt_out ? v.t() : v, view(list.rows), context);
 }
 
 void attend_to_quantized(const Attention& a, const KeyList& list, Workspace& work) {
   const Index batch = a.keys().batch_of_keys(list.batch), rows = std::ssize(list.rows) * a.k.ne[2];
   float* memory = work.floats(rows * (a.k.ne[0] + a.v.ne[0]));
-  attend(a, list, widen(a.k, batch, list, memory, work), widen(a.v, batch, list, memory + rows * a.k.ne[0], work),
-         {}, work.context);
+  attend(a, list, widen(a.k, batch, list, memory, work),
+         widen(a.v, batch, list, memory + rows * a.k.ne[0], work), {}, work.context);
 }
 
 void attend_to_lists(const Attention& a, const std::vector<KeyList>& lists, Workspace& work) {
@@ -87,7 +86,8 @@ void attend_to_lists(const Attention& a, const std::vector<KeyList>& lists, Work
   if (!is_float(a.k) || !is_float(a.v)) {
     for (const KeyList& list : lists) attend_to_quantized(a, list, work);
   } else if (std::ranges::all_of(lists, [](const KeyList& list) { return list.queries <= few_queries; })) {
-    work.share(std::ssize(lists), [&](Index item, Worker& worker) { attend_in_place(a, lists[item], worker.context); });
+    work.share(std::ssize(lists),
+               [&](Index item, Worker& worker) { attend_in_place(a, lists[item], worker.context); });
   } else {
     for (const KeyList& list : lists) attend_in_place(a, list, work.context);
   }

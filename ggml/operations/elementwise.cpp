@@ -103,7 +103,8 @@ Step plan_elementwise(const Node& node) {
 
 Step plan_gate(const Node& node) {
   for (const Node* factor : {node.src[0], node.src[1]}) {
-    if (factor != nullptr && !(is_f32(*factor) && has_whole_rows(*factor) && are_apart(*factor, node))) return {};
+    if (factor != nullptr && !(is_f32(*factor) && has_whole_rows(*factor) && are_apart(*factor, node)))
+      return {};
   }
   if (!activation_of_gate(node) && !clamped_gate(node)) return {};
   return {[&node](Workspace& work) {
@@ -116,7 +117,8 @@ Step plan_gate(const Node& node) {
         const auto floats_of = [&](const Node& tensor) {
           return reinterpret_cast<float*>(address_in(tensor, row, matrix, batch));
         };
-        gate->apply(floats_of(factors.first), floats_of(factors.second), floats_of(node), node.ne[0], worker.context);
+        gate->apply(floats_of(factors.first), floats_of(factors.second), floats_of(node), node.ne[0],
+                    worker.context);
       });
     }
   }};

@@ -28,7 +28,8 @@ class Routing {
     const auto for_each_choice = [&](const auto& use) {
       for (Index token = 0; token < ids.ne[1]; ++token) {
         for (Index slot = 0; slot < ids.ne[0]; ++slot)
-          use(index_in(ids, slot, token), Choice{address_in(x, slot % x.ne[1], token), address_in(y, slot, token)});
+          use(index_in(ids, slot, token),
+              Choice{address_in(x, slot % x.ne[1], token), address_in(y, slot, token)});
       }
     };
     for_each_choice([&](Index expert, const Choice&) {
@@ -71,8 +72,8 @@ void run_experts(const Node& product, const Node& y, Workspace& work, const Laye
     const Index expert = routing.busiest_first[item];
     const std::span choices = routing.choices_of(expert);
     if (choices.size() == 1) {
-      return layer(expert, ConstView(choices[0].x, DType::f32, {inputs}), View(choices[0].y, DType::f32, {outputs}),
-                   worker.context);
+      return layer(expert, ConstView(choices[0].x, DType::f32, {inputs}),
+                   View(choices[0].y, DType::f32, {outputs}), worker.context);
     }
     const Index count = std::ssize(choices), bands = (count + tallest_band - 1) / tallest_band;
     for (Index band = 0; band < bands; ++band) {
@@ -92,9 +93,10 @@ Step plan_gated_experts(const Node& glu, Activation activation) {
   const Node &gate = *glu.src[0], &up = *glu.src[1];
   return {[&, activation, gates = Matrices(*gate.src[0]), ups = Matrices(*up.src[0])](Workspace& work) {
             const GatedOptions options{.activation = activation, .arithmetic = arithmetic_of(gate)};
-            run_experts(gate, glu, work, [&](Index expert, const ConstView& x, const View& y, const Context& on) {
-              gated_linear(x, gates.at(expert, on), ups.at(expert, on), y, options, on);
-            });
+            run_experts(gate, glu, work,
+                        [&](Index expert, const ConstView& x, const View& y, const Context& on) {
+                          gated_linear(x, gates.at(expert, on), ups.at(expert, on), y, options, on);
+                        });
           },
           3, true};
 }
@@ -107,9 +109,10 @@ Step plan_experts(const Ahead& ahead) {
   if (const auto activation = fused_gate(ahead)) return plan_gated_experts(ahead[2], *activation);
   return {[&node, weights = Matrices(*node.src[0])](Workspace& work) {
             const LinearOptions options{.arithmetic = arithmetic_of(node)};
-            run_experts(node, node, work, [&](Index expert, const ConstView& in, const View& y, const Context& on) {
-              linear(in, weights.at(expert, on), y, options, on);
-            });
+            run_experts(node, node, work,
+                        [&](Index expert, const ConstView& in, const View& y, const Context& on) {
+                          linear(in, weights.at(expert, on), y, options, on);
+                        });
           },
           1, true};
 }

@@ -62,7 +62,8 @@ class MaskReader {
 
   std::uint64_t time_of(Index column) const {
     if (keys_.order == nullptr) return 0;
-    return keys_.order->time_of(address_in(keys_.k, keys_.row_at(column, batch_), 0, keys_.batch_of_keys(batch_)));
+    return keys_.order->time_of(
+        address_in(keys_.k, keys_.row_at(column, batch_), 0, keys_.batch_of_keys(batch_)));
   }
 
   const MaskedKeys& keys_;
@@ -75,7 +76,8 @@ bool extend(KeyList& list, std::span<const std::int32_t> seen) {
   const auto oldest = known.begin() + list.ranges[list.ranges.size() - 2];
   const auto begin = seen.empty() ? known.end() : std::find(oldest, known.end(), seen.front());
   const Index kept = known.end() - begin;
-  if ((kept == 0 && !seen.empty()) || kept > std::ssize(seen) || !std::equal(begin, known.end(), seen.begin()))
+  if ((kept == 0 && !seen.empty()) || kept > std::ssize(seen) ||
+      !std::equal(begin, known.end(), seen.begin()))
     return false;
   list.ranges.push_back(static_cast<std::int32_t>(begin - known.begin()));
   known.insert(known.end(), seen.begin() + kept, seen.end());
@@ -86,7 +88,8 @@ bool extend(KeyList& list, std::span<const std::int32_t> seen) {
 
 /// Where a window has passed the oldest keys, unseen ones stand in, so that blocks still follow positions.
 KeyList begin_list(Index batch, Index query, std::span<const std::int32_t> seen, Index position) {
-  const Index passed = seen.empty() ? 0 : std::max<Index>(position + 1 - std::ssize(seen), 0) % keys_per_block;
+  const Index passed =
+      seen.empty() ? 0 : std::max<Index>(position + 1 - std::ssize(seen), 0) % keys_per_block;
   KeyList list{batch, query, 1, Indices(passed, seen.empty() ? 0 : seen.front())};
   list.rows.insert(list.rows.end(), seen.begin(), seen.end());
   list.ranges = {static_cast<std::int32_t>(passed), static_cast<std::int32_t>(list.rows.size())};
@@ -95,7 +98,8 @@ KeyList begin_list(Index batch, Index query, std::span<const std::int32_t> seen,
 
 /// Lists one batch's keys by the mask's columns, unless the mask does more than hide.
 template <class Bits>
-bool list_batch(const MaskedKeys& keys, Index batch, std::span<const Index> positions, std::vector<KeyList>& lists) {
+bool list_batch(const MaskedKeys& keys, Index batch, std::span<const Index> positions,
+                std::vector<KeyList>& lists) {
   const MaskReader<Bits> mask(keys, batch);
   const std::optional<Indices> columns = mask.columns_in_order();
   if (!columns) return false;
@@ -104,7 +108,8 @@ bool list_batch(const MaskedKeys& keys, Index batch, std::span<const Index> posi
   for (Index query = 0; query < queries; ++query) {
     const std::span seen = mask.seen_by(query, *columns, room);
     if (query == 0 || !extend(lists.back(), seen))
-      lists.push_back(begin_list(batch, query, seen, positions.empty() ? 0 : positions[batch * queries + query]));
+      lists.push_back(
+          begin_list(batch, query, seen, positions.empty() ? 0 : positions[batch * queries + query]));
   }
   return true;
 }
@@ -123,13 +128,16 @@ std::vector<KeyList> list_keys(const MaskedKeys& keys, std::span<const Index> po
   std::vector<KeyList> lists;
   for (Index batch = 0; batch < keys.q.ne[3]; ++batch) {
     if (keys.mask != nullptr && keys.mask->ne[2] == 1 &&
-        (is_f32(*keys.mask) ? list_batch<std::uint32_t> : list_batch<std::uint16_t>)(keys, batch, positions, lists))
+        (is_f32(*keys.mask) ? list_batch<std::uint32_t> : list_batch<std::uint16_t>)(keys, batch, positions,
+                                                                                     lists))
       continue;
-    lists.push_back({batch, 0, keys.q.ne[1], Indices(keys.rows != nullptr ? keys.rows->ne[0] : keys.k.ne[1])});
+    lists.push_back(
+        {batch, 0, keys.q.ne[1], Indices(keys.rows != nullptr ? keys.rows->ne[0] : keys.k.ne[1])});
     std::iota(lists.back().rows.begin(), lists.back().rows.end(), 0);
   }
   for (KeyList& list : lists) {
-    for (std::int32_t& column : list.rows) column = static_cast<std::int32_t>(keys.row_at(column, list.batch));
+    for (std::int32_t& column : list.rows)
+      column = static_cast<std::int32_t>(keys.row_at(column, list.batch));
   }
   return lists;
 }

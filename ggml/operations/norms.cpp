@@ -24,17 +24,22 @@ const Node* vector_applied(const Ahead& ahead, std::size_t position, ggml_op op)
 Step plan_norm(const Ahead& ahead) {
   const Node &node = ahead[0], &x = *node.src[0];
   const float eps = float_parameter(node, 0);
-  if (!is_float(x) || !is_float(node) || !are_same_or_apart(x, node) || !(eps >= 0 && std::isfinite(eps))) return {};
+  if (!is_float(x) || !is_float(node) || !are_same_or_apart(x, node) || !(eps >= 0 && std::isfinite(eps)))
+    return {};
   const Node* weight = vector_applied(ahead, 1, GGML_OP_MUL);
-  const Node* bias = weight != nullptr && node.op == GGML_OP_NORM ? vector_applied(ahead, 2, GGML_OP_ADD) : nullptr;
+  const Node* bias =
+      weight != nullptr && node.op == GGML_OP_NORM ? vector_applied(ahead, 2, GGML_OP_ADD) : nullptr;
   if (bias != nullptr && !are_apart(*weight, ahead[2])) bias = nullptr;
   const std::size_t count = bias != nullptr ? 3 : weight != nullptr ? 2 : 1;
   return {[&node, weight, bias, &y = ahead[count - 1]](Workspace& work) {
-            const auto optional = [](const Node* vector) { return vector != nullptr ? row_of(*vector) : View(); };
+            const auto optional = [](const Node* vector) {
+              return vector != nullptr ? row_of(*vector) : View();
+            };
             const NormOptions options{.eps = float_parameter(node, 0)};
             if (node.op == GGML_OP_RMS_NORM)
               return rms_norm(view_of(*node.src[0]), optional(weight), view_of(y), options, work.context);
-            layer_norm(view_of(*node.src[0]), optional(weight), optional(bias), view_of(y), options, work.context);
+            layer_norm(view_of(*node.src[0]), optional(weight), optional(bias), view_of(y), options,
+                       work.context);
           },
           count};
 }

@@ -9,8 +9,8 @@
 #include "operations/key_lists.hpp"
 #include "plan.hpp"
 
-// Each of these plans the node that comes next, or gives an empty step if that must be left to ggml. They look
-// at shapes and addresses only: values are there when the step runs.
+// Each of these plans the node that comes next, or gives an empty step if that must be left to ggml. They
+// look at shapes and addresses only: values are there when the step runs.
 
 namespace oarlock::ggml {
 

@@ -14,8 +14,9 @@ bool can_multiply(const Node& node) {
 Step plan_gated_layer(const Node& glu, Activation activation) {
   const Node &gate = *glu.src[0], &up = *glu.src[1];
   return {[&, activation, gates = Matrices(*gate.src[0]), ups = Matrices(*up.src[0])](Workspace& work) {
-            gated_linear(view_of(*gate.src[1]), gates.at(0, work.context), ups.at(0, work.context), view_of(glu),
-                         {.activation = activation, .arithmetic = arithmetic_of(gate)}, work.context);
+            gated_linear(view_of(*gate.src[1]), gates.at(0, work.context), ups.at(0, work.context),
+                         view_of(glu), {.activation = activation, .arithmetic = arithmetic_of(gate)},
+                         work.context);
           },
           3, true};
 }

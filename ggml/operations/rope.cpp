@@ -94,7 +94,8 @@ void run_rope(const Node& node, Shared& shared, const Context& context) {
   for (Index section = 0; section < std::ssize(frequencies.radians); ++section) {
     if (frequencies.radians[section].empty()) continue;
     oarlock::rope(std::exchange(x, y), view(positions + section * tokens, {tokens, 1}), y,
-                  {.frequencies = view(frequencies.radians[section]), .interleaved = rope.mode == GGML_ROPE_TYPE_NORMAL},
+                  {.frequencies = view(frequencies.radians[section]),
+                   .interleaved = rope.mode == GGML_ROPE_TYPE_NORMAL},
                   context);
   }
   if (frequencies.magnitude == 1) return;

@@ -14,7 +14,8 @@ namespace {
 
 Index checked_row(Index row, const Node& table) {
   if (row < 0 || row >= table.ne[1])
-    throw std::out_of_range(fmt::format("{} has {} rows, and none numbered {}", table.name, table.ne[1], row));
+    throw std::out_of_range(
+        fmt::format("{} has {} rows, and none numbered {}", table.name, table.ne[1], row));
   return row;
 }
 
@@ -23,7 +24,8 @@ Step plan_packed_rows(const Node& node, std::shared_ptr<const Stack> stack) {
             std::vector<Index> rows(node.ne[1]);
             for (Index matrix = 0; matrix < node.ne[2] * node.ne[3]; ++matrix) {
               const Index inner = matrix % node.ne[2], outer = matrix / node.ne[2];
-              for (Index row = 0; row < node.ne[1]; ++row) rows[row] = index_in(*node.src[1], row, inner, outer);
+              for (Index row = 0; row < node.ne[1]; ++row)
+                rows[row] = index_in(*node.src[1], row, inner, outer);
               gather_rows(stack->at(matrix), view(rows), matrix_of(node, inner, outer), work.context);
             }
           },
@@ -67,7 +69,8 @@ Step plan_set_rows(const Node& node) {
     const bool calls_ggml = is_f32(x) && from_float != nullptr && (!is_float(node) || x.ne[0] < short_row);
     work.for_each_row(x, [&](Index row, Index matrix, Index batch, Worker& worker) {
       const Index chosen = target(row, matrix, batch);
-      if (!calls_ggml) return copy(row_of(x, row, matrix, batch), row_of(node, chosen, matrix, batch), worker.context);
+      if (!calls_ggml)
+        return copy(row_of(x, row, matrix, batch), row_of(node, chosen, matrix, batch), worker.context);
       from_float(reinterpret_cast<const float*>(address_in(x, row, matrix, batch)),
                  address_in(node, chosen, matrix, batch), x.ne[0]);
     });
@@ -81,7 +84,8 @@ Step plan_set_rows(const Node& node) {
 Step plan_copy(const Node& node) {
   const Node& x = *node.src[0];
   if (!is_float(x) || !is_float(node) || !are_same_or_apart(x, node)) return {};
-  if (have_one_shape(x, node)) return {[&](Workspace& work) { copy(view_of(x), view_of(node), work.context); }};
+  if (have_one_shape(x, node))
+    return {[&](Workspace& work) { copy(view_of(x), view_of(node), work.context); }};
   if (ggml_is_contiguous(&node)) {
     return {[&](Workspace& work) {
       const View from = view_of(x);

@@ -31,8 +31,9 @@ struct AttentionOptions {
   std::optional<std::int64_t> window = {};
   /// For an engine's own cache, i32 [keys]: key j is row `key_rows[j]` of k and v, which are read in place.
   Held<ConstView> key_rows = {};
-  /// In place of `causal` and `window`, i32 [queries, 2]: the first key that each query sees, and one past its
-  /// last. Neither may fall from one query to the next. These two options need k and v, and are contiguous.
+  /// In place of `causal` and `window`, i32 [queries, 2]: the first key that each query sees, and one past
+  /// its last. Neither may fall from one query to the next. These two options need k and v, and are
+  /// contiguous.
   Held<ConstView> key_ranges = {};
 };
 

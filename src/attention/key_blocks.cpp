@@ -23,7 +23,7 @@ Index value_bytes(Index value_size) { return ceil_div(value_size, floats_per_lin
 
 Index KeyBlock::scratch_bytes(Index head_size, Index value_size) {
   return key_bytes(head_size) + value_bytes(value_size) +
- keys_per_block * std::max(head_size, value_size) * Index{sizeof(float)};
+         keys_per_block * std::max(head_size, value_size) * Index{sizeof(float)};
 }
 
 KeyBlock::KeyBlock(const HeadKeys& source, Index head_size, Index value_size, Index rows, std::byte* scratch,
@@ -54,7 +54,8 @@ KeyBlock::Operand KeyBlock::from_cache(Panels panels, std::byte* data, Index out
   return plain(scratch, cache_line, panels.widened_stride(inputs));
 }
 
-/// A block's keys or values: where they lie if their rows are neighbours, or else gathered until the next call.
+/// A block's keys or values: where they lie if their rows are neighbours, or else gathered until the next
+/// call.
 Matrix KeyBlock::rows_of(const Matrix& all, Index block, Index keys, Index size) const {
   if (source_.rows == nullptr) return all.from(block * keys_per_block, 0);
   const std::span rows(source_.rows + block * keys_per_block, static_cast<std::size_t>(keys));
@@ -89,8 +90,8 @@ void KeyBlock::open(Index block, Index keys, bool has_next) {
   // Stale lanes could be subnormal, and slow.
   if (keys % floats_per_line != 0)
     std::fill_n(key_scratch_ + keys / floats_per_line * stride, stride, std::byte{0});
-  copy_to_panels(machine_.isa, rows_of(source_.keys, block, keys, head_size_).t(), head_size_, keys, DType::f32,
-                 key_scratch_, stride);
+  copy_to_panels(machine_.isa, rows_of(source_.keys, block, keys, head_size_).t(), head_size_, keys,
+                 DType::f32, key_scratch_, stride);
   keys_ = plain(key_scratch_, cache_line, stride);
   const Matrix values = rows_of(source_.values, block, keys, value_size_);
   if (values.dtype == DType::f32 && values.column_stride == 1 && rows_ <= tuning::most_rows_on_b_in_place) {

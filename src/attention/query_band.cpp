@@ -28,7 +28,8 @@ QueryBand::QueryBand(const Attention& attention, const Band& band, const Machine
       machine_(machine),
       skips_unweighted_(skips_unweighted),
       kernels_(kernels::attention_kernels(machine.isa)),
-      source_{sequence_.cache, band.key_head, sequence_.k.at(band.key_head), sequence_.v.at(band.key_head), attention.key_rows},
+      source_{sequence_.cache, band.key_head, sequence_.k.at(band.key_head), sequence_.v.at(band.key_head),
+              attention.key_rows},
       query_stride_(padded_bytes(attention.head_size * 4) / 4),
       record_bytes_(records_for(attention, nullptr).stride() * 4),
       scratch_(score_floats * 4 + (most_weighed_rows + band.rows) * record_bytes_ +

@@ -12,8 +12,10 @@ namespace {
 
 AttentionOptions attention_options(const Arguments& take, const oarlock_attention_options* theirs) {
   const oarlock_attention_options read = take.options(theirs, OARLOCK_ATTENTION_OPTIONS_INIT);
-  AttentionOptions options{.causal = read.causal != 0, .mask = take.optional_view("the mask", read.mask),
-    .key_rows = take.optional_view("key_rows", read.key_rows), .key_ranges = take.optional_view("key_ranges", read.key_ranges)};
+  AttentionOptions options{.causal = read.causal != 0,
+                           .mask = take.optional_view("the mask", read.mask),
+                           .key_rows = take.optional_view("key_rows", read.key_rows),
+                           .key_ranges = take.optional_view("key_ranges", read.key_ranges)};
   if (read.scale != 0 || read.has_scale != 0) options.scale = read.scale;
   if (read.window != 0) options.window = read.window;
   return options;

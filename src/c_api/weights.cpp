@@ -184,7 +184,8 @@ oarlock_status oarlock_pack_gguf(uint32_t type, int64_t outputs, int64_t inputs,
                                  const oarlock_context* context, oarlock_weight** weight) {
   return guarded("pack_gguf", [&](const Arguments& take) {
     auto*& result = take.result("the result", weight);
-    result = new oarlock_weight{pack_gguf({type, outputs, inputs}, {static_cast<const std::byte*>(rows), rows_bytes},
+    result = new oarlock_weight{pack_gguf({type, outputs, inputs},
+                                          {static_cast<const std::byte*>(rows), rows_bytes},
                                           {static_cast<std::byte*>(memory), memory_bytes}, on(context))};
   });
 }

@@ -114,7 +114,8 @@ Index choose_keys(const Checks& check, Attention& attention, Index rows, const V
     const kernels::KeyRange seen{attention.key_ranges[2 * query], attention.key_ranges[2 * query + 1]};
     if (seen.begin < before.begin || seen.end < std::max(before.end, seen.begin) || seen.end > keys) {
       fail(ErrorCode::out_of_range,
-           "attention: key_ranges gives query {} the keys [{}, {}), but ranges must lie among the {} keys and never fall",
+           "attention: key_ranges gives query {} the keys [{}, {}), but ranges must lie among the {} keys "
+           "and never fall",
            query, seen.begin, seen.end, keys);
     }
     before = seen;
@@ -124,7 +125,8 @@ Index choose_keys(const Checks& check, Attention& attention, Index rows, const V
 
 void refuse_chosen_keys(const Checks& check, const AttentionOptions& options) {
   if (options.key_rows || options.key_ranges)
-    fail(ErrorCode::unsupported, "{}: only attention on k and v takes key_rows and key_ranges", check.operation());
+    fail(ErrorCode::unsupported, "{}: only attention on k and v takes key_rows and key_ranges",
+         check.operation());
 }
 
 /// One sequence's heads, at a position among the leading axes.
@@ -192,8 +194,8 @@ void attention(const ConstView& q, const ConstView& k, const ConstView& v, const
   const ConstView values = broadcast(check, "v", v, with_last(shape, attention.value_size));
   if (out.size() == 0) return;
   attend_to_each(attention, element_count(without_last(shape, 3)), state, [&](Index index) {
-    return Sequence{q.shape(-2), count, heads_at(q, index),    heads_at(out, index),
-                    heads_at(mask, index), nullptr,     heads_at(keys, index), heads_at(values, index)};
+    return Sequence{q.shape(-2),           count,   heads_at(q, index),    heads_at(out, index),
+                    heads_at(mask, index), nullptr, heads_at(keys, index), heads_at(values, index)};
   });
 }
 

@@ -103,8 +103,8 @@ TEST_P(Attention, ChosenRowsAndRangesGiveTheBitsOfAMaskOnGatheredKeys) {
     }
     Tensor expected(DType::f32, q.shape()), out(DType::f32, q.shape());
     attention(q, gathered, gathered, expected, {.mask = flags}, context);
-    attention(q, pool, scattered.view(), out, {.key_rows = view(rows), .key_ranges = view(ranges, {queries, 2})},
-              on(3));
+    attention(q, pool, scattered.view(), out,
+              {.key_rows = view(rows), .key_ranges = view(ranges, {queries, 2})}, on(3));
     ASSERT_TRUE(same_bits(out, expected)) << seed;
   }
 }
@@ -112,12 +112,15 @@ TEST_P(Attention, ChosenRowsAndRangesGiveTheBitsOfAMaskOnGatheredKeys) {
 TEST_P(Attention, RefusesRowsAndRangesThatMakeNoSense) {
   const Tensor q = noise({1, 2, 8}, 1), k = noise({1, 5, 8}, 2);
   Tensor out(DType::f32, q.shape());
-  const auto with = [&](const AttentionOptions& options) { return [&] { attention(q, k, k, out, options); }; };
+  const auto with = [&](const AttentionOptions& options) {
+    return [&] { attention(q, k, k, out, options); };
+  };
   for (const double row : {-1, 5})
-    EXPECT_TRUE(refuses(ErrorCode::out_of_range, "k has 5 rows", with({.key_rows = tensor_of(DType::i32, {1}, {row})})));
+    EXPECT_TRUE(refuses(ErrorCode::out_of_range, "k has 5 rows",
+                        with({.key_rows = tensor_of(DType::i32, {1}, {row})})));
   for (const Values& ranges : {Values{-1, 2, 0, 2}, {0, 3, 0, 2}, {1, 3, 0, 3}, {2, 1, 2, 3}, {0, 1, 0, 6}}) {
-    EXPECT_TRUE(
-        refuses(ErrorCode::out_of_range, "never fall", with({.key_ranges = tensor_of(DType::i32, {2, 2}, ranges)})));
+    EXPECT_TRUE(refuses(ErrorCode::out_of_range, "never fall",
+                        with({.key_ranges = tensor_of(DType::i32, {2, 2}, ranges)})));
   }
   const Tensor zeros = Tensor::zeros(DType::i32, {2, 2});
   EXPECT_TRUE(refuses(ErrorCode::invalid_argument, "causal", with({.causal = true, .key_ranges = zeros})));

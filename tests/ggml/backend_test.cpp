@@ -1,5 +1,5 @@
-// What llama.cpp's own tests leave out: the life of a packed weight, threads, and failures. ggml's CPU back end
-// is the reference.
+// What llama.cpp's own tests leave out: the life of a packed weight, threads, and failures. ggml's CPU back
+// end is the reference.
 
 #include <ggml-cpp.h>
 #include <gtest/gtest.h>
@@ -33,7 +33,9 @@ Bytes random_bytes_for(const ggml_tensor* tensor, unsigned seed) {
   return bytes;
 }
 
-void set(ggml_tensor* tensor, const Bytes& bytes) { ggml_backend_tensor_set(tensor, bytes.data(), 0, bytes.size()); }
+void set(ggml_tensor* tensor, const Bytes& bytes) {
+  ggml_backend_tensor_set(tensor, bytes.data(), 0, bytes.size());
+}
 
 template <class Elements = Bytes>
 Elements get(const ggml_tensor* tensor) {
@@ -102,7 +104,8 @@ class Device {
   template <class Function, class... Arguments>
   void call(const char* name, Arguments... arguments) {
     ggml_backend_reg_t registry = ggml_backend_dev_backend_reg(ggml_backend_get_device(backend_.get()));
-    reinterpret_cast<Function>(ggml_backend_reg_get_proc_address(registry, name))(backend_.get(), arguments...);
+    reinterpret_cast<Function>(ggml_backend_reg_get_proc_address(registry, name))(backend_.get(),
+                                                                                  arguments...);
   }
   void set_threads(int threads) { call<ggml_backend_set_n_threads_t>("ggml_backend_set_n_threads", threads); }
 
@@ -156,7 +159,9 @@ Floats looked_up(Device& on, ggml_tensor* weight) {
 }
 
 /// ggml runs this one, on the weight's own bytes.
-Floats outer_product(Device& on, ggml_tensor* weight) { return on.compute(ggml_out_prod(on, weight, on.input(5, 200))); }
+Floats outer_product(Device& on, ggml_tensor* weight) {
+  return on.compute(ggml_out_prod(on, weight, on.input(5, 200)));
+}
 
 TEST_P(Weight, ServesViewsLookupsAndOperationsThatWeLack) {
   expect_alike({whole, looked_up, some_rows, some_columns, reshaped, outer_product, whole});
@@ -170,7 +175,8 @@ TEST_P(Weight, FollowsEachWayOfWritingToIt) {
     return on.times(weight);
   };
   const auto set_part = [](Device& on, ggml_tensor* weight) {
-    ggml_backend_tensor_set(weight, random_bytes_for(weight, 3).data(), 20 * weight->nb[1], 90 * weight->nb[1]);
+    ggml_backend_tensor_set(weight, random_bytes_for(weight, 3).data(), 20 * weight->nb[1],
+                            90 * weight->nb[1]);
     return on.times(weight);
   };
   const auto zero_part = [](Device& on, ggml_tensor* weight) {
@@ -179,7 +185,8 @@ TEST_P(Weight, FollowsEachWayOfWritingToIt) {
   };
   const auto by_a_graph = [](Device& on, ggml_tensor* weight) {
     ggml_tensor* zeros = ggml_scale(on, on.input(512, 60), 0);
-    EXPECT_EQ(on.status_of(ggml_cpy(on, zeros, ggml_view_2d(on, weight, 512, 60, weight->nb[1], 100 * weight->nb[1]))),
+    EXPECT_EQ(on.status_of(
+                  ggml_cpy(on, zeros, ggml_view_2d(on, weight, 512, 60, weight->nb[1], 100 * weight->nb[1]))),
               GGML_STATUS_SUCCESS);
     return on.times(weight);
   };
@@ -227,7 +234,8 @@ TEST(Backend, ContextsOnSeveralThreadsShareAWeight) {
 
 TEST(Backend, UsesGgmlsThreadsAndNoOthers) {
   const auto count = [] {
-    return std::distance(std::filesystem::directory_iterator("/proc/self/task"), std::filesystem::directory_iterator());
+    return std::distance(std::filesystem::directory_iterator("/proc/self/task"),
+                         std::filesystem::directory_iterator());
   };
   // OpenMP keeps a pool for each thread that leads.
   std::jthread([&] {
@@ -254,7 +262,8 @@ TEST(Backend, StopsWhenTheAbortCallbackSaysSo) {
   ggml_backend_tensor_memset(last, 0, 0, ggml_nbytes(last));
   int calls = 0;
   const auto at_the_second_call = [](void* count) { return ++*static_cast<int*>(count) == 2; };
-  ours.call<ggml_backend_set_abort_callback_t>("ggml_backend_set_abort_callback", +at_the_second_call, &calls);
+  ours.call<ggml_backend_set_abort_callback_t>("ggml_backend_set_abort_callback", +at_the_second_call,
+                                               &calls);
   EXPECT_EQ(ours.status_of(last), GGML_STATUS_ABORTED);
   EXPECT_EQ(get<Floats>(last), Floats(8));
   EXPECT_EQ(ours.compute(last), expected);
@@ -263,12 +272,14 @@ TEST(Backend, StopsWhenTheAbortCallbackSaysSo) {
 TEST(Backend, ARowThatDoesNotExistFailsTheGraph) {
   Device ours("Oarlock");
   for (const bool is_marked : {true, false}) {
-    ggml_tensor *table = ours.weight(GGML_TYPE_Q8_0, 64, 32, is_marked), *ids = ours.weight(GGML_TYPE_I32, 1, 1);
+    ggml_tensor *table = ours.weight(GGML_TYPE_Q8_0, 64, 32, is_marked),
+                *ids = ours.weight(GGML_TYPE_I32, 1, 1);
     set(table, random_bytes_for(table, 1));
     ggml_backend_tensor_set(ids, std::array{32}.data(), 0, 4);
     EXPECT_EQ(ours.status_of(ggml_get_rows(ours, table, ids)), GGML_STATUS_FAILED);
-    EXPECT_EQ(ours.status_of(ggml_mul_mat_id(ours, ggml_reshape_3d(ours, table, 64, 8, 4), ours.input(64, 1), ids)),
-              GGML_STATUS_FAILED);
+    EXPECT_EQ(
+        ours.status_of(ggml_mul_mat_id(ours, ggml_reshape_3d(ours, table, 64, 8, 4), ours.input(64, 1), ids)),
+        GGML_STATUS_FAILED);
   }
 }
 

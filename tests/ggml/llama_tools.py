@@ -48,7 +48,10 @@ def listening(program, *arguments, log, env=ON_OARLOCK):
     with socket.create_server(("127.0.0.1", 0)) as placeholder:
         port = placeholder.getsockname()[1]
     command = [BIN / program, "--host", "127.0.0.1", "--port", str(port), *map(str, arguments)]
-    with log.open("w") as file, subprocess.Popen(command, env=os.environ | env, stdout=file, stderr=file) as server:
+    with (
+        log.open("w") as file,
+        subprocess.Popen(command, env=os.environ | env, stdout=file, stderr=file) as server,
+    ):
         try:
             while True:
                 assert server.poll() is None, log.read_text()

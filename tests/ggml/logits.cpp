@@ -16,7 +16,7 @@ namespace {
 struct Arguments {
   std::string model, output;
   std::vector<llama_token> tokens;
-  int length = 200, threads = 2, ubatch = 512, others = 0, chunk = 0, context = 0;
+  int length = 200, threads = 2, ubatch = 512, others = 0, chunk = 0, context = 0, layers = -1;
   ggml_type cache = GGML_TYPE_F16;
   bool unified = false, no_flash = false, shares_prefix = false, pretends_gpu = false, verbose = false;
 };
@@ -30,7 +30,9 @@ void add_pretend_gpu() {
 }
 
 llama_context* open_model(const Arguments& given) {
-  llama_model* model = llama_model_load_from_file(given.model.c_str(), llama_model_default_params());
+  llama_model_params loading = llama_model_default_params();
+  loading.n_gpu_layers = given.layers;
+  llama_model* model = llama_model_load_from_file(given.model.c_str(), loading);
   if (model == nullptr) throw std::runtime_error("cannot load the model");
   llama_context_params settings = llama_context_default_params();
   settings.n_seq_max = given.others + 1;
@@ -75,15 +77,16 @@ void write_logits(Arguments given) {
       }
       const int count = given.chunk == 0 ? given.length : below(2) == 0 ? 1 : 1 + below(given.chunk);
       for (const int end = std::min(length + count, given.length); length < end; ++length) {
-        const int index =
-            llama_batch_ext_add_token(batch, sequence, sequence == own ? given.tokens[length] : below(vocabulary));
+        const int index = llama_batch_ext_add_token(
+            batch, sequence, sequence == own ? given.tokens[length] : below(vocabulary));
         const std::array<llama_pos, 4> position{length, length, length, 0};
         llama_batch_ext_set_pos(batch, index, position.data());
         llama_batch_ext_set_output_logits(batch, index, sequence == own);
         if (sequence == own) wanted.push_back(index);
       }
     }
-    if (llama_process(context, LLAMA_PROCESS_TYPE_DECODE, batch) != 0) throw std::runtime_error("cannot decode");
+    if (llama_process(context, LLAMA_PROCESS_TYPE_DECODE, batch) != 0)
+      throw std::runtime_error("cannot decode");
     for (const int index : wanted) {
       file.write(reinterpret_cast<const char*>(llama_get_logits_ith(context, index)),
                  vocabulary * std::streamsize{sizeof(float)});
@@ -104,6 +107,7 @@ int main(int count, char** words) try {
   app.add_option("--threads", given.threads);
   app.add_option("--ubatch", given.ubatch);
   app.add_option("--context", given.context);
+  app.add_option("--layers", given.layers, "As -ngl");
   app.add_option("--others", given.others);
   app.add_option("--chunk", given.chunk, "The most tokens of a sequence in one batch");
   app.add_option("--cache", given.cache, "The number of ggml's type");
@@ -116,7 +120,8 @@ int main(int count, char** words) try {
 
   llama_log_set(
       [](ggml_log_level level, const char* text, void*) {
-        if (given.verbose || level == GGML_LOG_LEVEL_WARN || level == GGML_LOG_LEVEL_ERROR) std::fputs(text, stderr);
+        if (given.verbose || level == GGML_LOG_LEVEL_WARN || level == GGML_LOG_LEVEL_ERROR)
+          std::fputs(text, stderr);
       },
       nullptr);
   if (given.pretends_gpu) {

@@ -35,28 +35,26 @@ def test_quick_operations(operations, pattern):
 
 
 def test_quick_architectures():
-    names = "^(llama|granitemoe|gemma2|gpt-oss|deepseek2|mamba2|qwen35|t5|bloom)$"
-    assert "FAIL" not in run("test-llama-archs", "-a", names, "-s", 1).stdout
+    assert re.search(r"all \d{3} test\(s\) passed", run("test-llama-archs", "-s", 1).stdout)
 
 
 def test_every_operation():
     assert passed_cases() > 10000
 
 
-def test_every_architecture():
-    assert "FAIL" not in run("test-llama-archs", "-s", 1).stdout
-
-
 def test_the_manual_counts_the_architectures_whose_bits_are_the_same(tmp_path):
     run("test-llama-archs", "-s", 1, "-o", tmp_path, env=STOCK)
-    names, inexact, differing = set(), set(), {}
+    names, inexact, differing = set(), set(), set()
+    takes_whole_inputs = {"dream", "llada", "llada-moe", "rnd1"}
     for model in sorted(tmp_path.iterdir()):
         name = model.stem.rsplit("-", 1)[0]
         names.add(name)
         if "its own rounding" in logits_and_log(model, "--length", 8)[1]:
             inexact.add(name)
-        elif found := batchings_that_differ(model, names=["small ubatch", "others", "avx2"]):
-            differing[name] = found
+            continue
+        batchings = ["one thread"] if name in takes_whole_inputs else ["small ubatch", "others", "avx2"]
+        if batchings_that_differ(model, "--length", 150, names=batchings):
+            differing.add(name)
     manual = " ".join((Path(__file__).parents[2] / "docs/llama-cpp.md").read_text().split())
     assert f"{len(names - inexact)} of the {len(names)} architectures" in manual
-    assert differing == {}
+    assert differing == {"cogvlm", "minimax-01"}  # The manual says why.

@@ -85,6 +85,14 @@ def test_our_own_commit_is_accepted_as_git_shortens_it(model):
     assert logits(model("llama-dense"), env=env).tobytes() == logits(model("llama-dense")).tobytes()
 
 
+@pytest.mark.parametrize(("layers", "words"), [(0, "it was given no layers"), (2, "Left to ggml: nothing")])
+def test_layers_may_stay_with_ggml(model, layers, words):
+    values, log = logits_and_log(model("llama-dense"), "--layers", layers)
+    (line,) = re.findall("Oarlock.*", log)
+    assert words in line
+    assert relative_error(values, logits(model("llama-dense"), env=STOCK)) < 0.03
+
+
 def test_a_real_gpu_keeps_its_work(model):
     _, log = logits_and_log(model("llama-dense"), "--pretend-gpu", "--verbose")
     assert re.findall(r"using device (\w+)", log) == ["PretendGPU"]
@@ -94,7 +102,9 @@ def test_a_real_gpu_keeps_its_work(model):
 
 def test_a_cache_that_memory_cannot_hold_is_an_error_of_llama_cpp(model, tmp_path):
     options = model("llama-dense"), tmp_path / "logits", "--context", 2**25, "--cache", 0, "--unified"
-    done = run("/usr/bin/prlimit", f"--as={16 << 30}", BUILD / "tests/bin/llama_logits", *options, succeeds=False)
+    done = run(
+        "/usr/bin/prlimit", f"--as={16 << 30}", BUILD / "tests/bin/llama_logits", *options, succeeds=False
+    )
     assert done.returncode == 1
     assert "Oarlock: out of memory" in done.stderr
     assert "cannot make a context" in done.stderr

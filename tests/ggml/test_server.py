@@ -39,7 +39,9 @@ def serve(tmp_path):
             def post(path, **body):
                 while True:
                     try:
-                        return json.load(opener.open(f"http://127.0.0.1:{port}/{path}", json.dumps(body).encode()))
+                        return json.load(
+                            opener.open(f"http://127.0.0.1:{port}/{path}", json.dumps(body).encode())
+                        )
                     except urllib.error.HTTPError as error:
                         assert error.code == 503, error.read()  # The model is loading.
                         time.sleep(0.1)
@@ -83,7 +85,9 @@ def test_speculative_decoding_changes_no_token(serve):
     with serve(SMOL, "-md", draft, "--spec-type", "draft-simple") as post:
         answers = all_at_once(post, users)
     assert [answer["tokens"] for answer in answers] == alone
-    drafted, accepted = (sum(each["timings"][key] for each in answers) for key in ("draft_n", "draft_n_accepted"))
+    drafted, accepted = (
+        sum(each["timings"][key] for each in answers) for key in ("draft_n", "draft_n_accepted")
+    )
     assert 0 < accepted < drafted
 
 
@@ -113,7 +117,9 @@ def test_a_lora_adapter_has_its_effect(serve, tmp_path):
     with serve(SMOL, *adapter, env=STOCK) as post:
         expected = likeliest(post, prompt=FRANCE)
     with serve(SMOL, *adapter) as post:
-        adapted, plain = (likeliest(post, prompt=FRANCE, lora=[{"id": 0, "scale": scale}]) for scale in (1, 0))
+        adapted, plain = (
+            likeliest(post, prompt=FRANCE, lora=[{"id": 0, "scale": scale}]) for scale in (1, 0)
+        )
     assert distance(adapted, expected) < 0.25 * distance(plain, expected)
 
 
@@ -122,7 +128,9 @@ def test_a_saved_state_goes_on_in_another_process_with_the_same_bits(serve, tmp_
     with serve(SMOL, "--slot-save-path", tmp_path) as post:
         complete(post, prompt=start, n_predict=1, id_slot=0)
         post("slots/0?action=save", filename="state")
-        expected = complete(post, prompt=start + FRANCE, n_predict=9, n_probs=3, id_slot=0, cache_prompt=False)
+        expected = complete(
+            post, prompt=start + FRANCE, n_predict=9, n_probs=3, id_slot=0, cache_prompt=False
+        )
     with serve(SMOL, "--slot-save-path", tmp_path) as post:
         post("slots/2?action=restore", filename="state")
         answer = complete(post, prompt=start + FRANCE, n_predict=9, n_probs=3, id_slot=2)

@@ -21,7 +21,8 @@ TEST(GgufInMemory, AnyBlocksComeBackBitForBit) {
     for (std::size_t at = 0; at < rows.size(); ++at) {
       unsigned byte = random() % 256;
       if (type.dtype) byte &= 0xBF;  // No NaN.
-      if (number == mxfp4 && at % 17 != 0) byte = (byte % 16 == 8 ? 0 : byte % 16) | (byte / 16 == 8 ? 0 : byte & 0xF0);
+      if (number == mxfp4 && at % 17 != 0)
+        byte = (byte % 16 == 8 ? 0 : byte % 16) | (byte / 16 == 8 ? 0 : byte & 0xF0);
       rows[at] = static_cast<std::byte>(byte);
     }
     const Context context({.threads = 3});

@@ -13,7 +13,13 @@ from pathlib import Path
 import pytest
 
 BUILD = Path(os.environ["OARLOCK_BUILD_DIR"])
-LIBRARIES = ["liboarlock.so", "liboarlock_blas.so", "paddle/libmklml_intel.so", "liboarlock_cuda.so"]
+LIBRARIES = [
+    "liboarlock.so",
+    "liboarlock_blas.so",
+    "paddle/libmklml_intel.so",
+    "liboarlock_cuda.so",
+    "liboarlock_ggml.so",
+]
 SHORT_NAMES = {
     "std::__cxx11::basic_string<char, std::char_traits<char>, std::allocator<char> >": "std::string",
     "std::basic_string_view<char, std::char_traits<char> >": "std::string_view",
@@ -36,8 +42,8 @@ def exports(library):
 
 @pytest.mark.parametrize("library", LIBRARIES)
 def test_exports_are_the_listed_ones(library):
-    if "cuda" in library and not (BUILD / library).exists():
-        pytest.skip("built without nvcc")
+    if ("cuda" in library or "ggml" in library) and not (BUILD / library).exists():
+        pytest.skip("built without nvcc, or without llama.cpp's source")
     built, listed = set(exports(library)), set(list_of(library).read_text().splitlines())
     assert built == listed, f"not listed: {sorted(built - listed)}; gone: {sorted(listed - built)}\n{__doc__}"
 

@@ -95,9 +95,10 @@ OARLOCK_C_API oarlock_status oarlock_unpack_quantized(const oarlock_weight* weig
 OARLOCK_C_API oarlock_status oarlock_gguf_layout(uint32_t type, int64_t outputs, int64_t inputs,
                                                  oarlock_layout* layout);
 /* `memory` is as for oarlock_pack_into, or NULL for a weight that has its own. */
-OARLOCK_C_API oarlock_status oarlock_pack_gguf(uint32_t type, int64_t outputs, int64_t inputs, const void* rows,
-                                               size_t rows_bytes, void* memory, size_t memory_bytes,
-                                               const oarlock_context* context, oarlock_weight** weight);
+OARLOCK_C_API oarlock_status oarlock_pack_gguf(uint32_t type, int64_t outputs, int64_t inputs,
+                                               const void* rows, size_t rows_bytes, void* memory,
+                                               size_t memory_bytes, const oarlock_context* context,
+                                               oarlock_weight** weight);
 OARLOCK_C_API oarlock_status oarlock_unpack_gguf(const oarlock_weight* weight, uint32_t type, void* rows,
                                                  size_t rows_bytes, const oarlock_context* context);
 

@@ -106,7 +106,8 @@ template <class Block>
 
 template <class Block>
 constexpr Type quantized(std::uint32_t number, std::string_view name) {
-  return {number, name, elements_of<Block>, sizeof(Block), {}, Block::layout, convert_panel<Block>, restore_row<Block>};
+  return {number, name,          elements_of<Block>,   sizeof(Block),
+          {},     Block::layout, convert_panel<Block>, restore_row<Block>};
 }
 
 constexpr auto types = std::to_array<Type>({
@@ -185,8 +186,8 @@ void convert_rows(const Type& type, Bytes rows, const Panels& panels, Index firs
   const Index row_bytes = type.row_bytes(panels.layout.inputs), count = std::ssize(rows) / row_bytes;
   std::byte* end = panels.data + panels.bytes();
   if (type.dtype) {
-    pack_into(ConstView(rows.data(), *type.dtype, {count, panels.layout.inputs}), {panels.line(first, 0), end},
-              {}, context);
+    pack_into(ConstView(rows.data(), *type.dtype, {count, panels.layout.inputs}),
+              {panels.line(first, 0), end}, {}, context);
     return;
   }
   // The padding of a last panel, and of its scales.

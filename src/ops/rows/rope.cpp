@@ -66,8 +66,8 @@ void write_positions(const ConstView& positions, Index* out) {
          count);
     next += count;
   });
-  const Index* stray =
-      std::find_if(out, next, [](Index position) { return position <= -position_limit || position >= position_limit; });
+  const Index* stray = std::find_if(
+      out, next, [](Index position) { return position <= -position_limit || position >= position_limit; });
   if (stray != next) fail(ErrorCode::out_of_range, "rope: position {} is outside (-2^32, 2^32)", *stray);
 }
 
