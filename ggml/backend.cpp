@@ -13,6 +13,9 @@
 namespace oarlock::ggml {
 namespace {
 
+/// The last that any back end was given. llama.cpp gives none to those of its image and audio encoders.
+std::atomic<int> latest_threads = 0;
+
 /// Runs a graph inside ggml's CPU back end. Each stretch of our steps is one custom node there, and the nodes
 /// that we lack stay between them, on the same threads and the same memory.
 class Backend {
@@ -24,7 +27,9 @@ class Backend {
   }
 
   ggml_status compute(const ggml_cgraph& graph) {
-    if (crew_ == nullptr || crew_->concurrency() != threads) hire();
+    const int given = threads > 0 ? threads : latest_threads.load();
+    const int wanted = std::min(given > 0 ? given : num_threads(), GGML_MAX_N_THREADS);
+    if (crew_ == nullptr || crew_->concurrency() != wanted) hire(wanted);
     const Plan plan(graph);
     report(plan, workspace_->context);
 
@@ -48,7 +53,7 @@ class Backend {
     return status;
   }
 
-  int threads = num_threads();
+  int threads = 0;
   ggml_abort_callback abort_callback = nullptr;
   void* abort_data = nullptr;
 
@@ -87,11 +92,11 @@ class Backend {
         ggml_backend_reg_get_proc_address(ggml_backend_dev_backend_reg(cpu_->device), name));
   }
 
-  void hire() {
-    auto crew = std::make_shared<Crew>(threads);
+  void hire(int count) {
+    auto crew = std::make_shared<Crew>(count);
     workspace_ = std::make_unique<Workspace>(crew);
     crew_ = std::move(crew);
-    cpu_function<ggml_backend_set_n_threads_t>("ggml_backend_set_n_threads")(cpu_.get(), threads);
+    cpu_function<ggml_backend_set_n_threads_t>("ggml_backend_set_n_threads")(cpu_.get(), count);
   }
 
   void lead(std::span<const Plan::Entry> entries, int present) noexcept {
@@ -160,7 +165,7 @@ ggml_backend_t make_backend(ggml_backend_dev_t device) try {
 }
 
 void set_threads(ggml_backend_t backend, int threads) {
-  backend_in(backend).threads = std::clamp(threads, 1, GGML_MAX_N_THREADS);
+  latest_threads = backend_in(backend).threads = threads;
 }
 
 void set_abort_callback(ggml_backend_t backend, ggml_abort_callback callback, void* data) {

@@ -1,9 +1,9 @@
 // What llama.cpp loads, and the devices that it finds there.
 //
-// "Oarlock" calls itself an integrated GPU. llama.cpp gives such a device every layer unless there is a real
-// one, and keeps flash attention on only where a layer's own device runs it. But it places the token
-// embeddings by the CPU's list of buffer types, so a model that ties them to its output would be in memory
-// twice. "OarlockInput" is an accelerator, which heads that list, and takes them into the same buffer.
+// "Oarlock" calls itself an integrated GPU. llama.cpp gives such a device every layer, and keeps flash
+// attention on only where a layer's own device runs it. But it places the token embeddings by the CPU's list
+// of buffer types, so a model that ties them to its output would be in memory twice. "OarlockInput" is an
+// accelerator, which heads that list, and takes them into the same buffer.
 
 #include <fmt/format.h>
 
@@ -86,20 +86,25 @@ ggml_backend_dev_t real_gpu() {
   return nullptr;
 }
 
+void* function_named(ggml_backend_reg_t /*registry*/, const char* name) {
+  const auto is = [&](std::string_view wanted) { return name == wanted; };
+  // `-sm row` insists on one, even for a single device.
+  const ggml_backend_split_buffer_type_t split_type = [](int, const float*) { return &buffer_type(); };
+  if (is("ggml_backend_split_buffer_type")) return reinterpret_cast<void*>(split_type);
+  if (is("ggml_backend_set_n_threads")) return reinterpret_cast<void*>(set_threads);
+  if (is("ggml_backend_set_abort_callback")) return reinterpret_cast<void*>(set_abort_callback);
+  return nullptr;
+}
+
 class Registry {
  public:
   explicit Registry(const void* caller) {
     bind_to_host(caller);
     if (cpu_device() == nullptr) throw std::runtime_error("it needs ggml's CPU back end to be loaded first");
+    if (ggml_backend_dev_t gpu = real_gpu())
+      throw std::runtime_error(
+          fmt::format("llama.cpp has {}, and keeps using it", ggml_backend_dev_name(gpu)));
     layers_.description = fmt::format("Oarlock {} ({})", version(), name_of(one_thread().isa()));
-    devices_.push_back(device_of(layers_, &entry));
-    if (ggml_backend_dev_t gpu = real_gpu()) {
-      log_line(GGML_LOG_LEVEL_WARN,
-               fmt::format("Oarlock runs nothing, since llama.cpp has {}. -dev Oarlock would choose it",
-                           ggml_backend_dev_name(gpu)));
-    } else {
-      devices_.push_back(device_of(input_, &entry));
-    }
     buffer_type().device = devices_.data();
 
     entry.iface.get_name = [](ggml_backend_reg_t) { return "Oarlock"; };
@@ -107,24 +112,19 @@ class Registry {
     entry.iface.get_device = [](ggml_backend_reg_t self, std::size_t index) {
       return &devices_in(self)[index];
     };
-    entry.iface.get_proc_address = [](ggml_backend_reg_t, const char* name) -> void* {
-      if (name == std::string_view("ggml_backend_set_n_threads")) return reinterpret_cast<void*>(set_threads);
-      if (name == std::string_view("ggml_backend_set_abort_callback"))
-        return reinterpret_cast<void*>(set_abort_callback);
-      return nullptr;
-    };
+    entry.iface.get_proc_address = function_named;
   }
 
   ggml_backend_reg entry{.api_version = GGML_BACKEND_API_VERSION, .iface = {}, .context = this};
 
  private:
-  static std::vector<ggml_backend_device>& devices_in(ggml_backend_reg_t self) {
+  static std::array<ggml_backend_device, 2>& devices_in(ggml_backend_reg_t self) {
     return static_cast<Registry*>(self->context)->devices_;
   }
 
   Identity layers_{"Oarlock", "", GGML_BACKEND_DEVICE_TYPE_IGPU};
   Identity input_{"OarlockInput", "Oarlock's token embeddings", GGML_BACKEND_DEVICE_TYPE_ACCEL};
-  std::vector<ggml_backend_device> devices_;
+  std::array<ggml_backend_device, 2> devices_{device_of(layers_, &entry), device_of(input_, &entry)};
 };
 
 /// Null, after one line in the log, if llama.cpp must do without us. It is never destroyed, since a model may

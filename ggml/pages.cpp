@@ -34,7 +34,7 @@ std::shared_ptr<std::byte> Arena::take(std::size_t bytes) {
   }
   std::byte* start = chunk->range().begin + used_;
   used_ += GGML_PAD(bytes, 64);
-  return {std::move(chunk), start};
+  return {start, [chunk, bytes](std::byte* taken) { chunk->release({taken, taken + bytes}); }};
 }
 
 }  // namespace oarlock::ggml

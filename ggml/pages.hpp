@@ -30,7 +30,7 @@ class Pages {
 /// Lays weights end to end, so that small ones lie on huge pages too.
 class Arena {
  public:
-  /// Aligned to a cache line.
+  /// Aligned to a cache line. Its pages go back when it is dropped.
   std::shared_ptr<std::byte> take(std::size_t bytes);
 
  private:

@@ -78,9 +78,9 @@ void report(const Plan& plan, const Context& context) {
   if (!is_news) return;
   // llama.cpp's tools hide a library's lines below this level.
   log_line(GGML_LOG_LEVEL_WARN,
-           fmt::format(
-               "Oarlock {} ({}) {}", version(), name_of(context.isa()),
-               has_product ? summary_of(plan) : "only looks up embeddings: it was given no layers (-ngl)"));
+           fmt::format("Oarlock {} ({}) {}", version(), name_of(context.isa()),
+                       has_product ? summary_of(plan)
+                                   : "looks up embeddings. Under -ngl 0 or -dev none it runs no layers"));
 }
 
 }  // namespace oarlock::ggml

@@ -91,10 +91,10 @@ need_llama() {
     options+=(-DGGML_{NATIVE,SSE42,AVX,AVX2,BMI2,FMA,F16C}=OFF -DOARLOCK_MARCH="$march")
     options+=(-DCMAKE_PROJECT_ggml_INCLUDE="$folder/llama_cpu.cmake")
   fi
+  need_system_packages build llama
   need_llama_source
   stamp=$folder/configured-$({ echo "${options[*]}" && grep -m1 -i '^flags\|^features' /proc/cpuinfo; } | cksum | cut -d' ' -f1)
   if [[ ! -e $stamp ]]; then
-    need_system_packages llama
     rm -rf "$folder"
     install -D "$root/cmake/llama_cpu.cmake" "$folder/llama_cpu.cmake"
     # The source has no .git, and must not take the commit of a repository around it.

@@ -27,9 +27,11 @@ bool can_attend(const Attention& a) {
   const auto is_readable = [&](const Node& cache) {
     return is_float(cache) || (!a.is_spelt_out && ggml_get_type_traits(cache.type)->to_float != nullptr);
   };
+  const Index keys = a.rows != nullptr ? a.rows->ne[0] : a.k.ne[1];
   const bool takes_mask =
       a.mask == nullptr || ((is_f32(*a.mask) || a.mask->type == GGML_TYPE_F16) && has_whole_rows(*a.mask) &&
-                            (a.mask->ne[2] == 1 || a.mask->ne[2] == a.q.ne[2]) && are_apart(*a.mask, a.out));
+                            a.mask->ne[0] == keys && (a.mask->ne[2] == 1 || a.mask->ne[2] == a.q.ne[2]) &&
+                            are_apart(*a.mask, a.out));
   return is_float(a.q) && is_readable(a.k) && is_readable(a.v) && is_f32(a.out) && takes_mask &&
          a.k.ne[2] == a.v.ne[2] && a.k.ne[3] == a.v.ne[3] && !ggml_is_empty(&a.k) && std::isfinite(a.scale) &&
          are_apart(a.q, a.out) && are_apart(a.k, a.out) && are_apart(a.v, a.out);

@@ -53,12 +53,12 @@ Step plan_softmax(const Node& node) {
   return {[&, mask, factor](Workspace& work) {
     work.for_each_row(node, [&](Index row, Index matrix, Index batch, Worker& worker) {
       const View y = row_of(node, row, matrix, batch);
-      scale(factor, row_of(x, row, matrix, batch), y, worker.context);
-      if (mask != nullptr) {
-        const View added = view(worker.floats(node.ne[0]), y.shape());
+      // The result may lie on the mask.
+      const View added = view(worker.floats(node.ne[0]), y.shape());
+      if (mask != nullptr)
         copy(row_of(*mask, row, matrix % mask->ne[2], batch % mask->ne[3]), added, worker.context);
-        add(y, added, y, worker.context);
-      }
+      scale(factor, row_of(x, row, matrix, batch), y, worker.context);
+      if (mask != nullptr) add(y, added, y, worker.context);
       softmax(y, y, -1, worker.context);
     });
   }};

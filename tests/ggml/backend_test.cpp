@@ -249,9 +249,21 @@ TEST(Backend, UsesGgmlsThreadsAndNoOthers) {
       const Floats sines = ours.compute(ggml_sin(ours, ggml_mul_mat(ours, weight, ours.input(1024, 64))));
       if (first.empty()) first = sines;
       EXPECT_TRUE(sines == first);
+      Device("Oarlock").times(weight, 64);  // One that is not told follows the last.
       EXPECT_LE(count() - before, threads - 1);
     }
   }).join();
+}
+
+TEST(Backend, ASoftmaxMayLieOnItsMask) {
+  const auto result_on = [](const char* name, bool overwrites) {
+    Device on(name);
+    ggml_tensor *x = on.input(40, 5), *mask = on.input(40, 5);
+    ggml_tensor* result = ggml_soft_max_ext(on, x, mask, 3, 0);
+    if (overwrites) ggml_backend_tensor_alloc(mask->buffer, result, mask->data);
+    return on.compute(result);
+  };
+  EXPECT_LT(relative_error(result_on("Oarlock", true), result_on("CPU", false)), 1e-6);
 }
 
 TEST(Backend, StopsWhenTheAbortCallbackSaysSo) {

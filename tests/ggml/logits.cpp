@@ -41,8 +41,7 @@ llama_context* open_model(const Arguments& given) {
   settings.n_ubatch = given.ubatch;
   settings.n_threads = settings.n_threads_batch = given.threads;
   settings.kv_unified = given.unified;
-  // In a shared cache of the window's size, llama.cpp at times drops a key that is still in the window.
-  settings.swa_full = given.unified;
+  settings.swa_full = false;
   settings.type_k = settings.type_v = given.cache;
   if (given.no_flash) settings.flash_attn_type = LLAMA_FLASH_ATTN_TYPE_DISABLED;
   llama_context* context = llama_init_from_model(model, settings);
