@@ -81,16 +81,17 @@ need_llama_source() {
   fetch_llama_source || die "cannot fetch llama.cpp"
 }
 
-# need_llama BUILD TARGETS... builds parts of llama.cpp in $cache/ggml/BUILD/bin. BUILD is "native", or "avx2" for
-# one that is held to AVX2. Packaged builds may leave out the CPU's best instructions.
+# need_llama BUILD TARGETS... builds parts of llama.cpp in $cache/ggml/BUILD/bin, since packaged builds may leave out
+# the CPU's best instructions. BUILD is "native"; "avx2", which is held to that; or "quick", for tests, in which
+# only ggml is optimised.
 need_llama() {
-  local folder=$cache/ggml/$1 march=${1/avx2/haswell} stamp
+  local folder=$cache/ggml/$1 march=native stamp
   local options=(-DGGML_BACKEND_DL=ON -DGGML_RPC=ON -DLLAMA_BUILD_{EXAMPLES,APP}=OFF -DLLAMA_USE_PREBUILT_UI=OFF)
+  [[ $1 == avx2 ]] && march=haswell
+  [[ $(uname -m) == x86_64 ]] && options+=(-DGGML_{NATIVE,SSE42,AVX,AVX2,BMI2,FMA,F16C}=OFF -DOARLOCK_MARCH="$march")
+  options+=(-DCMAKE_PROJECT_ggml_INCLUDE="$folder/llama_cpu.cmake")
+  [[ $1 == quick ]] && options+=(-DCMAKE_{C,CXX}_FLAGS_RELEASE=-DNDEBUG -DGGML_RPC=OFF)
   shift
-  if [[ $(uname -m) == x86_64 ]]; then
-    options+=(-DGGML_{NATIVE,SSE42,AVX,AVX2,BMI2,FMA,F16C}=OFF -DOARLOCK_MARCH="$march")
-    options+=(-DCMAKE_PROJECT_ggml_INCLUDE="$folder/llama_cpu.cmake")
-  fi
   need_system_packages build llama
   need_llama_source
   stamp=$folder/configured-$({ echo "${options[*]}" && grep -m1 -i '^flags\|^features' /proc/cpuinfo; } | cksum | cut -d' ' -f1)

@@ -72,7 +72,10 @@ BATCHINGS = {
     "token by token": (["--chunk", 1], {}),
     "others": (["--others", 3, "--chunk", 40], {}),
     "others in one cache": (["--others", 4, "--chunk", 40, "--unified"], {}),
-    "others in one cache, and split batches": (["--others", 4, "--chunk", 40, "--unified", "--ubatch", 50], {}),
+    "others in one cache, and split batches": (
+        ["--others", 4, "--chunk", 40, "--unified", "--ubatch", 50],
+        {},
+    ),
     "others with our prefix": (["--others", 2, "--chunk", 20, "--unified", "--shares-prefix"], {}),
     "no flash attention": (["--no-flash", "--others", 2, "--chunk", 40, "--unified"], {}),
     "avx2": (["--chunk", 100], {"OARLOCK_ISA": "avx2"}),

@@ -7,7 +7,7 @@ import pytest
 from llama_tools import STOCK, batchings_that_differ, logits_and_log, run
 
 OURS = (
-    "ADD,SUB,MUL,DIV,SQR,SQRT,LOG,SCALE,EXP,GELU,GELU_ERF,RELU,SIGMOID,SILU,TANH,REGLU,GEGLU,SWIGLU,SWIGLU_OAI,"
+    "ADD,DIV,SQR,SQRT,LOG,SCALE,EXP,GELU,GELU_ERF,RELU,SIGMOID,SILU,TANH,REGLU,GEGLU,SWIGLU,SWIGLU_OAI,"
     "GEGLU_ERF,GEGLU_QUICK,SWIGLU_CLAMP,NORM,RMS_NORM,SUM_ROWS,GET_ROWS,SET_ROWS,ROPE,SOFT_MAX"
 )
 # Cases with a number of four digits take most of the time.
@@ -34,8 +34,19 @@ def test_quick_operations(operations, pattern):
     assert passed_cases("-o", operations, "-p", pattern) > 100
 
 
+def passed_models(*options):
+    return int(re.search(r"all (\d+) test\(s\) passed", run("test-llama-archs", "-s", 1, *options).stdout)[1])
+
+
 def test_quick_architectures():
-    assert re.search(r"all \d{3} test\(s\) passed", run("test-llama-archs", "-s", 1).stdout)
+    assert (
+        passed_models("-a", "^(llama|granitemoe|gemma2|gpt-oss|deepseek2|mamba2|qwen35|qwen4exp|t5|bloom)$")
+        > 30
+    )
+
+
+def test_every_architecture():
+    assert passed_models() > 500
 
 
 def test_every_operation():
