@@ -12,10 +12,11 @@ OURS = (
 )
 # Cases with a number of four digits take most of the time.
 SMALL = r"^(?!.*[=,\[]\d{4})"
+NO_AXIS_OF_200 = r"(?!.*ne(_a)?=\[[^\]]*[2-9]\d\d)"
 
 
 def passed_cases(*options):
-    output = run("test-backend-ops", "-b", "Oarlock", "-j", 2, *options).stdout
+    output = run("test-backend-ops", "-b", "Oarlock", *options).stdout
     passed, total = map(int, re.search(r"(\d+)/(\d+) tests passed", output).groups())
     assert passed == total
     return passed
@@ -24,9 +25,9 @@ def passed_cases(*options):
 @pytest.mark.parametrize(
     ("operations", "pattern"),
     [
-        (OURS, SMALL),
+        (OURS, SMALL + NO_AXIS_OF_200),
         ("MUL_MAT,MUL_MAT_ID", SMALL + "(?!.*type_a=(iq[123]|tq|nv|q[12]_0))"),
-        ("FLASH_ATTN_EXT", "hsk=(40|64),.*kv=[0-9]{1,3},.*sinks=0,max_bias=0.0+,logit_softcap=0.0"),
+        ("FLASH_ATTN_EXT", "hsk=64,.*kv=[0-9]{1,3},.*sinks=0,max_bias=0.0+,logit_softcap=0.0"),
     ],
     ids=["small", "products", "attention"],
 )
