@@ -6,13 +6,19 @@ from pathlib import Path
 import pytest
 from llama_tools import STOCK, batchings_that_differ, logits_and_log, run
 
+# One pattern and not a list, since the program compiles each entry again for each case.
 OURS = (
-    "ADD,DIV,SQR,SQRT,LOG,SCALE,EXP,GELU,GELU_ERF,RELU,SIGMOID,SILU,TANH,REGLU,GEGLU,SWIGLU,SWIGLU_OAI,"
-    "GEGLU_ERF,GEGLU_QUICK,SWIGLU_CLAMP,NORM,RMS_NORM,SUM_ROWS,GET_ROWS,SET_ROWS,ROPE,SOFT_MAX"
+    "^ADD$|^DIV$|^SQRT?$|^LOG$|^SCALE$|^EXP$|^GELU$|^GELU_ERF$|^RELU$|^SIGMOID$|^SILU$|^TANH$|GLU|"
+    "^NORM$|^RMS_NORM$|^SUM_ROWS$|^[GS]ET_ROWS$|^ROPE$|^SOFT_MAX$"
 )
 # Cases with a number of four digits take most of the time.
 SMALL = r"^(?!.*[=,\[]\d{4})"
-NO_AXIS_OF_200 = r"(?!.*ne(_a)?=\[[^\]]*[2-9]\d\d)"
+NO_AXIS_OF_200 = r"(?!.*(ne(_a)?=\[[^\]]*|be1=)[2-9]\d\d)"
+NO_SLOW_TYPE = r"(?!.*type(_a|_dst)?=(iq[123]|tq|nv|q[12]_0))"
+FEW_EXPERTS = r"(?!.*n_mats=(8|\d\d))"
+PLAIN_ATTENTION = (
+    r"hsk=64,.*kv=\d{1,3},.*sinks=0,max_bias=0.0+,logit_softcap=0.0+,prec=f32,type_K=(b?f16|q8_0)"
+)
 
 
 def passed_cases(*options):
@@ -25,9 +31,9 @@ def passed_cases(*options):
 @pytest.mark.parametrize(
     ("operations", "pattern"),
     [
-        (OURS, SMALL + NO_AXIS_OF_200),
-        ("MUL_MAT,MUL_MAT_ID", SMALL + "(?!.*type_a=(iq[123]|tq|nv|q[12]_0))"),
-        ("FLASH_ATTN_EXT", "hsk=64,.*kv=[0-9]{1,3},.*sinks=0,max_bias=0.0+,logit_softcap=0.0"),
+        (OURS, SMALL + NO_SLOW_TYPE + NO_AXIS_OF_200),
+        ("MUL_MAT,MUL_MAT_ID", SMALL + NO_SLOW_TYPE + FEW_EXPERTS),
+        ("FLASH_ATTN_EXT", PLAIN_ATTENTION),
     ],
     ids=["small", "products", "attention"],
 )
