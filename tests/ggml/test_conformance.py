@@ -75,4 +75,4 @@ def test_the_manual_counts_the_architectures_whose_bits_are_the_same(tmp_path):
             differing.add(name)
     manual = " ".join((Path(__file__).parents[2] / "docs/llama-cpp.md").read_text().split())
     assert f"{len(names - inexact)} of the {len(names)} architectures" in manual
-    assert differing == {"cogvlm", "minimax-01"}  # The manual says why.
+    assert differing == {"cogvlm", "minimax-01", "minimax-m3"}  # The manual says why.
