@@ -5,6 +5,7 @@
 if(OARLOCK_MARCH)
   cmake_language(DEFER CALL target_compile_options ggml-cpu PRIVATE -march=${OARLOCK_MARCH})
 endif()
+# The quick build optimises ggml alone.
 if(NOT CMAKE_CXX_FLAGS_RELEASE MATCHES -O)
   add_compile_options(-O2)
 endif()

@@ -8,8 +8,8 @@ from llama_tools import STOCK, batchings_that_differ, logits_and_log, run
 
 # One pattern and not a list, since the program compiles each entry again for each case.
 OURS = (
-    "^ADD$|^DIV$|^SQRT?$|^LOG$|^SCALE$|^EXP$|^GELU$|^GELU_ERF$|^RELU$|^SIGMOID$|^SILU$|^TANH$|GLU|"
-    "^NORM$|^RMS_NORM$|^SUM_ROWS$|^[GS]ET_ROWS$|^ROPE$|^SOFT_MAX$"
+    "^ADD$|^SUB$|^MUL$|^DIV$|^SQRT?$|^LOG$|^SCALE$|^EXP$|^GELU$|^GELU_ERF$|^RELU$|^SIGMOID$|^SILU$|^TANH$|"
+    "GLU|^NORM$|^RMS_NORM$|^SUM_ROWS$|^[GS]ET_ROWS$|^ROPE$|^SOFT_MAX$"
 )
 # Cases with a number of four digits take most of the time.
 SMALL = r"^(?!.*[=,\[]\d{4})"
