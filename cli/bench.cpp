@@ -250,7 +250,7 @@ class Bench {
 
 BenchReport run_bench(const BenchArguments& arguments) {
   if (arguments.group_size != 0 && std::ranges::none_of(arguments.storages, has_groups))
-    throw Error(ErrorCode::invalid_argument, "--group-size needs --storage int8, int6 or int4");
+    throw Error(ErrorCode::invalid_argument, "--group-size needs a --storage that has groups, such as int8");
   return Bench(arguments).run();
 }
 

@@ -19,9 +19,14 @@ namespace oarlock::cli {
 namespace {
 
 constexpr const char* model_help = "A safetensors or GGUF file, a sharded index or a model folder";
-constexpr const char* storage_help =
-    "f64, f32, bf16, f16, int16, int8, int6, int4 or exact; default: as given";
 constexpr const char* group_help = "The inputs that share a scale, or -1 for all; default: 32";
+
+std::string storage_help() {
+  std::string names;
+  for (auto number = static_cast<int>(Storage::f64); name_of(static_cast<Storage>(number)) != "unknown"; ++number)
+    names += fmt::format("{}, ", name_of(static_cast<Storage>(number)));
+  return names + "or exact; default: as given";
+}
 
 void print_devices() {
   try {
@@ -75,7 +80,7 @@ void add_bench(CLI::App& app) {
       add_list(bench, "--shape", given->shapes, "Rows x outputs x inputs, with random weights")
           ->delimiter(',')
           ->type_name("MxNxK"),
-      add_list(bench, "--storage", given->storage_names, storage_help)->delimiter(','),
+      add_list(bench, "--storage", given->storage_names, storage_help())->delimiter(','),
       in_decimal(bench->add_option("--group-size", given->group_size, group_help)),
       bench->add_option_function<std::string>(
           "--arithmetic", [given](const std::string& name) { given->arithmetic = arithmetic_named(name); },
@@ -103,7 +108,7 @@ void add_pack(CLI::App& app) {
   pack->add_option("-o,--output", given->output, "The file to write")->required();
   pack->add_option("--preset", given->preset, "Recommended: --storage int4 with searched f16 scales")
       ->check(CLI::IsMember({"int4"}));
-  add_list(pack, "--storage", given->storages, storage_help)->type_name("[PATTERN=]NAME");
+  add_list(pack, "--storage", given->storages, storage_help())->type_name("[PATTERN=]NAME");
   in_decimal(pack->add_option("--group-size", given->options.group_size, group_help));
   pack->add_option("--scale-type", given->scale_type, "Default: f32")->check(CLI::IsMember({"f32", "f16"}));
   pack->add_flag("--search-scales", given->options.search_scales, "Try several scales for each group");

@@ -29,8 +29,9 @@ void defer_signals() {
   std::signal(SIGXFSZ, SIG_IGN);  // A limit on file size then fails as a full disk does.
 }
 
-bool is_new_in_version_2(const PackedLayout& layout) {
-  return layout.storage > Storage::int4 || layout.scale_type != ScaleType::f32 || layout.has_offsets;
+int file_version_of(const PackedLayout& layout) {
+  return std::max(traits_of(layout.storage).file_version,
+                  layout.scale_type != ScaleType::f32 || layout.has_offsets ? 2 : 1);
 }
 
 std::size_t total_size(const Model& model) {
@@ -43,12 +44,10 @@ std::size_t total_size(const Model& model) {
 void warn_if_harmful(const ModelEntry& entry, double error, const Vocabulary& vocabulary) {
   const bool is_delicate = vocabulary.is_embedding_or_output(entry) || is_router(entry);
   if (error < (is_delicate ? 0.03 : 0.2)) return;
-  const bool has_narrow_integers =
-      entry.layout->storage == Storage::int4 || entry.layout->storage == Storage::int6;
   fmt::print(stderr,
              "oarlock: warning: {0} has a relative error of {1:.2g}, which is likely to harm the model; pass "
              "--storage '{0}={2}'\n",
-             printable(entry.name), error, has_narrow_integers ? "int8" : "bf16");
+             printable(entry.name), error, traits_of(entry.layout->storage).bits < 8 ? "int8" : "bf16");
 }
 
 }  // namespace
@@ -96,7 +95,7 @@ void inspect_command(const std::string& path, bool verify) {
   for (const ModelEntry& entry : model.entries()) {
     fmt::print("{}\n", table.row(entry));
     packed += entry.layout ? 1 : 0;
-    if (is_packed_in_file(entry)) version = std::max(version, is_new_in_version_2(*entry.layout) ? 2 : 1);
+    if (is_packed_in_file(entry)) version = std::max(version, file_version_of(*entry.layout));
   }
   for (const auto& [key, value] : model.metadata())
     fmt::print("Metadata: {:.80} = {:.200}\n", printable(key), printable(value));

@@ -62,8 +62,7 @@ class Storages {
       return {Storage::as_given, "Not known to be layers' weights, and not rounded"};
     // Four bits in GPT-2's tied embedding multiply its perplexity by 20. What has no more already, loses
     // none.
-    const bool is_narrow = usual_ == Storage::int4 || usual_ == Storage::int6;
-    if (is_narrow && vocabulary.is_embedding_or_output(entry) &&
+    if (traits_of(usual_).bits < 8 && vocabulary.is_embedding_or_output(entry) &&
         !(entry.layout && entry.layout->storage == usual_))
       return {Storage::int8, "Embeddings and output layers, in int8"};
     return {usual_};
@@ -138,10 +137,6 @@ void refuse_to_replace(const Model& calibration, const std::string& output) {
 
 }  // namespace
 
-bool has_groups(Storage storage) {
-  return storage == Storage::int8 || storage == Storage::int6 || storage == Storage::int4;
-}
-
 PackPlan::PackPlan(const PackArguments& arguments) {
   const Storages storages(arguments);
   const PackOptions for_groups = options_for_groups(arguments);
@@ -176,7 +171,7 @@ PackPlan::PackPlan(const PackArguments& arguments) {
   if (!arguments.calibration.empty() && !is_any_calibrated) {
     throw Error(ErrorCode::invalid_argument,
                 arguments.calibration +
-                    ": has no matrix under the name of a weight that is to be int8, int6 or int4");
+                    ": has no matrix under the name of a weight that is to be rounded in groups");
   }
 }
 

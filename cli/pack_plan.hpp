@@ -9,7 +9,7 @@
 
 namespace oarlock::cli {
 
-bool has_groups(Storage storage);
+inline bool has_groups(Storage storage) { return traits_of(storage).has_groups; }
 
 struct PackArguments {
   std::string model;

@@ -20,11 +20,6 @@ std::string config_of(const Model& model) {
   return beside.str();
 }
 
-bool is_in_integers(Storage storage) {
-  return storage == Storage::int16 || storage == Storage::int8 || storage == Storage::int6 ||
-         storage == Storage::int4;
-}
-
 /// As the matrices of a stack are: NAME.0, NAME.1 and so on.
 bool is_numbered(const std::string& name) {
   const std::size_t last = name.find_last_not_of("0123456789");
@@ -64,7 +59,7 @@ bool is_weight(const ModelEntry& entry) {
 bool is_layer_weight(const ModelEntry& entry) {
   if (!is_weight(entry)) return false;
   // Whoever made the file has rounded it already.
-  if (entry.layout && is_in_integers(entry.layout->storage)) return true;
+  if (entry.layout && traits_of(entry.layout->storage).is_integer) return true;
   if (is_named_for_experts(entry) && is_numbered(entry.name)) return true;
   return matches({"weight", "*[._/]weight", "*.weight.[0-9]*", "*weight_[ih][hr]*", "*[./]kernel"}, entry) &&
          !matches({"*bias.weight", "*norm.weight", "*norm[0-9].weight", "*conv.weight", "*conv1d.weight",

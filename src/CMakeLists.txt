@@ -1,6 +1,7 @@
 add_subdirectory(core)
 add_subdirectory(threads)
 add_subdirectory(trace)
+add_subdirectory(formats)
 add_subdirectory(kernels)
 add_subdirectory(weights)
 add_subdirectory(product)

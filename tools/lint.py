@@ -17,6 +17,7 @@ LAYERS = (
     "core",
     "threads",
     "trace",
+    "formats",
     "kernels",
     "weights",
     "product",

@@ -64,7 +64,7 @@ OARLOCK_API std::size_t packed_size(const PackedLayout& layout);
 enum class Arithmetic : std::uint8_t {
   full,  ///< That of the activations.
   bf16,  ///< Activations are rounded to bf16. Needs bf16 storage.
-  /// Activations are quantized to int8 in groups of 32. Needs int8, int6 or int4 storage. Against int8 with
+  /// Activations are quantized to int8 in groups of 32. Needs a storage that has groups. Against int8 with
   /// one scale for each output, a whole row is one group.
   int8,
   int16,  ///< Activations are quantized to int16 in blocks of 512. Needs int16 storage.
@@ -73,5 +73,17 @@ enum class Arithmetic : std::uint8_t {
 OARLOCK_API std::string_view name_of(Arithmetic arithmetic) noexcept;
 /// The inverse of `name_of`. Throws on any other text.
 OARLOCK_API Arithmetic arithmetic_named(std::string_view name);
+
+/// What a program may need to know of a storage, so that it keeps no list of them.
+struct StorageTraits {
+  int bits;  ///< Of one value, without its scale. 0 for the two that only ask.
+  bool is_integer;
+  /// Whether it takes a group size, a scale type and the options for rounding.
+  bool has_groups;
+  Arithmetic arithmetic;  ///< The narrow one that it runs under, or else `full`.
+  int file_version;       ///< The first version of the packed file that holds it.
+};
+
+OARLOCK_API StorageTraits traits_of(Storage storage);
 
 }  // namespace oarlock

@@ -1,1 +1,1 @@
-oarlock_sources(attend.cpp key_blocks.cpp query_band.cpp)
+oarlock_sources(attend.cpp key_blocks.cpp key_value_cache.cpp query_band.cpp)

@@ -3,8 +3,7 @@
 #include "core/machine.hpp"
 #include "kernels/attention/weighing.hpp"
 #include "oarlock/attention.hpp"
-#include "weights/matrix.hpp"
-#include "weights/panels.hpp"
+#include "product/operands.hpp"
 
 // A block of one head's keys and values, as the right operands of attention's two products.
 
@@ -14,8 +13,8 @@ namespace oarlock {
 /// blocks lie end to end.
 struct CacheLayout {
   CacheLayout(Storage storage, Index head_size, Index capacity)
-      : keys({storage, kernels::keys_per_block, head_size}, nullptr),
-        values({storage, head_size, kernels::keys_per_block}, nullptr),
+      : keys({.storage = storage, .outputs = kernels::keys_per_block, .inputs = head_size}, nullptr),
+        values({.storage = storage, .outputs = head_size, .inputs = kernels::keys_per_block}, nullptr),
         block_bytes(keys.bytes() + values.bytes()),
         head_bytes(ceil_div(capacity, kernels::keys_per_block) * block_bytes) {}
   explicit CacheLayout(const KeyValueCache& cache)
@@ -44,15 +43,15 @@ struct HeadKeys {
   const std::int32_t* rows;
 };
 
-/// Presents a head's blocks to the product kernels: where they lie if they can be read so, or else staged.
+/// How many queries will meet each block, to ask for operands that `combine_weighted_only` can read.
+inline constexpr Index many_rows = 1024;
+
+/// Presents a head's blocks to the product's schemes: where they lie if they can be read so, or else unpacked.
 class KeyBlock {
  public:
-  static Index scratch_bytes(Index head_size, Index value_size);
-
-  /// `rows` is how many queries will meet each block. For `combine_weighted_only`, it is `many_rows`.
-  static constexpr Index many_rows = 1024;
-  KeyBlock(const HeadKeys& source, Index head_size, Index value_size, Index rows, std::byte* scratch,
-           const Machine& machine);
+  /// `rows` is how many queries will meet each block.
+  KeyBlock(const HeadKeys& source, Index head_size, Index value_size, Index rows, const Machine& machine,
+           Arena& arena);
 
   /// Moves to a block, of which the first `keys` will be read.
   void open(Index block, Index keys, bool has_next);
@@ -67,30 +66,26 @@ class KeyBlock {
   void combine_weighted_only(const float* weights, kernels::KeyRange keys, kernels::Records record) const;
 
  private:
-  /// A right operand, and the kernel that reads it.
+  /// A block whose b is ready for its scheme.
   struct Operand {
-    const std::byte* data;
-    Index line_stride;
-    Index panel_stride;
-    Index steps_per_line;
-    kernels::BlockKernel multiply;
-    kernels::Region next = {};
+    Operand(const kernels::Scheme& chosen, Index depth, Index columns, const Machine& machine, Arena& arena);
+    void unpack(Index depth, Index columns);
+
+    const kernels::Scheme& scheme;
+    std::byte* room;
+    kernels::Block block{};
   };
 
-  Operand plain(const void* data, Index line_stride, Index panel_stride) const;
   Matrix rows_of(const Matrix& all, Index block, Index keys, Index size) const;
-  Operand from_cache(Panels panels, std::byte* data, Index outputs, Index inputs, std::byte* scratch) const;
 
   const HeadKeys& source_;
   Index head_size_;
   Index value_size_;
   Index rows_;
-  std::byte* key_scratch_;
-  std::byte* value_scratch_;
+  Isa isa_;
+  Operand keys_;
+  Operand values_;
   std::byte* gathered_;
-  const Machine& machine_;
-  Operand keys_{};
-  Operand values_{};
 };
 
 }  // namespace oarlock

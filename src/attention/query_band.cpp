@@ -4,7 +4,6 @@
 #include <cmath>
 #include <limits>
 
-#include "product/left_operand.hpp"
 #include "threads/interruption.hpp"
 
 namespace oarlock {
@@ -16,8 +15,6 @@ using kernels::keys_per_block;
 using kernels::most_weighed_rows;
 using kernels::Records;
 
-constexpr Index score_floats = most_weighed_rows * keys_per_block;
-
 }  // namespace
 
 QueryBand::QueryBand(const Attention& attention, const Band& band, const Machine& machine,
@@ -28,37 +25,36 @@ QueryBand::QueryBand(const Attention& attention, const Band& band, const Machine
       machine_(machine),
       skips_unweighted_(skips_unweighted),
       kernels_(kernels::attention_kernels(machine.isa)),
-      source_{sequence_.cache, band.key_head, sequence_.k.at(band.key_head), sequence_.v.at(band.key_head),
-              attention.key_rows},
-      query_stride_(padded_bytes(attention.head_size * 4) / 4),
-      record_bytes_(records_for(attention, nullptr).stride() * 4),
-      scratch_(score_floats * 4 + (most_weighed_rows + band.rows) * record_bytes_ +
-               band.rows * (query_stride_ * 4 + Index{sizeof(Query)}) +
-               KeyBlock::scratch_bytes(attention.head_size, attention.value_size)),
-      scores_(scratch_.data<float>()),
-      tile_(records_for(attention, scores_ + score_floats)),
-      totals_(tile_.from(most_weighed_rows)),
-      staged_{totals_.values(band.rows), DType::f32, query_stride_, 1},
-      keys_(source_, attention.head_size, attention.value_size,
-            skips_unweighted ? KeyBlock::many_rows : band.rows,
-            static_cast<std::byte*>(staged_.from(band.rows, 0).data), machine),
-      queries_(
-          static_cast<Query*>(advance(staged_.from(band.rows, 0).data,
-                                      KeyBlock::scratch_bytes(attention.head_size, attention.value_size)))) {
+      source_{.cache = sequence_.cache,
+              .head = band.key_head,
+              .keys = sequence_.k.at(band.key_head),
+              .values = sequence_.v.at(band.key_head),
+              .rows = attention.key_rows},
+      scores_(arena_.take<float>(most_weighed_rows * keys_per_block)),
+      tile_(take_records(most_weighed_rows)),
+      totals_(take_records(band.rows)),
+      staged_(padded_matrix(arena_, DType::f32, band.rows, attention.head_size)),
+      keys_(source_, attention.head_size, attention.value_size, skips_unweighted ? many_rows : band.rows, machine,
+            arena_),
+      queries_(arena_.take<Query>(band.rows)) {
   Index token = band.first / attention.group;
   Index member = band.first % attention.group;
   for (Index row = 0; row < band.rows; ++row) {
-    queries_[row] = {band.key_head * attention.group + member, token, seen_by(attention, sequence_, token)};
+    queries_[row] = {.head = band.key_head * attention.group + member, .token = token, .seen = seen_by(attention, sequence_, token)};
     if (++member < attention.group) continue;
     member = 0;
     ++token;
   }
 }
 
+Records QueryBand::take_records(Index rows) {
+  return records_for(attention_, arena_.take<float>(rows * records_for(attention_, nullptr).stride()));
+}
+
 void QueryBand::stage_queries() {
   const Index group = attention_.group;
   for (Index row = 0; row < std::min(group, band_.rows); ++row) {
-    const Matrix every_token{staged_.from(row, 0).data, DType::f32, group * query_stride_, 1};
+    const Matrix every_token = Matrix::by_rows(staged_.from(row, 0).data, DType::f32, group * staged_.row_bytes());
     copy_matrix(machine_.isa, sequence_.q.at(queries_[row].head).from(queries_[row].token, 0), every_token,
                 ceil_div(band_.rows - row, group), attention_.head_size);
   }
@@ -116,13 +112,13 @@ bool QueryBand::meet(Index block, Index first, Index rows, Records records) {
   const auto inside = [&](Index key) {
     return std::clamp<Index>(key - block * keys_per_block, 0, keys_per_block);
   };
-  const KeyRange keys{inside(queries_[first].seen.begin), inside(queries_[first + rows - 1].seen.end)};
+  const KeyRange keys{.begin = inside(queries_[first].seen.begin), .end = inside(queries_[first + rows - 1].seen.end)};
   if (keys.end <= keys.begin) return false;
-  const KeyRange lines{keys.begin & -floats_per_line, (keys.end + floats_per_line - 1) & -floats_per_line};
+  const KeyRange lines{.begin = keys.begin & -floats_per_line, .end = (keys.end + floats_per_line - 1) & -floats_per_line};
   keys_.score(staged_.from(first, 0), rows, lines, attention_.scale, scores_);
   for (Index row = 0; row < rows; ++row) {
     const Query& query = queries_[first + row];
-    seen[row] = {inside(query.seen.begin), inside(query.seen.end)};
+    seen[row] = {.begin = inside(query.seen.begin), .end = inside(query.seen.end)};
     if (sequence_.mask.first.data != nullptr)
       apply_mask(query, block, seen[row], scores_ + row * keys_per_block);
   }
@@ -130,7 +126,7 @@ bool QueryBand::meet(Index block, Index first, Index rows, Records records) {
   if (skips_unweighted_) {
     keys_.combine_weighted_only(scores_, keys, records);
   } else {
-    keys_.combine(scores_, rows, {lines.begin, keys.end}, records);
+    keys_.combine(scores_, rows, {.begin = lines.begin, .end = keys.end}, records);
   }
   return true;
 }
@@ -141,7 +137,7 @@ void QueryBand::apply_mask(const Query& query, Index block, KeyRange keys, float
   Matrix mask = sequence_.mask.at(query.head).from(query.token, block * keys_per_block + keys.begin);
   std::array<float, keys_per_block> room;
   if (mask.column_stride != 1 || is_half(mask.dtype)) {
-    const Matrix contiguous{room.data(), is_half(mask.dtype) ? DType::f32 : mask.dtype, 0, 1};
+    const Matrix contiguous = Matrix::by_rows(room.data(), is_half(mask.dtype) ? DType::f32 : mask.dtype, 0);
     copy_matrix(machine_.isa, std::exchange(mask, contiguous), contiguous, 1, count);
   }
   if (mask.dtype == DType::f32)
@@ -158,14 +154,15 @@ void QueryBand::finish() const {
     if (!kernels_.finish(totals_.from(row), size, result)) {
       // A hidden value that is not finite, times its weight of 0, may be to blame.
       if (!skips_unweighted_) {
-        QueryBand(attention_, {&sequence_, band_.key_head, band_.first + row, 1}, machine_, true).attend();
+        const Band alone{.sequence = &sequence_, .key_head = band_.key_head, .first = band_.first + row, .rows = 1};
+        QueryBand(attention_, alone, machine_, /*skips_unweighted=*/true).attend();
         continue;
       }
       std::replace_if(
           result, result + size, [](float value) { return std::isnan(value); },
           std::numeric_limits<float>::quiet_NaN());
     }
-    if (!writes_out) copy_matrix(machine_.isa, {result, DType::f32, 0, 1}, out, 1, size);
+    if (!writes_out) copy_matrix(machine_.isa, Matrix::by_rows(result, DType::f32, 0), out, 1, size);
   }
 }
 

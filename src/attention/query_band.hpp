@@ -34,7 +34,7 @@ inline kernels::KeyRange blocks_of(const Attention& attention, const Band& band)
 }
 
 inline kernels::Records records_for(const Attention& attention, float* memory) {
-  return {memory, round_up(attention.value_size, kernels::floats_per_line)};
+  return {.data = memory, .value_floats = round_up(attention.value_size, kernels::floats_per_line)};
 }
 
 /// One thread's work on a band: each block of keys is opened once, and all the queries meet it, a tile at a
@@ -59,6 +59,7 @@ class QueryBand {
     kernels::KeyRange seen;
   };
 
+  kernels::Records take_records(Index rows);
   void stage_queries();
   void open(Index block);
   bool meet(Index block, Index first, Index rows, kernels::Records records);
@@ -73,9 +74,7 @@ class QueryBand {
   bool skips_unweighted_;
   const kernels::AttentionKernels& kernels_;
   HeadKeys source_;
-  Index query_stride_;
-  Index record_bytes_;
-  Scratch scratch_;
+  Arena arena_;
   float* scores_;
   kernels::Records tile_;
   kernels::Records totals_;

@@ -8,6 +8,7 @@
 #include "core/text.hpp"
 #include "io/model_memory.hpp"
 #include "oarlock/model.hpp"
+#include "formats/formats.hpp"
 #include "oarlock/oarlock.h"
 #include "oarlock/products.hpp"
 
@@ -24,6 +25,11 @@ struct oarlock_model {
 namespace oarlock::c_api {
 
 inline std::int32_t number_in_c(DType dtype) { return OARLOCK_F32 + static_cast<std::int32_t>(dtype); }
+
+inline std::int64_t number_in_c(Arithmetic arithmetic) {
+  if (arithmetic == Arithmetic::full) return OARLOCK_ARITHMETIC_FULL;
+  return OARLOCK_ARITHMETIC_BF16 + static_cast<int>(arithmetic) - static_cast<int>(Arithmetic::bf16);
+}
 
 inline std::int64_t number_in_c(ScaleType type) {
   if (type == ScaleType::f32) return OARLOCK_SCALE_TYPE_F32;
@@ -64,7 +70,7 @@ class Arguments {
   }
 
   Storage storage(std::int64_t value) const {
-    if (value < 0 || value > OARLOCK_STORAGE_INT6) refuse("storage", value, "the OARLOCK_STORAGE_ constants");
+    if (value < 0 || value >= std::ssize(formats)) refuse("storage", value, "the OARLOCK_STORAGE_ constants");
     return static_cast<Storage>(value);
   }
 

@@ -7,8 +7,6 @@ using namespace oarlock::c_api;
 
 namespace {
 
-static_assert(OARLOCK_STORAGE_INT6 == static_cast<int>(Storage::int6));
-
 oarlock_layout for_c(const PackedLayout& layout) {
   return {static_cast<int64_t>(layout.storage),
           layout.outputs,
@@ -102,6 +100,18 @@ oarlock_status oarlock_packed_layout(const oarlock_view* values, const oarlock_p
   return guarded("packed_layout", [&](const Arguments& take) {
     *take.given("layout", layout) =
         for_c(packed_layout(take.view("values", values), take.pack_options(options), on(context)));
+  });
+}
+
+oarlock_status oarlock_traits_of(int64_t storage, oarlock_storage_traits* traits) {
+  return guarded("traits_of", [&](const Arguments& take) {
+    const StorageTraits found = traits_of(take.storage(storage));
+    *take.given("traits", traits) = {.bits = found.bits,
+                                     .is_integer = found.is_integer,
+                                     .has_groups = found.has_groups,
+                                     .arithmetic = number_in_c(found.arithmetic),
+                                     .file_version = found.file_version,
+                                     .reserved = {}};
   });
 }
 

@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <array>
+#include <limits>
 #include <new>
+#include <span>
 #include <utility>
 
 #include "core/system.hpp"
@@ -12,7 +14,9 @@ namespace oarlock {
 namespace {
 
 constexpr Index huge_page = Index{2} << 20;
-constexpr Index largest_kept_scratch = Index{8} << 20;
+constexpr Index smallest_chunk = Index{64} << 10;
+constexpr Index largest_chunk = Index{8} << 20;
+constexpr Index most_kept = Index{32} << 20;
 
 /// Aligns by hand inside a plain allocation: `aligned_alloc` with a large alignment fragments glibc's heap.
 /// The start of the allocation sits just before the result.
@@ -33,51 +37,56 @@ void free_aligned(void* aligned) {
   if (aligned != nullptr) ::operator delete(static_cast<void**>(aligned)[-1]);
 }
 
-/// One buffer for each level of nesting.
-struct ScratchStack {
-  struct Buffer {
-    void* data = nullptr;
-    Index bytes = 0;
-  };
-  std::array<Buffer, 4> buffers;
-  std::size_t depth = 0;
-
-  ~ScratchStack() {
-    for (Buffer& buffer : buffers) free_aligned(std::exchange(buffer, {}).data);
-    depth = buffers.size();  // Calls from later destructors keep nothing.
-  }
-};
-
-thread_local ScratchStack scratch_stack;
-
 }  // namespace
 
 std::shared_ptr<void> allocate(Index bytes) { return {allocate_aligned(bytes), free_aligned}; }
 
-Scratch::Scratch(Index bytes) {
-  if (bytes == 0) return;
-  ScratchStack& stack = scratch_stack;
-  if (bytes > largest_kept_scratch || stack.depth == stack.buffers.size()) {
-    data_ = allocate_aligned(bytes);
-    return;
+/// One thread's chunks. They are only ever appended, so a call that is repeated finds the same places.
+struct Arena::Kept {
+  std::array<std::span<std::byte>, 12> chunks;
+  std::size_t count = 0;
+  Index room = most_kept;
+  Position next;
+
+  ~Kept() {
+    while (count > 0) free_aligned(chunks[--count].data());
+    next = {};
+    room = 0;  // Calls from later destructors keep nothing.
   }
-  ScratchStack::Buffer& buffer = stack.buffers[stack.depth];
-  if (buffer.bytes < bytes) {
-    const Index grown = std::clamp(2 * buffer.bytes, bytes, largest_kept_scratch);
-    free_aligned(std::exchange(buffer, {}).data);
-    buffer = {allocate_aligned(grown), grown};
+
+  /// Null if so much cannot be kept.
+  void* take(Index bytes) {
+    Position at = next;
+    while (at.chunk < count && bytes > std::ssize(chunks[at.chunk]) - at.used) at = {.chunk = at.chunk + 1};
+    if (at.chunk == count) {
+      const Index doubled = count == 0 ? smallest_chunk : 2 * std::ssize(chunks[count - 1]);
+      const Index size = std::min({std::max(bytes, doubled), largest_chunk, room});
+      if (size < bytes || count == chunks.size()) return nullptr;
+      chunks[count] = {static_cast<std::byte*>(allocate_aligned(size)), static_cast<std::size_t>(size)};
+      room -= size;
+      ++count;
+    }
+    next = {.chunk = at.chunk, .used = at.used + bytes};
+    return chunks[at.chunk].data() + at.used;
   }
-  data_ = buffer.data;
-  is_kept_ = true;
-  ++stack.depth;
+};
+
+void* Arena::take_bytes(Index bytes) {
+  if (kept_ == nullptr) {
+    thread_local Kept kept;
+    kept_ = &kept;
+    start_ = kept.next;
+  }
+  if (void* memory = bytes <= largest_chunk ? kept_->take((bytes + cache_line - 1) & -cache_line) : nullptr)
+    return memory;
+  void* memory = allocate_aligned(std::min(bytes, std::numeric_limits<Index>::max() / 2) + cache_line);
+  *static_cast<void**>(memory) = std::exchange(own_, memory);
+  return advance(memory, cache_line);
 }
 
-Scratch::~Scratch() {
-  if (is_kept_) {
-    --scratch_stack.depth;
-  } else {
-    free_aligned(data_);
-  }
+void Arena::give_back() {
+  kept_->next = start_;
+  while (own_ != nullptr) free_aligned(std::exchange(own_, *static_cast<void**>(own_)));
 }
 
 }  // namespace oarlock

@@ -11,15 +11,43 @@ namespace oarlock {
 /// Uninitialised memory aligned to a cache line. Throws `ErrorCode::out_of_memory`.
 std::shared_ptr<void> allocate(Index bytes);
 
-/// Working memory for one scope, aligned to a cache line. Each thread keeps what it has used, so a warm call
-/// allocates nothing; requests past 8 MB are freed again. Scopes nest, and other threads may use the memory
-/// while the scope lasts.
+/// Working memory for one scope, aligned to a cache line. Each thread keeps up to 32 MB of what it has used, so
+/// a warm call allocates nothing; requests past 8 MB are freed again. Scopes nest, and only the innermost may
+/// take more. Other threads may use the memory while the scope lasts. Nothing in it is destroyed.
+class Arena {
+ public:
+  Arena() = default;
+  ~Arena() {
+    if (kept_ != nullptr) give_back();
+  }
+  Arena(const Arena&) = delete;
+  Arena& operator=(const Arena&) = delete;
+
+  template <class T = std::byte>
+  T* take(Index count) {
+    return count == 0 ? nullptr : static_cast<T*>(take_bytes(count * Index{sizeof(T)}));
+  }
+
+ private:
+  struct Kept;
+  struct Position {
+    std::size_t chunk = 0;
+    Index used = 0;
+  };
+
+  void* take_bytes(Index bytes);
+  void give_back();
+
+  Kept* kept_ = nullptr;
+  Position start_;
+  /// The last allocation that is not kept. Each begins with the address of the one before.
+  void* own_ = nullptr;
+};
+
+/// One piece of such memory.
 class Scratch {
  public:
-  explicit Scratch(Index bytes);
-  ~Scratch();
-  Scratch(const Scratch&) = delete;
-  Scratch& operator=(const Scratch&) = delete;
+  explicit Scratch(Index bytes) : data_(arena_.take(bytes)) {}
 
   template <class T = std::byte>
   T* data() const {
@@ -27,8 +55,8 @@ class Scratch {
   }
 
  private:
-  void* data_ = nullptr;
-  bool is_kept_ = false;
+  Arena arena_;
+  void* data_;
 };
 
 }  // namespace oarlock

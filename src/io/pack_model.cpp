@@ -11,7 +11,7 @@
 #include "io/stacks.hpp"
 #include "io/writer.hpp"
 #include "oarlock/vector.hpp"
-#include "weights/panels.hpp"
+#include "weights/weight.hpp"
 
 namespace oarlock {
 namespace {
@@ -59,7 +59,7 @@ PackedLayout plan_layout(const Model& source, const ModelEntry& entry, const Pac
 }
 
 Index slab_rows(Index inputs) {
-  return round_up(ceil_div(elements_per_slab, std::max<Index>(inputs, 1)), kernels::narrow_panel_columns);
+  return round_up(ceil_div(elements_per_slab, std::max<Index>(inputs, 1)), panel_width);
 }
 
 Tensor unpacked_rows(const PackedWeight& weight, Index begin, Index end, const Context& context) {
@@ -139,7 +139,7 @@ double write_packed(SourceRows source, const PackedLayout& layout, PackOptions o
   for (Index begin = 0; begin < layout.outputs; begin += slab) {
     const ConstView rows = source.slice(begin, std::min(begin + slab, layout.outputs));
     const PackedWeight packed = pack(rows, options, context);
-    const Panels panels(packed);
+    const Panels panels = panels_of(packed);
     std::byte* first_scale = panels.data + panels.count * panels.stride;
     auto* first_zero_point = reinterpret_cast<std::byte*>(panels.zero_points(0));
     writer.append({panels.data, first_scale});

@@ -14,7 +14,7 @@ io::Record record_for(const SaveItem& item) {
   if (item.weight == nullptr)
     return io::plain_record(item.name, item.tensor.dtype(),
                             {item.tensor.shape().begin(), item.tensor.shape().end()});
-  if (item.weight->layout().version == vendor_layout_version) {
+  if (item.weight->layout().version != packed_layout_version) {
     fail(ErrorCode::unsupported, "save: {} is in a vendor's format, which means nothing outside this process",
          io::shown(item.name));
   }

@@ -5,7 +5,7 @@
 namespace oarlock::linalg {
 namespace {
 
-// A thread keeps only a few blocks from call to call, of up to 8 MB, so each has room for what may follow.
+// A thread keeps blocks of up to 8 MB from call to call. Each has room for what may follow.
 constexpr Index smallest_block = Index{256} << 10;
 constexpr Index largest_shared_block = Index{8} << 20;
 

@@ -1,6 +1,5 @@
 oarlock_sources(grouped.cpp layers.cpp linear.cpp matmul.cpp pack.cpp packed_rows.cpp prepared.cpp ragged.cpp route.cpp
-                attention.cpp key_value_cache.cpp)
+                attention.cpp)
 add_subdirectory(rows)
 add_subdirectory(sparse)
 add_subdirectory(vector)
-add_subdirectory(rounding)

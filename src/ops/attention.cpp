@@ -5,7 +5,7 @@
 
 #include "core/memory.hpp"
 #include "core/shapes.hpp"
-#include "ops/attention_checks.hpp"
+#include "attention/checks.hpp"
 #include "ops/sequences.hpp"
 #include "trace/trace.hpp"
 

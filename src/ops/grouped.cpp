@@ -69,9 +69,9 @@ void grouped_gemm(std::span<const GemmArguments> products, const Context& contex
     }
   }
   check_independent(products);
-  const ProductsFrom list(std::ssize(products), [&](Index index) {
+  const JobsFrom list(std::ssize(products), [&](Index index) {
     const GemmArguments& product = products[static_cast<std::size_t>(index)];
-    return BatchedProduct{product_of(product.a, product.b, product.c, product.options)};
+    return Job{product_of(product.a, product.b, product.c, product.options)};
   });
   multiply(check, list, products[0].c.place(), context);
 }

@@ -3,7 +3,7 @@
 #include "core/checks.hpp"
 #include "core/memory.hpp"
 #include "oarlock/linear.hpp"
-#include "weights/panels.hpp"
+#include "weights/weight.hpp"
 
 // What the operations on dense layers share.
 

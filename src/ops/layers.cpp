@@ -14,20 +14,16 @@ namespace {
 /// Checks a layer and keeps what its product points to.
 class CheckedLayer {
  public:
-  CheckedLayer(const Checks& check, const ConstView& x, const LinearLayer& layer, std::byte* bias_room,
-               Isa isa)
-      : layer_(checked(check, x, layer)),
-        panels_(*layer.weight),
-        bias_(layer.options.bias ? bias_room : nullptr) {
+  CheckedLayer(const Checks& check, const ConstView& x, const LinearLayer& layer, Isa isa, Arena& arena)
+      : layer_(layer), panels_(checked(check, x, layer)) {
     const ConstView& bias = layer.options.bias;
     if (bias.size() == 0) return;
-    copy_matrix(isa, Matrix::of(bias, 1, 0, bias.size(), bias.stride(0)), {bias_room, panels_.dtype, 0, 1}, 1,
-                bias.size());
+    const Matrix copy = padded_matrix(arena, panels_.dtype, 1, bias.size());
+    copy_matrix(isa, Matrix::of(bias, 1, 0, bias.size(), bias.stride(0)), copy, 1, bias.size());
+    bias_ = copy.data;
   }
 
-  static Index bias_bytes(const LinearLayer& layer) {
-    return layer.options.bias.size() * Index{sizeof(double)};
-  }
+  Factor as_factor() const { return {.packed = &panels_, .bias = bias_}; }
 
   /// For the rows along `axis` of x and y, or for one row if it is negative, from these offsets.
   Product product(const ConstView& x, Index rows, int axis, Index x_offset, Index y_offset) const {
@@ -42,24 +38,23 @@ class CheckedLayer {
             .a = rows_of(x, x_offset),
             .b = {},
             .c = rows_of(layer_.y, y_offset),
-            .epilogue = {options.alpha, options.beta, bias_, options.activation},
+            .epilogue = {.alpha = options.alpha, .beta = options.beta, .bias = bias_, .activation = options.activation},
             .packed = &panels_,
             .arithmetic = options.arithmetic};
   }
 
  private:
-  static const LinearLayer& checked(const Checks& check, const ConstView& x, const LinearLayer& layer) {
+  static Panels checked(const Checks& check, const ConstView& x, const LinearLayer& layer) {
     if (layer.weight == nullptr) fail(ErrorCode::invalid_argument, "{}: a weight is null", check.operation());
-    refuse_vendor_format(check.operation(), is_in_vendor_format(*layer.weight));
     check.on_cpu(layer.weight->place());
     check_layer(check, x, *layer.weight, layer.y, layer.options);
     if (layer.options.bias) check.shape("the bias", layer.options.bias, {layer.weight->layout().outputs});
-    return layer;
+    return panels_of(*layer.weight, check.operation());
   }
 
   const LinearLayer& layer_;
   Panels panels_;
-  const void* bias_;
+  const void* bias_ = nullptr;
 };
 
 /// The leading axes that x and every y all step through evenly, from the last, are the rows of one product.
@@ -94,32 +89,31 @@ struct RowAxes {
   Index count = 1;
 };
 
-/// Checks all the layers, and then calls `multiply(products)` on each set of rows.
-template <class Multiply>
-void for_each_set_of_rows(const Checks& check, const ConstView& x, std::span<const LinearLayer> layers,
-                          const ContextState& context, const Multiply& multiply) {
-  Index bias_bytes = 0;
-  for (const LinearLayer& layer : layers) bias_bytes += CheckedLayer::bias_bytes(layer);
-  const Scratch memory(std::ssize(layers) * Index{sizeof(CheckedLayer) + sizeof(Product)} + bias_bytes);
-  const std::span checked(memory.data<CheckedLayer>(), layers.size());
-  const std::span products(reinterpret_cast<Product*>(checked.data() + checked.size()), layers.size());
-  auto* bias_room = reinterpret_cast<std::byte*>(products.data() + products.size());
-  for (std::size_t i = 0; i < layers.size(); bias_room += CheckedLayer::bias_bytes(layers[i++]))
-    std::construct_at(&checked[i], check, x, layers[i], bias_room, context.isa);
+/// Checks all the layers, and then runs them on each band of rows that is low enough to stage whole.
+void multiply_layers(const Checks& check, const ConstView& x, std::span<const LinearLayer> layers, bool is_gated,
+                     const ContextState& context) {
+  if (layers.empty()) return;
+  Arena arena;
+  auto* checked = arena.take<CheckedLayer>(std::ssize(layers));
+  for (std::size_t i = 0; i < layers.size(); ++i) new (checked + i) CheckedLayer(check, x, layers[i], context.isa, arena);
 
   const RowAxes axes(x, layers);
-  const auto product_at = [&](Index position, std::size_t i) {
-    return checked[i].product(x, axes.rows, axes.axis, axes.offset(x, position),
-                              axes.offset(layers[i].y, position));
-  };
-  for (Index position = 0; is_byte(x.dtype()) && position < axes.count; ++position) {
-    for (std::size_t i = 0; i < layers.size(); ++i)
-      check_fits_i32(check, product_at(position, i), {}, context);
-  }
-  for (Index position = 0; position < axes.count; ++position) {
-    for (std::size_t i = 0; i < layers.size(); ++i) products[i] = product_at(position, i);
-    multiply(products);
-  }
+  const Index bands = ceil_div(axes.rows, tallest_shared_band(x.shape(-1), layers[0].weight->dtype()));
+  const Index count = is_gated ? 1 : std::ssize(layers);
+  JobsFrom jobs(axes.count * bands * count, [&](Index index) {
+    const Index layer = index % count, band = index / count % bands, position = index / count / bands;
+    const Index row = even_split(axes.rows, bands, band);
+    const auto offset = [&](const ConstView& view) {
+      return axes.offset(view, position) + (row == 0 ? 0 : row * view.stride(axes.axis));
+    };
+    return Job{.product = checked[layer].product(x, even_split(axes.rows, bands, band + 1) - row, axes.axis,
+                                                 offset(x), offset(layers[layer].y)),
+               .factor = is_gated ? std::optional(checked[1].as_factor()) : std::nullopt};
+  });
+  jobs.shares_rows = true;
+  for (Index index = 0; is_byte(x.dtype()) && index < jobs.size; ++index)
+    check_fits_i32(check, jobs.at(index).product, {}, context);
+  multiply_native(jobs, context);
 }
 
 }  // namespace
@@ -137,8 +131,7 @@ void multi_linear(const ConstView& x, std::span<const LinearLayer> layers, const
       if (other.weight != nullptr) check_apart(check, *other.weight, "y", layer.y);
     }
   }
-  for_each_set_of_rows(check, x, layers, state,
-                       [&](std::span<const Product> products) { multiply_together(products, state); });
+  multiply_layers(check, x, layers, false, state);
 }
 
 void gated_linear(const ConstView& x, const PackedWeight& gate, const PackedWeight& up, const View& y,
@@ -154,8 +147,7 @@ void gated_linear(const ConstView& x, const PackedWeight& gate, const PackedWeig
         y,
         {.bias = options.gate_bias, .activation = options.activation, .arithmetic = options.arithmetic}},
        {&up, y, {.bias = options.up_bias, .arithmetic = options.arithmetic}}}};
-  for_each_set_of_rows(check, x, layers, state,
-                       [&](std::span<const Product> pair) { multiply_gated(pair[0], pair[1], state); });
+  multiply_layers(check, x, layers, true, state);
 }
 
 }  // namespace oarlock

@@ -1,11 +1,9 @@
 #include "oarlock/linear.hpp"
 
 #include "backends/cuda/memory.hpp"
-#include "backends/vendor/mkl_packing.hpp"
 #include "oarlock/vector.hpp"
 #include "ops/layer.hpp"
 #include "ops/route.hpp"
-#include "product/integer.hpp"
 
 namespace oarlock {
 namespace {
@@ -41,24 +39,24 @@ void check_arithmetic(const Checks& check, const PackedWeight& weight, Arithmeti
   if (arithmetic > Arithmetic::int16)
     fail(ErrorCode::invalid_argument, "{}: {} is no arithmetic", check.operation(),
          static_cast<int>(arithmetic));
-  if (arithmetic != kernels::format_of(weight.storage()).arithmetic) {
+  if (arithmetic != format_of(weight.storage()).arithmetic) {
     fail(ErrorCode::invalid_argument,
          "{}: {} arithmetic does not run on {} storage. bf16 arithmetic needs bf16 storage, int8 arithmetic "
-         "needs int8, int6 or int4, int16 needs int16, and full runs on any",
-         check.operation(), name_of(arithmetic), name_of(weight.storage()));
+         "needs {}, int16 needs int16, and full runs on any",
+         check.operation(), name_of(arithmetic), name_of(weight.storage()), storages_with_groups());
   }
-  if (has_one_plain_scale(weight.layout()) && weight.layout().inputs > most_quantized_inputs) {
+  if (has_one_plain_scale(weight.layout()) && weight.layout().inputs > most_inputs_for_one_scale) {
     fail(ErrorCode::invalid_argument,
          "{}: int8 arithmetic on one scale for each output takes at most {} inputs, but the weight has {}",
-         check.operation(), most_quantized_inputs, weight.layout().inputs);
+         check.operation(), most_inputs_for_one_scale, weight.layout().inputs);
   }
 }
 
-/// Halves are widened by our own kernels, so a device and MKL's format take only the weight's own type.
+/// Halves are widened by our own kernels, so a device and a foreign weight take only the weight's own type.
 void check_activations(const Checks& check, const char* name, const ConstView& view,
                        const PackedWeight& weight) {
   const bool takes_halves =
-      weight.dtype() == DType::f32 && weight.place().is_cpu() && !is_in_vendor_format(weight);
+      weight.dtype() == DType::f32 && weight.place().is_cpu() && ForeignWeight::of(weight) == nullptr;
   if (!takes_halves || !is_half(view.dtype())) check.dtype(name, view, weight.dtype());
 }
 
@@ -154,10 +152,10 @@ void linear(const ConstView& x, const PackedWeight& weight, const View& y, const
   }
   check_layer(check, x, weight, y, options);
   if (options.bias) check.shape("the bias", options.bias, {weight.layout().outputs});
-  if (is_in_vendor_format(weight)) return linear_by_mkl(x, weight, y, options, context);
+  if (const ForeignWeight* foreign = ForeignWeight::of(weight)) return foreign->linear(x, y, options, context);
 
   const ContiguousBias bias(options.bias, context);
-  const Panels panels(weight);
+  const Panels panels = panels_of(weight);
   Product product;
   product.epilogue = {options.alpha, options.beta, bias.row(0), options.activation};
   product.packed = &panels;
@@ -174,7 +172,7 @@ void linear_transposed(const ConstView& dy, const PackedWeight& weight, const Vi
   check.dtype("dx", dx, weight.dtype());
   check_scalars(check, options, dx.dtype());
 
-  const Panels panels(weight);
+  const Panels panels = panels_of(weight);
   Product product;
   product.epilogue = epilogue_of(options);
   product.packed = &panels;

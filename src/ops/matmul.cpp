@@ -107,7 +107,7 @@ Dims matmul_shape(const Dims& a, const Dims& b) {
   return shape;
 }
 
-BatchedProduct checked_matmul(const Checks& check, const ConstView& a, const ConstView& b, const ConstView& c,
+Job checked_matmul(const Checks& check, const ConstView& a, const ConstView& b, const ConstView& c,
                               const ProductOptions& options) {
   check.shape("c", c, matmul_shape(a.shape(), b.shape()));
   check_operands(check, a, b, c, options);
@@ -132,7 +132,7 @@ void matmul(const ConstView& a, const ConstView& b, const View& c, const Product
             const Context& context) {
   constexpr Checks check("matmul");
   const ProductTrace trace(check, options, context, a, b, c);
-  auto [product, batch] = checked_matmul(check, a, b, c, options);
+  auto [product, batch, factor] = checked_matmul(check, a, b, c, options);
   product.is_symmetric =
       is_gram(product) && batch.inner_stride()[0] == batch.inner_stride()[1] && batch.rank() == 1;
   if (c.size() != 0) multiply(check, product, batch, c.place(), context);

@@ -1,9 +1,9 @@
 #include <cmath>
 
 #include "backends/cuda/weights.hpp"
-#include "backends/vendor/mkl_packing.hpp"
+#include "backends/vendor/packing.hpp"
 #include "oarlock/packed.hpp"
-#include "ops/rounding/quantize.hpp"
+#include "weights/rounding/quantize.hpp"
 #include "trace/trace.hpp"
 #include "weights/encode.hpp"
 
@@ -11,16 +11,8 @@ namespace oarlock {
 namespace {
 
 Storage own_storage(const Checks& check, DType dtype) {
-  switch (dtype) {
-    case DType::f64: return Storage::f64;
-    case DType::f32: return Storage::f32;
-    case DType::bf16: return Storage::bf16;
-    case DType::f16: return Storage::f16;
-    case DType::i8: return Storage::int8;
-    default:
-      fail(ErrorCode::type_mismatch, "{}: the weight is {} but must be f64, f32, bf16, f16 or i8",
-           check.operation(), dtype);
-  }
+  if (const Storage storage = storage_for(dtype); storage != Storage::as_given) return storage;
+  fail(ErrorCode::type_mismatch, "{}: the weight is {} but must be f64, f32, bf16, f16 or i8", check.operation(), dtype);
 }
 
 /// f64 stays f64: any other storage would lower the precision of the activations and the sums.
@@ -32,12 +24,12 @@ Storage exact_storage(const ConstView& weight, Storage own, const Context& conte
 
 /// In a layout, 0 stands for a whole row.
 Index group_size_for(Storage storage, Index asked, Index inputs) {
-  if (!kernels::is_known(storage)) return asked;
-  const kernels::StorageFormat& format = kernels::format_of(storage);
+  if (!is_known(storage)) return asked;
+  const Format& format = format_of(storage);
   if (asked == 0) return format.default_group;
   const bool is_whole_row =
-      asked == -1 || (asked == inputs && asked % std::max(format.steps_per_line, 8) != 0);
-  return is_whole_row && has_groups(storage) ? 0 : asked;
+      asked == -1 || (asked == inputs && asked % format.group_multiple() != 0);
+  return is_whole_row && format.has_groups() ? 0 : asked;
 }
 
 PackedLayout choose_layout(const Checks& check, const ConstView& weight, const PackOptions& options,
@@ -51,10 +43,10 @@ PackedLayout choose_layout(const Checks& check, const ConstView& weight, const P
   if (options.scale_type == ScaleType::two_level)
     fail(ErrorCode::unsupported, "{}: only pack_quantized takes two-level scales", check.operation());
   PackedLayout layout = layout_for(weight, storage, options);
-  if (rounding::is_asked_for(options) && (!has_groups(storage) || own == Storage::int8)) {
+  if (rounding::is_asked_for(options) && (!format_of(storage).has_groups() || own == Storage::int8)) {
     fail(ErrorCode::invalid_argument,
-         "{}: searched scales, zero points and calibration round floats to int8, int6 or int4, not {} to {}",
-         check.operation(), weight.dtype(), name_of(storage));
+         "{}: searched scales, zero points and calibration round floats to {}, not {} to {}",
+         check.operation(), storages_with_groups(), weight.dtype(), name_of(storage));
   }
   layout.has_zero_points = options.zero_points;
   if (own == Storage::int8) {
@@ -63,6 +55,13 @@ PackedLayout choose_layout(const Checks& check, const ConstView& weight, const P
     layout.scale_type = ScaleType::f32;
   }
   return layout;
+}
+
+PackedLayout own_layout(const Checks& check, const ConstView& weight, const PackOptions& options,
+                        const Context& context) {
+  if (options.vendor_format)
+    fail(ErrorCode::unsupported, "{}: only pack takes a vendor's format", check.operation());
+  return choose_layout(check, weight, options, context);
 }
 
 template <class Test>
@@ -84,7 +83,7 @@ bool overflows_f32(double value) { return std::isfinite(value) && std::isinf(sta
 /// the dead rows of a trained weight pass.
 void check_large_enough(const Checks& check, const ConstView& weight, Storage storage,
                         const Context& context) {
-  const float least = smallest_scale * static_cast<float>(kernels::format_of(storage).middle());
+  const float least = smallest_scale * static_cast<float>(format_of(storage).middle());
   const float largest = largest_magnitude(weight, least, state_of(context).isa);
   if (largest >= least || (largest == 0 && !has_f64_value(weight, [](double value) { return value != 0; })))
     return;
@@ -116,11 +115,11 @@ void check_values(const Checks& check, const ConstView& weight, const PackedLayo
     fail(ErrorCode::invalid_argument, "{}: the weight has values beyond 3.39e38, which {} cannot hold",
          check.operation(), name_of(storage));
   }
-  if (is_quantized(storage) && !survey.finite) {
+  if (format_of(storage).is_integer() && !survey.finite) {
     fail(ErrorCode::invalid_argument, "{}: the weight has values that are not finite, which {} cannot hold",
          check.operation(), name_of(storage));
   }
-  if (is_quantized(storage)) check_large_enough(check, weight, storage, context);
+  if (format_of(storage).is_integer()) check_large_enough(check, weight, storage, context);
   if (storage == Storage::f16 && survey.overflows_f16) {
     fail(ErrorCode::invalid_argument,
          "{}: the weight has values beyond 65504, which f16 cannot hold; bf16 can", check.operation());
@@ -135,7 +134,7 @@ PackedWeight filled(const Checks& check, const ConstView& weight, PackedWeight p
   if (rounding::is_asked_for(options)) {
     rounding::quantize(check, weight, packed, options, context);
   } else {
-    encode_weight(weight, Panels(packed), state_of(context));
+    encode_weight(weight, panels_of(packed), state_of(context));
     detail::PackedAccess::state(packed).rounding = detail::Rounding::nearest;
   }
   detail::PackedAccess::state(packed).must_stay_exact = options.storage == Storage::exact;
@@ -155,8 +154,7 @@ PackedLayout layout_for(const ConstView& weight, Storage storage, const PackOpti
 }
 
 PackedLayout packed_layout(const ConstView& weight, const PackOptions& options, const Context& context) {
-  refuse_vendor_format("packed_layout", options.vendor_format);
-  return choose_layout(Checks("packed_layout"), weight, options, context);
+  return own_layout(Checks("packed_layout"), weight, options, context);
 }
 
 PackedWeight pack(const ConstView& weight, const PackOptions& options, const Context& context) {
@@ -165,7 +163,7 @@ PackedWeight pack(const ConstView& weight, const PackOptions& options, const Con
   if (rounding::is_asked_for(options)) check.on_cpu(weight.place());
   if (!weight.place().is_cpu()) return cuda::pack(check, weight, options, state_of(context));
   if (options.vendor_format)
-    return pack_for_mkl(check, weight, choose_layout(check, weight, options, context), context);
+    return pack_by_vendor(check, weight, choose_layout(check, weight, options, context), context);
   return filled(check, weight, allocate_weight(choose_layout(check, weight, options, context)), options,
                 context);
 }
@@ -174,9 +172,8 @@ PackedWeight pack_into(const ConstView& weight, std::span<std::byte> memory, con
                        const Context& context) {
   constexpr Checks check("pack_into");
   const Trace trace(state_of(context), check.operation(), weight);
-  refuse_vendor_format(check.operation(), options.vendor_format);
   return filled(check, weight,
-                weight_in(check.operation(), memory, choose_layout(check, weight, options, context)), options,
+                weight_in(check.operation(), memory, own_layout(check, weight, options, context)), options,
                 context);
 }
 
@@ -190,9 +187,9 @@ void repack(const ConstView& weight, PackedWeight& packed, const Context& contex
   if (packed.layout().has_offsets || packed.layout().scale_type == ScaleType::two_level)
     fail(ErrorCode::unsupported, "repack: a weight with offsets or two-level scales can only be packed anew");
   check_values(check, weight, packed.layout(), detail::PackedAccess::state(packed).must_stay_exact, context);
-  if (is_in_vendor_format(packed)) return repack_for_mkl(weight, packed, context);
+  if (const ForeignWeight* foreign = ForeignWeight::of(packed)) return foreign->repack(weight, context);
   const PackedLayout& layout = packed.layout();
-  if (has_groups(layout.storage) && weight.dtype() != DType::i8) {
+  if (format_of(layout.storage).has_groups() && weight.dtype() != DType::i8) {
     if (layout.scale_type == ScaleType::f16 && !suits_f16_scales(weight, layout, state_of(context))) {
       fail(ErrorCode::invalid_argument,
            "repack: the new values are too small or too large for the weight's f16 scales; pack them anew");
@@ -200,12 +197,12 @@ void repack(const ConstView& weight, PackedWeight& packed, const Context& contex
     if (layout.has_zero_points || detail::PackedAccess::state(packed).rounding != detail::Rounding::nearest)
       return rounding::quantize_again(weight, packed, context);
   }
-  encode_weight(weight, Panels(packed), state_of(context));
+  encode_weight(weight, panels_of(packed), state_of(context));
 }
 
 PackedWeight PackedWeight::clone() const {
   if (!place().is_cpu()) return cuda::clone(*this);
-  PackedWeight copy = allocate_weight(layout());
+  PackedWeight copy = allocate_weight(panels_of(*this, "clone").layout);
   std::ranges::copy(bytes(), const_cast<std::byte*>(copy.bytes().data()));
   copy.state_.must_stay_exact = state_.must_stay_exact;
   copy.state_.rounding = state_.rounding;

@@ -35,7 +35,7 @@ void add_rows(const SelectedRowsView& input, const Panels& panels, T alpha, cons
   parallel_ranges(context, threads, panels.layout.inputs, 1, [&](Index begin, Index end) {
     for (Index position = 0; position < input.rows.size(); ++position) {
       const Index id = ids[position * input.rows.strides()[0]];
-      T* row = reinterpret_cast<T*>(panels.line(id, 0)) + (id & (width - 1));
+      T* row = reinterpret_cast<T*>(panels.value(id, 0));
       const auto* update = static_cast<const T*>(values.from(position, 0).data);
       for (Index i = begin; i < end; ++i)
         row[i * width] = std::fma(alpha, update[i * values.column_stride], row[i * width]);
@@ -51,7 +51,7 @@ void unpack(const PackedWeight& weight, const View& out, const Context& context)
   check_output(Checks("unpack"), weight, out, weight.layout().outputs);
   if (out.size() == 0) return;
   if (!out.place().is_cpu()) return copy(cuda::matrix_of(weight), out, context);
-  const Panels panels(weight);
+  const Panels panels = panels_of(weight);
   const int threads = threads_for(state, static_cast<double>(out.size()), elements_per_thread);
   parallel_ranges(state, threads, out.shape(0), panels.width(), [&](Index begin, Index end) {
     for (Index row = begin; row < end; row += panels.width()) {
@@ -64,11 +64,11 @@ void unpack_quantized(const PackedWeight& weight, const QuantizedParts& parts, c
   constexpr Checks check("unpack_quantized");
   const ContextState& state = state_of(context);
   const Trace trace(state, check.operation());
-  if (!is_quantized(weight.storage())) {
+  if (!format_of(weight.storage()).is_integer()) {
     fail(ErrorCode::invalid_argument, "unpack_quantized: the weight's storage is {}, which holds no integers",
          name_of(weight.storage()));
   }
-  const Panels panels(weight);
+  const Panels panels = panels_of(weight);
   const Index outputs = weight.layout().outputs;
   const auto check_part = [&](const char* name, const View& part, Index columns, DType dtype) {
     if (!part) return;
@@ -78,7 +78,7 @@ void unpack_quantized(const PackedWeight& weight, const QuantizedParts& parts, c
     check_apart(check, weight, name, part);
   };
   check_part("values", parts.values, weight.layout().inputs,
-             weight.storage() == Storage::int16 ? DType::i16 : DType::i8);
+panels.format().element);
   check_part("scales", parts.scales, panels.groups, DType::f32);
   check_part("zero_points", parts.zero_points, panels.groups, DType::i8);
   check_part("offsets", parts.offsets, panels.groups, DType::f32);
@@ -98,7 +98,7 @@ void gather_rows(const PackedWeight& table, const ConstView& ids, const View& ou
   check.apart("ids", ids, "out", out);
   if (out.size() == 0) return;
   if (!out.place().is_cpu()) return cuda::gather_rows(cuda::matrix_of(table), ids, out, state);
-  const Panels panels(table);
+  const Panels panels = panels_of(table);
   const int threads = threads_for(state, static_cast<double>(out.size()), elements_per_thread / 8);
   parallel_ranges(state, threads, ids.size(), 1, [&](Index begin, Index end) {
     for (Index position = begin; position < end; ++position) {
@@ -113,7 +113,7 @@ void add_to(const SelectedRowsView& input, PackedWeight& table, double alpha, co
   const Trace trace(state, "add_to", input.values);
   constexpr Checks check("add_to");
   check_changeable(check.operation(), table);
-  if (is_narrow(table.storage())) {
+  if (format_of(table.storage()).is_narrow()) {
     fail(ErrorCode::unsupported,
          "add_to: the weight's storage is {}, which would round each update; only f32 and f64 can be updated",
          name_of(table.storage()));
@@ -128,8 +128,8 @@ void add_to(const SelectedRowsView& input, PackedWeight& table, double alpha, co
   check_apart(check, table, "values", input.values);
   check_apart(check, table, "rows", input.rows);
   if (alpha == 0 || input.values.size() == 0) return;
-  if (table.dtype() == DType::f64) return add_rows(input, Panels(table), alpha, state);
-  add_rows(input, Panels(table), static_cast<float>(alpha), state);
+  if (table.dtype() == DType::f64) return add_rows(input, panels_of(table), alpha, state);
+  add_rows(input, panels_of(table), static_cast<float>(alpha), state);
 }
 
 }  // namespace oarlock

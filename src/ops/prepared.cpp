@@ -3,7 +3,7 @@
 #include "backends/vendor/products.hpp"
 #include "oarlock/products.hpp"
 #include "ops/route.hpp"
-#include "product/in_place.hpp"
+#include "product/blocked.hpp"
 #include "product/integer_range.hpp"
 
 namespace oarlock {
@@ -22,7 +22,7 @@ struct Prepared {
 template <bool Transposes>
 void run_in_place(const void* state, const void* a, const void* b, void* c) {
   // NOLINTNEXTLINE(bugprone-unchecked-optional-access)
-  static_cast<const Prepared*>(state)->in_place->run({Transposes ? b : a, Transposes ? a : b, c});
+  static_cast<const Prepared*>(state)->in_place->run({.a = Transposes ? b : a, .b = Transposes ? a : b, .c = c});
 }
 
 void run_whole(const void* state, const void* a, const void* b, void* c) {
@@ -45,19 +45,18 @@ PreparedProduct::PreparedProduct(const ConstView& a, const ConstView& b, const V
                                  const ProductOptions& options, const Context& context)
     : run_(run_whole) {
   constexpr Checks check("prepared product");
-  const auto [product, batch] = checked_matmul(check, a, b, c, options);
+  const auto [product, batch, factor] = checked_matmul(check, a, b, c, options);
   check.on_cpu(c.place());
-  const auto prepared = std::make_shared<Prepared>(Prepared{{}, product, batch, context, {}});
+  const auto prepared = std::make_shared<Prepared>(Prepared{.in_place = {}, .product = product, .batch = batch, .context = context, .plan = {}});
   state_ = prepared;
   const ContextState& state = state_of(context);
-  if (c.size() == 0 || ignores_inputs(product) || goes_to_vendor(product, state) ||
+  if (c.size() == 0 || product.ignores_inputs() || goes_to_vendor(product, state) ||
       members_to_join(product, batch) > 1 || may_leave_i32(product))
     return;
   const Plan& plan = prepared->plan.emplace(plan_product(product, batch.count(), state, state.threads()));
-  if (!plan.method.in_place || plan.partition.threads > 1 || batch.count() > 1 || state.is_traced) return;
+  if (!plan.is_one_call() || batch.count() > 1 || state.is_traced) return;
   const Product computed = computed_product(product, plan.method);
-  prepared->in_place.emplace(computed, plan.method, computed.whole(), computed.c, computed.epilogue, false,
-                             state.isa);
+  prepared->in_place.emplace(computed, plan.method, computed.whole(), computed.c, false);
   run_ = plan.method.transposes ? run_in_place<true> : run_in_place<false>;
 }
 

@@ -112,7 +112,7 @@ void ragged_matmul(const ConstView& x, Offsets offsets, const ConstView& matrice
   if (y.size() == 0) return;
 
   const Product all{0, n, k, Matrix::of(x), Matrix::of(matrices), Matrix::of(y), epilogue_of(options)};
-  const ProductsFrom products(sequences.count(), [&](Index s) {
+  const JobsFrom products(sequences.count(), [&](Index s) {
     Product product = all;
     product.m = sequences.length(s);
     product.c = all.c.from(sequences.start(s), 0);
@@ -120,7 +120,7 @@ void ragged_matmul(const ConstView& x, Offsets offsets, const ConstView& matrice
       product.a = all.a.from(sequences.start(s), 0);
       product.b = all.b.moved(s * matrices.strides()[0]);
     }
-    return BatchedProduct{product};
+    return Job{product};
   });
   multiply(check, products, y.place(), context);
 }
@@ -128,8 +128,6 @@ void ragged_matmul(const ConstView& x, Offsets offsets, const ConstView& matrice
 void ragged_linear(const ConstView& x, Offsets offsets, std::span<const PackedWeight* const> weights,
                    const View& y, const LinearOptions& options, const Context& context) {
   constexpr Checks check("ragged_linear");
-  for (const PackedWeight* weight : weights)
-    refuse_vendor_format(check.operation(), weight != nullptr && is_in_vendor_format(*weight));
   const Trace trace(state_of(context), check.operation(), x, y);
   check.rank("x", x, 2);
   check.rank("y", y, 2);
@@ -148,9 +146,9 @@ void ragged_linear(const ConstView& x, Offsets offsets, std::span<const PackedWe
   const ContiguousBias bias(options.bias, context);
   const Scratch scratch(std::ssize(weights) * Index{sizeof(Panels)});
   auto* panels = scratch.data<Panels>();
-  for (std::size_t s = 0; s < weights.size(); ++s) std::construct_at(panels + s, *weights[s]);
-  const ProductsFrom products(sequences.count(), [&](Index s) {
-    return BatchedProduct{{.m = sequences.length(s),
+  for (std::size_t s = 0; s < weights.size(); ++s) std::construct_at(panels + s, panels_of(*weights[s], check.operation()));
+  const JobsFrom products(sequences.count(), [&](Index s) {
+    return Job{{.m = sequences.length(s),
                            .n = n,
                            .k = x.shape(1),
                            .a = Matrix::of(x).from(x.size() == 0 ? 0 : sequences.start(s), 0),
@@ -177,8 +175,8 @@ void ragged_scores(const ConstView& queries, Offsets query_offsets, const ConstV
   const ProductTrace trace(check, options, context, queries, keys, scores);
   const ScorePairs pairs(check, "queries", queries, query_offsets, "keys", keys, key_offsets, scores);
   check_operands(check, queries, keys, scores, options, {"queries", "keys", "scores"});
-  const ProductsFrom products(pairs.queries.count(), [&](Index s) {
-    return BatchedProduct{
+  const JobsFrom products(pairs.queries.count(), [&](Index s) {
+    return Job{
         {pairs.queries.length(s), pairs.keys.length(s), pairs.query_rows.width, pairs.query_matrix(s),
          pairs.key_matrix(s).t(), pairs.score_matrix(s), epilogue_of(options)},
         pairs.over_heads(
@@ -194,8 +192,8 @@ void ragged_combine(const ConstView& scores, Offsets query_offsets, const ConstV
   const ProductTrace trace(check, options, context, scores, values, out);
   const ScorePairs pairs(check, "out", out, query_offsets, "values", values, key_offsets, scores);
   check_operands(check, scores, values, out, options, {"scores", "values", "out"});
-  const ProductsFrom products(pairs.queries.count(), [&](Index s) {
-    return BatchedProduct{
+  const JobsFrom products(pairs.queries.count(), [&](Index s) {
+    return Job{
         {pairs.queries.length(s), pairs.query_rows.width, pairs.keys.length(s), pairs.score_matrix(s),
          pairs.key_matrix(s), pairs.query_matrix(s), epilogue_of(options)},
         pairs.over_heads(

@@ -53,15 +53,15 @@ void multiply(const Checks& check, const Product& product, const Batch& batch, P
   multiply_native(product, batch, state);
 }
 
-void multiply(const Checks& check, const ProductList& products, Place place, const Context& context) {
-  if (products.size() == 0) return;
+void multiply(const Checks& check, const JobList& products, Place place, const Context& context) {
+  if (products.size == 0) return;
   const ContextState& state = state_of(context);
   if (!place.is_cpu()) return cuda::multiply(check, products, place, state);
   const Product first = products.at(0).product;
   // Only some of a list of complex products may be tiny.
   if (is_complex(first.c.dtype) || goes_to_vendor(first, state)) return multiply_by_vendor(products, state);
-  for (Index index = 0; first.c.dtype == DType::i32 && index < products.size(); ++index) {
-    const auto [product, batch] = products.at(index);
+  for (Index index = 0; first.c.dtype == DType::i32 && index < products.size; ++index) {
+    const auto [product, batch, factor] = products.at(index);
     check_fits_i32(check, product, batch, state);
   }
   multiply_native(products, state);

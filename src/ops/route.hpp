@@ -2,7 +2,7 @@
 
 #include "core/checks.hpp"
 #include "oarlock/products.hpp"
-#include "product/list.hpp"
+#include "product/driver.hpp"
 #include "trace/trace.hpp"
 
 // Where validated products go: the one place that chooses among our kernels, a vendor and a device.
@@ -48,7 +48,7 @@ void check_gemm(const Checks& check, const ConstView& a, const ConstView& b, con
                 const ProductOptions& options);
 
 /// All the checks of `matmul`, and the product that it comes to.
-BatchedProduct checked_matmul(const Checks& check, const ConstView& a, const ConstView& b, const ConstView& c,
+Job checked_matmul(const Checks& check, const ConstView& a, const ConstView& b, const ConstView& c,
                               const ProductOptions& options);
 
 inline Product product_of(const ConstView& a, const ConstView& b, const ConstView& c,
@@ -59,6 +59,6 @@ inline Product product_of(const ConstView& a, const ConstView& b, const ConstVie
 
 void multiply(const Checks& check, const Product& product, const Batch& batch, Place place,
               const Context& context);
-void multiply(const Checks& check, const ProductList& products, Place place, const Context& context);
+void multiply(const Checks& check, const JobList& products, Place place, const Context& context);
 
 }  // namespace oarlock

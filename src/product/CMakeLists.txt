@@ -1,3 +1,2 @@
 oarlock_sources(blocks.cpp method.cpp partition.cpp plan.cpp
-                blocked.cpp driver.cpp integer.cpp integer_range.cpp left_operand.cpp list.cpp plain_loops.cpp
-                right_operand.cpp together.cpp)
+                blocked.cpp driver.cpp integer_range.cpp output.cpp plain_loops.cpp rows.cpp scheduler.cpp)

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "core/checks.hpp"
 #include "product/driver.hpp"
 
 // Keeps integer products from wrapping.

@@ -1,11 +1,12 @@
-// Chooses a product's kernel, and what is staged for it.
+// Chooses a product's scheme, and what is staged for it.
 
 #include <algorithm>
 #include <cstdlib>
 #include <limits>
 #include <optional>
 
-#include "product/integer.hpp"
+#include "kernels/quantized/quantized.hpp"
+#include "product/operands.hpp"
 #include "product/plan.hpp"
 
 namespace oarlock {
@@ -14,15 +15,23 @@ namespace {
 using namespace tuning;
 using kernels::Geometry;
 
-bool stages_nothing(const Method& method) { return !method.stages_a && !method.stages_b && !method.stages_c; }
+/// A method whose scheme takes all of a part at once.
+Method in_place(const kernels::Scheme& scheme, double cycles) {
+  return {.scheme = &scheme, .in_place = scheme.repeat, .cycles = cycles};
+}
+
+Method in_registers(const Product& p, const Machine& machine, double cycles) {
+  const kernels::ProductKernels& kernels = kernels::product_kernels(machine.isa, p.c.dtype);
+  return {.scheme = &kernels.tiny, .in_place = kernels.tiny_kernel(p.n, p.k, p.b.column_stride != 1), .cycles = cycles};
+}
 
 bool has_one_real_type(const Product& p) {
   return is_f32_or_f64(p.c.dtype) && p.a.dtype == p.c.dtype && p.b.dtype == p.c.dtype;
 }
 
-/// Whether each of b's `strips` fits in registers, as it lies or transposed. The types are alike.
-bool is_tiny(const Product& p, const Geometry& geometry, Index strips = 1) {
-  return p.n <= strips * geometry.lanes && p.k <= geometry.tiny_depth && p.a.column_stride == 1 &&
+/// Whether b fits in registers, as it lies or transposed. The types are alike.
+bool is_tiny(const Product& p, const Geometry& geometry) {
+  return p.n <= geometry.lanes && p.k <= geometry.tiny_depth && p.a.column_stride == 1 &&
          p.c.column_stride == 1 &&
          (p.b.column_stride == 1 || (p.b.row_stride == 1 && p.k <= geometry.lanes)) && !p.is_layer();
 }
@@ -35,6 +44,7 @@ class Methods {
         machine_(machine),
         sums_(product.sums()),
         geometry_(machine.isa, sums_),
+        kernels_(kernels::product_kernels(machine.isa, sums_)),
         cache_(static_cast<double>(machine.l2_cache_bytes)),
         m_(static_cast<double>(product.m)),
         n_(static_cast<double>(product.n)),
@@ -43,38 +53,34 @@ class Methods {
         per_lane_(1.0 / geometry_.lanes) {}
 
   Method forward_on_panels() const {
-    const Storage storage = product_.packed->layout.storage;
-    const Index most_rows = !kernels::format_of(storage).widens_in_registers ? 0
-                            : is_quantized(storage)                          ? most_rows_to_widen_integers
-                                                                             : most_rows_to_widen_halves;
-    Method method;
-    method.stages_a =
-        !is_row_major(product_.a) || rows_of_a_collide() || product_.arithmetic == Arithmetic::bf16;
-    method.stages_b = is_narrow(storage) && product_.m > most_rows;
-    method.stages_c = !is_row_major(product_.c);
-    method.cycles = tile_cycles();
-    method.in_place = !is_narrow(storage) && is_one_block(method);
-    if (product_.arithmetic == Arithmetic::bf16 && machine_.has_bf16_dot_product) {
-      method.path = Path::bf16_dots;
-      method.stages_b = false;
-    }
+    const Panels& weight = *product_.packed;
+    const bool rounds = product_.arithmetic == Arithmetic::bf16;
+    Method method{.scheme = &kernels_.tiles,
+                  .stages_a = !is_row_major(product_.a) || rows_of_a_collide() || rounds,
+                  .stages_c = !is_row_major(product_.c),
+                  .cycles = tile_cycles()};
+    if (!weight.format().is_narrow()) return in_place_if_one_block(method);
+    const kernels::NarrowKernels& narrow = kernels::narrow_kernels(machine_.isa);
+    const kernels::NarrowSchemes& schemes = rounds ? narrow.rounding_to_bf16 : kernels::narrow_schemes(machine_.isa, weight.layout);
+    method.scheme = &schemes.for_rows(product_.m, weight.format());
+    method.last_scheme = (product_.k & (weight.steps_per_line() - 1)) == 0 ? method.scheme : &schemes.decoded_once;
+    if (rounds && machine_.has_bf16_dot_product) method.scheme = method.last_scheme = &narrow.fused_bf16;
     return method;
   }
 
   Method backward_on_panels() const {
-    Method method;
-    method.stages_a = !is_row_major(product_.a);
-    method.stages_b = product_.m > most_rows_for_backward_dots;
-    method.stages_c = !is_row_major(product_.c);
-    method.cycles = tile_cycles();
-    if (!method.stages_b) {
-      method.path = Path::dots;
-      method.depth_block =
-          (product_.m == 1 ? backward_panels_for_one_row : backward_panels) * product_.packed->width();
-    } else if (product_.m <= most_rows_for_shallow_backward) {
-      method.depth_block = shallow_depth_block;
-    }
-    return method;
+    const Panels& weight = *product_.packed;
+    const bool takes_dots = product_.m <= most_rows_for_backward_dots;
+    const bool is_shallow = product_.m <= most_rows_for_shallow_backward;
+    const kernels::NarrowSchemes& narrow = kernels::narrow_schemes(machine_.isa, weight.layout);
+    const Index panels = product_.m == 1 ? backward_panels_for_one_row : backward_panels;
+    return {.scheme = weight.format().is_narrow() ? (takes_dots ? &narrow.backward_dots : &narrow.backward_tiles)
+                                                  : (takes_dots ? &kernels_.dots : &kernels_.backward_tiles),
+            .stages_a = !is_row_major(product_.a),
+            .stages_c = !is_row_major(product_.c),
+            .walks_rows_of_b = is_shallow,
+            .depth_block = takes_dots ? panels * weight.width() : is_shallow ? shallow_depth_block : depth_block,
+            .cycles = tile_cycles()};
   }
 
   bool has_thin_weight() const {
@@ -86,65 +92,68 @@ class Methods {
   Method on_thin_weight() const {
     const Product& p = product_;
     const bool is_dot = p.n == 1 && p.k > 1 && is_row_major(p.a) && p.c.row_stride == 1;
-    return {.path = is_dot ? Path::transposed_row : Path::tiles,
-            .in_place = is_dot,
+    const kernels::Scheme& scheme = is_dot ? kernels_.transposed_row : is_row_major(p.a.t()) ? kernels_.tiles : kernels_.tiles_on_copy;
+    return {.scheme = &scheme,
+            .in_place = is_dot ? scheme.repeat : nullptr,
             .unpacks_weight = true,
             .transposes = true,
-            .stages_b = !is_dot && !is_row_major(p.a.t()),
             .stages_c = p.c.row_stride != 1,
             .cycles = vectors(p.m) * k_ * transpose_cycles};
   }
 
   Method by_integers() const {
-    return {.path = Path::integers,
-            .stages_c = product_.c.column_stride != 1 || is_half(product_.c.dtype),
-            .uses_dot_products = machine_.has_byte_dot_product,
-            .depth_block = integer_depth_block,
-            .cycles = tile_cycles() / byte_speedup};
-  }
-
-  Method by_quantized_groups() const {
-    const PackedLayout& layout = product_.packed->layout;
-    return {.path = Path::quantized,
-            .stages_a = true,
-            .stages_c = !is_row_major(product_.c),
-            .uses_dot_products = machine_.has_byte_dot_product,
-            .form = kernels::staged_form(layout, machine_.isa, machine_.has_byte_dot_product),
-            .depth_block = layout.storage == Storage::int16 ? layout.group_size : product_.k,
-            .cycles = tile_cycles() / quantized_speedup};
+    const Product& p = product_;
+    const kernels::IntegerSchemes& schemes = kernels::integer_schemes(machine_.isa, machine_.has_byte_dot_product);
+    Method method{.scheme = &schemes.one_scale,
+                  .stages_a = true,
+                  .stages_c = !is_row_major(p.c),
+                  .depth_block = p.k,
+                  .cycles = tile_cycles() / byte_speedup};
+    if (sums_ == DType::i32) {
+      const auto& on_bytes = p.a.dtype == DType::u8 ? schemes.unsigned_rows : schemes.signed_rows;
+      method.scheme = p.packed != nullptr ? &on_bytes.on_weight : &on_bytes.on_matrix;
+      method.stages_a = !method.scheme->stager.only_pads || p.a.column_stride != 1 || p.k % 4 != 0 || rows_of_a_collide();
+      method.depth_block = byte_depth_block;
+    } else if (const PackedLayout& layout = p.packed->layout; !has_one_plain_scale(layout)) {
+      method.scheme = &schemes.in_groups[static_cast<std::size_t>(layout.storage)];
+      method.run = p.packed->run();
+      // A block of int16 has a unit of its own, where a row of int8 has one.
+      if (p.arithmetic == Arithmetic::int16) method.depth_block = method.run;
+      method.cycles = tile_cycles() / quantized_speedup;
+    }
+    method.last_scheme = method.scheme;
+    return method;
   }
 
   Method by_tiles() const {
     const Product& p = product_;
-    Method method;
+    const bool copies_b = !is_row_major(p.b) || !reads_b_in_place();
+    const bool streams_b = !copies_b && b_bytes() > cache_ * cached_b_share && p.n > geometry_.tile_columns;
+    Method method{.scheme = copies_b ? &kernels_.tiles_on_copy : &kernels_.tiles,
+                  .stages_c = !is_row_major(p.c),
+                  .depth_block = streams_b ? streams_at_once() : even_depth_block(depth_block)};
     // The copy of a tall a would leave the cache, and cost more than the collisions.
     method.stages_a = p.a.dtype != sums_ || (p.m < streaming_rows && rows_of_a_collide()) ||
                       (p.a.column_stride != 1 && !stays_in_l1(p.a.column_bytes()));
-    method.stages_b = !is_row_major(p.b) || !reads_b_in_place();
-    method.stages_c = !is_row_major(p.c);
-    const bool streams_b =
-        !method.stages_b && b_bytes() > cache_ * cached_b_share && p.n > geometry_.tile_columns;
-    method.depth_block = streams_b ? streams_at_once() : even_depth_block(depth_block);
+    method.walks_rows_of_b = method.depth_block <= shallow_depth_block;
     method.cycles = tile_cycles() + cycles_of_staging(method);
-    method.in_place = is_one_block(method);
-    if (p.m != 1 || p.is_layer() || method.stages_b || method.stages_c || p.a.dtype != sums_) return method;
+    if (p.m != 1 || p.is_layer() || copies_b || method.stages_c || p.a.dtype != sums_)
+      return in_place_if_one_block(method);
 
-    if (p.n > geometry_.tile_columns && b_bytes() > one_row_b_bytes) {
-      return {.path = Path::one_row,
-              .in_place = true,
-              .depth_block = kernels::one_row_depth,
-              .cycles = method.cycles};
-    }
-    if (p.n <= geometry_.lanes && p.k > method.depth_block && !method.stages_a) {
-      method.path = Path::thin_row;
-      method.in_place = true;
-    }
-    return method;
+    const bool is_wide = p.n > geometry_.tile_columns && b_bytes() > one_row_b_bytes;
+    const bool is_thin = p.n <= geometry_.lanes && p.k > method.depth_block && !method.stages_a;
+    if (!is_wide && !is_thin) return in_place_if_one_block(method);
+    Method one_row = in_place(is_wide ? kernels_.one_row : kernels_.thin_row, method.cycles);
+    one_row.depth_block = is_wide ? kernels::one_row_depth : method.depth_block;
+    return one_row;
   }
 
   Method by_dots() const {
     const Product& p = product_;
-    Method method{.path = Path::dots, .cycles = std::numeric_limits<double>::infinity()};
+    Method method{.scheme = p.b.dtype == DType::bf16  ? &kernels_.dots_on_bf16
+                            : p.b.dtype == DType::f16 ? &kernels_.dots_on_f16
+                                                      : &kernels_.dots,
+                  .cycles = std::numeric_limits<double>::infinity()};
     if (p.b.row_stride != 1 || p.m > (p.b.dtype == sums_ ? most_rows_for_dots : most_rows_for_dots_on_halves))
       return method;
     if (p.b.dtype != sums_ && b_bytes() <= one_row_b_bytes) return method;
@@ -154,8 +163,7 @@ class Methods {
     method.cycles = n_ * (vectors(p.k) * std::max(m_ * fma_cycles * dots_slowdown, read_cycles) +
                           sum_across_lanes_cycles * m_) +
                     cycles_of_staging(method);
-    method.in_place = is_one_block(method) && b_bytes() <= a_bytes_in_l1;
-    return method;
+    return b_bytes() <= a_bytes_in_l1 ? in_place_if_one_block(method) : method;
   }
 
  private:
@@ -193,9 +201,11 @@ class Methods {
     return k_ * static_cast<double>(spacing) <= a_bytes_in_l1;
   }
 
-  bool is_one_block(const Method& method) const {
-    return stages_nothing(method) && product_.k <= method.depth_block &&
-           std::max(m_, n_) * k_ * element_ <= cache_ * one_block_share;
+  Method in_place_if_one_block(Method method) const {
+    if (!method.stages_a && !method.stages_b() && !method.stages_c && product_.k <= method.depth_block &&
+        std::max(m_, n_) * k_ * element_ <= cache_ * one_block_share)
+      method.in_place = method.scheme->repeat;
+    return method;
   }
 
   double vectors(Index length) const {
@@ -205,12 +215,12 @@ class Methods {
   /// Blocks of equal depth, in whole lines.
   Index even_depth_block(Index most) const {
     if (product_.k <= most) return most;
-    return round_up(ceil_div(product_.k, ceil_div(product_.k, most)), kernels::narrow_panel_columns);
+    return round_up(ceil_div(product_.k, ceil_div(product_.k, most)), panel_width);
   }
 
   double tile_cycles() const {
     const double columns = vectors(product_.n);
-    const double step = std::max({m_ * columns * fma_cycles * (columns < 2 ? narrow_tile_slowdown : 1),
+    const double step = std::max({m_ * columns * fma_cycles * (columns < 2 ? thin_tile_slowdown : 1),
                                   columns * read_cycles, fma_latency});
     return k_ * step + store_cycles * m_ * columns;
   }
@@ -225,7 +235,7 @@ class Methods {
       return staging_cycles + gather_cycles * static_cast<double>(rows) * static_cast<double>(columns);
     };
     const Product& p = product_;
-    return cost(method.stages_a, p.a, p.m, p.k) + cost(method.stages_b, p.b, p.k, p.n) +
+    return cost(method.stages_a, p.a, p.m, p.k) + cost(method.stages_b(), p.b, p.k, p.n) +
            cost(method.stages_c, p.c, p.m, p.n) * (p.epilogue.beta == 0 ? 1 : 2);
   }
 
@@ -233,13 +243,14 @@ class Methods {
   const Machine& machine_;
   DType sums_;
   Geometry geometry_;
+  const kernels::ProductKernels& kernels_;
   double cache_, m_, n_, k_, element_, per_lane_;
 };
 
 bool is_small_and_plain(const Product& p) {
   if (std::max({p.m, p.n, p.k}) > small_side || p.c.column_stride != 1) return false;
   if (p.packed != nullptr) {
-    return !p.backward && p.a.column_stride == 1 && !is_narrow(p.packed->layout.storage) &&
+    return !p.backward && p.a.column_stride == 1 && !p.packed->format().is_narrow() &&
            p.a.dtype == p.packed->dtype && p.c.dtype == p.packed->dtype;
   }
   const bool suits_b =
@@ -256,16 +267,11 @@ bool is_too_small_to_stage(const Product& p) {
 }
 
 Method small_method(const Product& p, const Machine& machine) {
-  const Geometry geometry(machine.isa, p.c.dtype);
-  const bool takes_strips = p.b.column_stride == 1 && p.c.dtype == DType::f32 &&
-                            p.m >= least_rows_for_strips && (p.n & (geometry.lanes - 1)) != 0;
-  const bool fits_registers =
-      p.packed == nullptr && is_tiny(p, geometry, takes_strips ? tiny_strips(machine.isa) : 1);
   const auto rows = std::max<Index>(p.m, kernels::usual_tile_rows(machine.isa));
-  return {.path = fits_registers ? Path::tiny : Path::tiles,
-          .in_place = true,
-          .stages_b = p.packed == nullptr && p.b.column_stride != 1 && !fits_registers,
-          .cycles = static_cast<double>(rows * lines_in_a_row(p) * p.k) * fma_cycles};
+  const double cycles = static_cast<double>(rows * lines_in_a_row(p) * p.k) * fma_cycles;
+  if (p.packed == nullptr && is_tiny(p, Geometry(machine.isa, p.c.dtype))) return in_registers(p, machine, cycles);
+  const kernels::ProductKernels& kernels = kernels::product_kernels(machine.isa, p.c.dtype);
+  return in_place(p.packed != nullptr || p.b.column_stride == 1 ? kernels.tiles : kernels.tiles_on_copy, cycles);
 }
 
 Method cheaper(const Method& a, const Method& b) { return b.cycles < a.cycles ? b : a; }
@@ -275,15 +281,17 @@ Method on_bytes(const Product& p, const Machine& machine) {
     return Methods(p, machine).by_integers();
   const double lines =
       static_cast<double>(std::max(p.m, p.n)) * static_cast<double>(ceil_div(p.k, cache_line));
-  return {.path = Path::by_column, .in_place = true, .transposes = p.n > 1, .cycles = lines * read_cycles};
+  const kernels::ByteDots& dots = kernels::byte_dots(machine.isa);
+  const kernels::Scheme& for_unsigned = p.n > 1 ? dots.unsigned_column : dots.unsigned_rows;
+  Method method = in_place(p.a.dtype == DType::u8 ? for_unsigned : dots.both_signed, lines * read_cycles);
+  method.transposes = p.n > 1;
+  return method;
 }
 
 Method on_weight(const Product& product, const Machine& machine, bool is_alone) {
   const Methods methods(product, machine);
-  if (product.arithmetic == Arithmetic::int8 && has_one_plain_scale(product.packed->layout))
-    return methods.by_integers();
   if (product.arithmetic == Arithmetic::int8 || product.arithmetic == Arithmetic::int16)
-    return methods.by_quantized_groups();
+    return methods.by_integers();
   if (is_alone && methods.has_thin_weight()) return methods.on_thin_weight();
   return product.backward ? methods.backward_on_panels() : methods.forward_on_panels();
 }
@@ -292,7 +300,7 @@ Method on_matrices(const Product& product, const Machine& machine) {
   const Methods methods(product, machine);
   const Method by_tiles = methods.by_tiles();
   const bool is_plain =
-      by_tiles.in_place && by_tiles.path != Path::thin_row && product.n > 1 && product.k > 1;
+      by_tiles.in_place != nullptr && by_tiles.scheme != &kernels::product_kernels(machine.isa, product.sums()).thin_row && product.n > 1 && product.k > 1;
   if (product.is_layer() || is_plain) return by_tiles;
 
   const Product transposed = product.transposed();
@@ -303,7 +311,7 @@ Method on_matrices(const Product& product, const Machine& machine) {
 }
 
 /// Keeps b in registers if it fits either way round.
-Method in_registers_if_tiny(const Product& product, const Method& method, const Geometry& geometry) {
+Method in_registers_if_tiny(const Product& product, const Method& method, const Machine& machine, const Geometry& geometry) {
   if (product.k > std::min<Index>(geometry.tiny_depth, method.depth_block) || !has_one_real_type(product))
     return method;
   const bool fits = is_tiny(product, geometry);
@@ -312,7 +320,9 @@ Method in_registers_if_tiny(const Product& product, const Method& method, const 
   const double cycles =
       static_cast<double>(((transposes ? product.n : product.m) + 1) * (product.k + 2)) * fma_cycles;
   if (cycles > tiny_advantage * method.cycles + staging_cycles) return method;
-  return {.path = Path::tiny, .in_place = true, .transposes = transposes, .cycles = cycles};
+  Method tiny = in_registers(transposes ? product.transposed() : product, machine, cycles);
+  tiny.transposes = transposes;
+  return tiny;
 }
 
 /// For few rows and a wide b that is contiguous along k. A shallow one is transposed in registers, a strip at
@@ -324,16 +334,13 @@ std::optional<Method> along_columns(const Product& p, const Machine& machine, co
     return {};
   if (p.k > geometry.lanes) return p.m == 1 ? std::optional(Methods(p, machine).by_dots()) : std::nullopt;
   const auto squares = static_cast<double>(ceil_div(p.n, geometry.lanes) * p.k);
-  return Method{.path = Path::tiny,
-                .in_place = true,
-                .cycles = squares * (read_cycles + static_cast<double>(p.m) * fma_cycles)};
+  return in_registers(p, machine, squares * (read_cycles + static_cast<double>(p.m) * fma_cycles));
 }
 
 [[gnu::noinline]] Method cheapest_method(const Product& product, const Machine& machine, bool is_alone) {
   if (is_complex(product.c.dtype)) {
     const auto multiplications = static_cast<double>(product.m * product.n * product.k);
-    return {
-        .path = Path::complex, .in_place = true, .cycles = multiplications * complex_multiplication_cycles};
+    return in_place(kernels::product_kernels(machine.isa, product.c.dtype).complex, multiplications * complex_multiplication_cycles);
   }
   if (product.c.dtype == DType::i32) return on_bytes(product, machine);
   if (product.packed != nullptr) return on_weight(product, machine, is_alone);
@@ -345,7 +352,7 @@ std::optional<Method> along_columns(const Product& p, const Machine& machine, co
       return *method;
     }
   }
-  return in_registers_if_tiny(product, on_matrices(product, machine), geometry);
+  return in_registers_if_tiny(product, on_matrices(product, machine), machine, geometry);
 }
 
 }  // namespace
@@ -369,7 +376,7 @@ Method choose_method(const Product& p, const Machine& machine, bool is_alone) {
   Method cheapest = cheapest_method(p, machine, is_alone);
   cheapest.prefetches_near = machine.prefers_near_prefetch;
   // Tiles sum in one order, whichever way round they go.
-  const bool may_skip_staging = cheapest.path == Path::tiles && !cheapest.in_place && p.packed == nullptr;
+  const bool may_skip_staging = cheapest.in_place == nullptr && !cheapest.scheme->is_dots && p.packed == nullptr;
   return may_skip_staging && is_too_small_to_stage(p) ? small_method(p, machine) : cheapest;
 }
 

@@ -5,14 +5,12 @@
 #include <limits>
 #include <numeric>
 
-#include "product/plan.hpp"
+#include "product/rows.hpp"
 
 namespace oarlock {
 namespace {
 
 using namespace tuning;
-
-constexpr Index panel = kernels::narrow_panel_columns;
 
 Index parts_for_each(double cycles) {
   return static_cast<Index>(std::clamp<double>(cycles / cycles_per_part, 1, most_parts_each));
@@ -23,7 +21,7 @@ struct Grid {
   Index rows = 1;
   Index columns = 1;
   Index depths = 1;
-  Index column_unit = panel;
+  Index column_unit = panel_width;
   /// Of the busiest thread: its multiplications, and its time with what it reads.
   double work = 0;
   double time = std::numeric_limits<double>::infinity();
@@ -33,16 +31,13 @@ struct Grid {
 
 class GridSearch {
  public:
-  GridSearch(const Product& product, const Method& method, const Machine& machine, Index threads,
-             bool shares_a)
+  GridSearch(const Product& product, const Method& method, Index threads, bool shares_a)
       : product_(product),
         method_(method),
         threads_(threads),
-        tile_(std::max<Index>(kernels::Geometry(machine.isa, product.sums()).tile_columns, panel)),
-        a_cost_(method.path == Path::integers  ? quantizing_a
-                : method.stages_a && !shares_a ? staging_a
-                                               : reading_a),
-        b_cost_(method.stages_b ? staging_b : reading_b) {}
+        tile_(method.scheme->tile_columns),
+        a_cost_(method.stages_a && !shares_a ? staging_a : reading_a),
+        b_cost_(method.stages_b() ? staging_b : reading_b) {}
 
   /// Tries ever finer cuts until the threads have about equal work: whole tiles, then panels, then depth
   /// blocks, and then several parts for each.
@@ -50,7 +45,7 @@ class GridSearch {
     const Index blocks = may_split_depth && can_split_depth() ? ceil_div(product_.k, method_.depth_block) : 1;
     Grid best;
     for (Index turns = 1; turns <= most_parts_each; ++turns) {
-      for (const auto& [unit, depths] : {std::pair{tile_, Index{1}}, {panel, 1}, {panel, blocks}}) {
+      for (const auto& [unit, depths] : {std::pair{tile_, Index{1}}, {panel_width, 1}, {panel_width, blocks}}) {
         const Grid grid = quickest(turns, unit, depths);
         if (grid.time < best.time) best = grid;
         if (is_balanced(best)) return best;
@@ -76,7 +71,7 @@ class GridSearch {
 
  private:
   bool can_split_depth() const {
-    return !method_.in_place && !method_.stages_c && method_.path != Path::integers &&
+    return method_.in_place == nullptr && !method_.stages_c && product_.c.dtype != DType::i32 &&
            method_.depth_block > shallow_depth_block &&
            product_.m * product_.n <= most_partial_sums / ceil_div(product_.k, method_.depth_block);
   }
@@ -95,7 +90,7 @@ class GridSearch {
     Grid best;
     for (Index few = 1; few * few <= tasks && few <= std::min(product_.m, units); ++few) {
       for (const auto& [rows, columns] : {std::pair{few, tasks / few}, {tasks / few, few}}) {
-        const Grid grid = timed({std::min(rows, product_.m), std::min(columns, units), depths, unit}, units);
+        const Grid grid = timed({.rows = std::min(rows, product_.m), .columns = std::min(columns, units), .depths = depths, .column_unit = unit}, units);
         if (grid.time < best.time) best = grid;
       }
     }
@@ -125,14 +120,13 @@ class GridSearch {
 };
 
 bool suits_triangle(const Product& product, const Method& method, int threads) {
-  return product.is_symmetric && method.path == Path::tiles && !method.in_place && !method.stages_c &&
-         product.n >= (threads + 1) * triangle_tiles_for_each_thread * panel;
+  return product.is_symmetric && is_f32_or_f64(product.sums()) && !method.scheme->is_dots && method.in_place == nullptr && !method.stages_c &&
+         product.n >= (threads + 1) * triangle_tiles_for_each_thread * panel_width;
 }
 
 }  // namespace
 
-Partition choose_partition(const Product& computed, Index members, const Method& method,
-                           const Machine& machine, int threads, bool is_alone) {
+Partition choose_partition(const Product& computed, Index members, const Method& method, int threads, bool is_alone) {
   const double cycles = method.cycles * static_cast<double>(members);
   Partition partition{.threads =
                           static_cast<int>(std::clamp<double>(cycles / cycles_per_thread, 1, threads))};
@@ -145,9 +139,9 @@ Partition choose_partition(const Product& computed, Index members, const Method&
   } else {
     const bool may_share_a =
         members == 1 && method.stages_a &&
-        computed.m <= most_shared_a_bytes / staged_row_stride(computed, method, computed.k);
+        computed.m <= most_shared_a_bytes / staged_rows(computed, method, computed.k).stride;
     // Too few products to deal out evenly are each split.
-    const GridSearch search(computed, method, machine, threads / std::gcd<Index>(threads, members),
+    const GridSearch search(computed, method, threads / std::gcd<Index>(threads, members),
                             may_share_a);
     Grid grid{.columns = threads};
     if (!partition.is_triangle) grid = search.balanced(members == 1 && is_alone);

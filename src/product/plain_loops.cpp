@@ -17,13 +17,12 @@ T& plain_element(const Matrix& matrix, Index row, Index column) {
 Matrix columns_of_b(const Product& product, Index column) {
   const Panels* packed = product.packed;
   if (packed == nullptr) return product.b.from(0, column);
-  return Matrix{packed->line(column, 0), packed->dtype, packed->width(), 1}.from(0, column % packed->width());
+  return Matrix::by_rows(packed->value(column, 0), packed->dtype, cache_line);
 }
 
 template <class T>
-void multiply_strips(const Product& product, const Task& task, bool is_triangle) {
-  const Part& part = task.part;
-  const auto alpha = static_cast<T>(task.epilogue.alpha), beta = static_cast<T>(task.epilogue.beta);
+void multiply_strips(const Product& product, const Part& part, bool is_triangle) {
+  const auto alpha = static_cast<T>(product.epilogue.alpha), beta = static_cast<T>(product.epilogue.beta);
   for (Index first = 0; first < part.columns; first += plain_strip) {
     const Index width = std::min(plain_strip, part.columns - first);
     const Matrix b = columns_of_b(product, part.column + first);
@@ -34,7 +33,7 @@ void multiply_strips(const Product& product, const Task& task, bool is_triangle)
         for (Index j = 0; j < width; ++j) sums[j] += left * plain_element<T>(b, step, j);
       }
       for (Index j = 0; j < width; ++j) {
-        T& result = plain_element<T>(task.c, row, first + j);
+        T& result = plain_element<T>(product.c, part.row + row, part.column + first + j);
         result = static_cast<T>(alpha * sums[j] + (beta == 0 ? 0 : beta * result));
         if (is_triangle) plain_element<T>(product.c, part.column + first + j, part.row + row) = result;
       }
@@ -46,12 +45,12 @@ void multiply_strips(const Product& product, const Task& task, bool is_triangle)
 
 bool suits_plain_loops(const Product& p) {
   const bool suits_b =
-      p.packed == nullptr ? p.b.dtype == p.c.dtype : !p.backward && !is_narrow(p.packed->layout.storage);
+      p.packed == nullptr ? p.b.dtype == p.c.dtype : !p.backward && !p.packed->format().is_narrow();
   return is_f32_or_f64(p.c.dtype) && p.a.dtype == p.c.dtype && suits_b && !p.is_layer();
 }
 
-void multiply_in_plain_loops(const Product& computed, const Task& task, bool is_triangle) {
-  (computed.c.dtype == DType::f32 ? multiply_strips<float> : multiply_strips<double>)(computed, task,
+void multiply_in_plain_loops(const Product& computed, const Part& part, bool is_triangle) {
+  (computed.c.dtype == DType::f32 ? multiply_strips<float> : multiply_strips<double>)(computed, part,
                                                                                       is_triangle);
 }
 

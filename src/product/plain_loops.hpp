@@ -2,7 +2,7 @@
 
 #include <new>
 
-#include "product/driver.hpp"
+#include "product/job.hpp"
 
 // Products with no working memory, for a tolerant context that has run out of it.
 
@@ -10,24 +10,24 @@ namespace oarlock {
 
 /// Whether the loops can take a product: one in f32 or f64 alone, with no bias or activation.
 bool suits_plain_loops(const Product& product);
+inline bool suits_plain_loops(const Job& job) { return !job.factor && suits_plain_loops(job.product); }
 
-/// Does a task of such a product. If the task is a strip of a triangle, it is mirrored.
-void multiply_in_plain_loops(const Product& computed, const Task& task, bool is_triangle = false);
+/// Computes a part of such a product. If it is a strip of a triangle, it is mirrored.
+void multiply_in_plain_loops(const Product& computed, const Part& part, bool is_triangle = false);
 
-/// Runs `usual`, which must get its memory before it writes. If it cannot, runs `without_memory` where that
-/// is allowed.
-template <class Usual, class WithoutMemory>
-void run_or_do_without_memory(const Product& product, const ContextState& context, const Usual& usual,
-                              const WithoutMemory& without_memory) {
-  const auto is_allowed = [&] { return context.options.tolerant && suits_plain_loops(product); };
+/// Runs `usual`, which must get its memory before it writes. If it cannot, and plain loops may do the product
+/// or the job instead, returns false.
+template <class Work, class Usual>
+bool has_memory_for(const Work& work, const ContextState& context, const Usual& usual) {
   try {
-    return usual();
+    usual();
+    return true;
   } catch (const Error& error) {
-    if (error.code() != ErrorCode::out_of_memory || !is_allowed()) throw;
+    if (error.code() != ErrorCode::out_of_memory || !context.options.tolerant || !suits_plain_loops(work)) throw;
   } catch (const std::bad_alloc&) {
-    if (!is_allowed()) throw;
+    if (!context.options.tolerant || !suits_plain_loops(work)) throw;
   }
-  without_memory();
+  return false;
 }
 
 }  // namespace oarlock

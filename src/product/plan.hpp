@@ -1,54 +1,41 @@
 #pragma once
 
-#include <cstdint>
 #include <string>
 #include <utility>
 
-#include "kernels/quantized/quantized.hpp"
 #include "product/product.hpp"
 #include "product/tuning.hpp"
 
-// A plan decides everything about how a product runs, and holds no pointer to data. It is a pure function of
+// A plan decides everything about how a product runs, and holds no pointer to an operand. It is a pure function of
 // shapes, strides, types, the machine and the threads, so it can be printed, kept, and made for any machine.
 
 namespace oarlock {
 
-enum class Path : std::uint8_t {
-  tiles,           // Elements of a broadcast against lines of b.
-  tiny,            // The same, with all of b in registers.
-  one_row,         // One row of a, against the rows of a wide b in turn.
-  thin_row,        // One row of a, against several depth blocks of a narrow b at once.
-  transposed_row,  // A weight with one output, against the rows of x, in the order of `linear`.
-  dots,            // Few rows, against a b that is contiguous along k.
-  bf16_dots,       // Tiles of the CPU's bf16 dot product.
-  integers,        // Exact sums of bytes over the whole depth.
-  by_column,       // The same, for rows of a against one column.
-  quantized,       // Exact sums of integers for each group, scaled and added in f32.
-  complex,         // Plain loops, for products too small to hand to a vendor.
-};
-
-/// The kernel, and what it needs staged. Threads never affect it, as it sets the order of the sums.
+/// The scheme, and what it needs staged. Threads never affect it, as it sets the order of the sums.
 struct Method {
-  Path path = Path::tiles;
-  /// Whether the kernel takes all of a part at once, with a and c where they lie.
-  bool in_place = false;
+  const kernels::Scheme* scheme;
+  /// For the last depth block, which may end inside a line.
+  const kernels::Scheme* last_scheme = scheme;
+  /// If set, it takes all of a part at once, with a and c where they lie.
+  kernels::BatchKernel in_place = nullptr;
   /// Whether a packed weight is first copied out as a plain matrix.
   bool unpacks_weight = false;
   /// Whether to compute the transposed product instead. The rest describes the product that is computed.
   bool transposes = false;
-  /// Whether a and c go through contiguous scratch, and b through panels.
+  /// Whether a and c go through contiguous scratch.
   bool stages_a = false;
-  bool stages_b = false;
   bool stages_c = false;
-  /// For integers: whether to use the CPU's dot products.
-  bool uses_dot_products = false;
+  /// Whether the depth is the outer loop, so that b is read along its rows.
+  bool walks_rows_of_b = false;
   /// See `Machine::prefers_near_prefetch`.
   bool prefetches_near = false;
-  /// For `Path::quantized`.
-  kernels::StagedForm form = {};
+  /// See `Panels::run`.
+  int run = 0;
   Index depth_block = tuning::depth_block;
   /// A rough cost, to choose among methods and to share work.
   double cycles = 0;
+
+  bool stages_b() const { return scheme->unpack != nullptr; }
 };
 
 /// How the work is cut into parts. Each thread begins on a run of neighbouring ones.
@@ -56,6 +43,8 @@ struct Partition {
   int threads = 1;
   /// Whether a is staged once for all parts.
   bool shares_a = false;
+  /// Whether other layers may share that copy.
+  bool has_company = false;
   /// Whether the parts are strips of the upper triangle, each mirrored once it is done.
   bool is_triangle = false;
   Index member_parts = 1;
@@ -71,39 +60,47 @@ struct Partition {
 
 /// The sizes of one thread's loops, from the outside in, and of its scratch. They change no bits.
 struct Blocks {
-  Index rows;          // Of staged a and c.
-  Index columns;       // Of staged c.
-  Index span;          // The depth of staged a: whole depth blocks.
-  Index column_block;  // Of a block of b.
-  bool streams_a;
-  bool prefetches_b;
-  Index a_bytes;
-  Index b_bytes;
-  Index c_bytes;
+  /// Of a piece whose sums go to scratch first.
+  Index output_rows = 0;
+  Index output_columns = 0;
+  Index rows = 0;
+  Index columns = 0;
+  Index span = 0;          // The depth of staged a: whole depth blocks.
+  Index column_block = 0;  // Of a block of b.
+  bool streams_a = false;
+  bool prefetches_b = false;
+  Index a_bytes = 0;
+  Index b_bytes = 0;
 };
 
 struct Plan {
   Method method;
-  Partition partition;
-  /// Not set for a method that runs in place.
-  Blocks blocks;
+  Partition partition = {};
+  /// A method that runs in place has no loops.
+  Blocks blocks = {};
+
+  bool is_one_call() const { return method.in_place != nullptr && !method.unpacks_weight && partition.threads == 1; }
 };
 
 /// For `members` products like this one, which is not empty.
 Plan plan_product(const Product& product, Index members, const Machine& machine, int threads);
 
-/// For one of several layers on one a, which share its staged copy. The two of a gated pair take the same
-/// parts: the second is given the plan of the `first`.
-Plan plan_layer(const Product& layer, bool is_gated, const Plan* first, const Machine& machine, int threads);
+/// For one of several layers on one a, which share its staged copy.
+Plan plan_layer(const Product& layer, const Machine& machine, int threads);
 
-/// The rows and columns that a gated pair computes of a part at a time.
-std::pair<Index, Index> gated_piece(const Part& part);
+/// The most rows of such an a.
+inline Index tallest_shared_band(Index depth, DType sums) {
+  return std::max(tuning::most_shared_a_bytes / std::max<Index>(depth * bytes_of(sums), 1), tuning::least_band);
+}
+
+/// For two such layers whose results are multiplied. They take the same parts.
+std::pair<Plan, Plan> plan_gated(const Product& gate, const Product& factor, const Machine& machine, int threads);
 
 /// The three steps of a plan. The last two take the product that is computed. A layer that is not alone
 /// leaves no pass for afterwards.
 Method choose_method(const Product& product, const Machine& machine, bool is_alone = true);
-Partition choose_partition(const Product& computed, Index members, const Method& method,
-                           const Machine& machine, int threads, bool is_alone = true);
+Partition choose_partition(const Product& computed, Index members, const Method& method, int threads,
+                           bool is_alone = true);
 Blocks choose_blocks(const Product& computed, const Method& method, const Partition& partition,
                      const Machine& machine);
 
@@ -113,14 +110,11 @@ Product computed_product(const Product& product, const Method& method, void* unp
 /// One of `parts_of_member`. The first is the largest, but in a triangle.
 Part part_of(const Product& computed, const Method& method, const Partition& partition, Index index);
 
-/// The bytes from one staged row of a to the next.
-Index staged_row_stride(const Product& computed, const Method& method, Index depth);
-
 /// How many of the members along a batch's innermost axis to join into the columns of one product. They share
 /// a. 1 leaves them apart.
 Index members_to_join(const Product& product, Index members);
 
-/// Whether a complex product has a path of ours.
+/// Whether a complex product has a scheme of ours.
 bool suits_complex_loops(const Product& product);
 
 /// One line, for the trace.

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 
 #include "core/context_state.hpp"
@@ -7,7 +8,7 @@
 #include "kernels/product/kernels.hpp"
 #include "oarlock/linear.hpp"
 #include "weights/matrix.hpp"
-#include "weights/panels.hpp"
+#include "formats/panels.hpp"
 
 // A product once it has been validated, with its element types erased.
 
@@ -15,19 +16,26 @@ namespace oarlock {
 
 /// A rectangle of a product's output, and the steps that are summed for it.
 struct Part {
-  Index row;
-  Index rows;
-  Index column;
-  Index columns;
-  Index step;
-  Index depth;
+  Index row = 0;
+  Index rows = 0;
+  Index column = 0;
+  Index columns = 0;
+  Index step = 0;
+  Index depth = 0;
 };
 
-/// Rows of a as the kernels want them.
-struct StagedRows {
-  std::byte* data = nullptr;
-  Index stride = 0;
-};
+/// Calls `use(piece)` on each rectangle of a part, of up to this size.
+template <class Use>
+void for_each_piece(const Part& part, Index rows, Index columns, const Use& use) {
+  Part piece = part;
+  for (piece.row = part.row; piece.row < part.row + part.rows; piece.row += rows) {
+    piece.rows = std::min(rows, part.row + part.rows - piece.row);
+    for (piece.column = part.column; piece.column < part.column + part.columns; piece.column += columns) {
+      piece.columns = std::min(columns, part.column + part.columns - piece.column);
+      use(piece);
+    }
+  }
+}
 
 /// c [m, n] = epilogue(a [m, k] · b [k, n])
 struct Product {
@@ -51,7 +59,17 @@ struct Product {
 
   /// cᵀ = bᵀ·aᵀ
   Product transposed() const {
-    return {n, m, k, b.t(), a.t(), c.t(), epilogue, nullptr, false, arithmetic, is_symmetric};
+    return {.m = n, .n = m, .k = k, .a = b.t(), .b = a.t(), .c = c.t(), .epilogue = epilogue, .is_symmetric = is_symmetric};
+  }
+
+  /// With k or alpha 0 only the epilogue is left. A column of zeros by a row gives that, and reads neither input.
+  bool ignores_inputs() const { return k == 0 || (epilogue.alpha == 0 && epilogue.alpha_imag == 0); }
+  Product without_inputs() const {
+    alignas(cache_line) static constexpr std::array<std::byte, cache_line> zeros{};
+    const Matrix none{.data = const_cast<std::byte*>(zeros.data()), .dtype = c.dtype == DType::i32 ? DType::i8 : sums(), .row_stride = 0, .column_stride = 0};
+    Product product{.m = m, .n = n, .k = 1, .a = none, .b = none, .c = c, .epilogue = epilogue};
+    product.epilogue.alpha = 1;
+    return product;
   }
 
   /// Goes on to another member of a batch, by the offsets of a, b and c.
@@ -66,7 +84,7 @@ struct Product {
     return member;
   }
 
-  Part whole() const { return {0, m, 0, n, 0, k}; }
+  Part whole() const { return {.rows = m, .columns = n, .depth = k}; }
 
   /// The epilogue for the columns from `column`.
   kernels::Epilogue epilogue_from(Index column) const {
@@ -76,21 +94,10 @@ struct Product {
   }
 };
 
-/// What one thread does next: it sums a part of a product into `c`, which begins at the part's corner.
-struct Task {
-  Part part;
-  Matrix c;
-  kernels::Epilogue epilogue;
-  /// All of a, if it was staged for every thread.
-  StagedRows shared_a = {};
-  /// Asks for the columns to be walked from the last, which changes no bits.
-  bool reversed = false;
-};
-
 /// The first depth block applies beta, the later ones accumulate, and the last adds the bias and activates.
 inline kernels::Epilogue epilogue_of_block(const kernels::Epilogue& whole, bool is_first, bool is_last) {
-  return {whole.alpha, is_first ? whole.beta : 1, is_last ? whole.bias : nullptr,
-          is_last ? whole.activation : Activation::none};
+  return {.alpha = whole.alpha, .beta = is_first ? whole.beta : 1, .bias = is_last ? whole.bias : nullptr,
+          .activation = is_last ? whole.activation : Activation::none};
 }
 
 }  // namespace oarlock

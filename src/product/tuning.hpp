@@ -1,7 +1,6 @@
 #pragma once
 
 #include "core/arithmetic.hpp"
-#include "oarlock/context.hpp"
 
 // Every number that a plan is made from. Those under "The method" set the order of the sums of `gemm` and
 // `matmul`, so a change to one changes bits. The others change only speed.
@@ -18,6 +17,8 @@ inline constexpr Index megabyte = kilobyte * kilobyte;
 inline constexpr Index depth_block = 512;
 /// A dot product pays for its sum across lanes once in each block, so its blocks are long.
 inline constexpr Index dots_depth_block = 4096;
+/// Sums of bytes are exact, so this one changes no bits.
+inline constexpr Index byte_depth_block = 2048;
 /// Blocks no deeper than this are walked along b's rows, and the depth is the outer loop.
 inline constexpr Index shallow_depth_block = 64;
 /// A large b that is read in place has a stream for each step of a block. These are the streams that Intel's
@@ -45,7 +46,7 @@ inline constexpr double staging_cycles = 150;
 /// A step of a tile with few sums waits this long for the last one.
 inline constexpr double fma_latency = 4;
 /// A tile one vector wide, and a tile of dot products, load more for each FMA.
-inline constexpr double narrow_tile_slowdown = 1.4;
+inline constexpr double thin_tile_slowdown = 1.4;
 inline constexpr double dots_slowdown = 1.25;
 /// How much sooner than f32 these finish.
 inline constexpr double byte_speedup = 3;
@@ -56,10 +57,6 @@ inline constexpr double quantized_speedup = 2;
 /// With no side longer, and this many elements of b, weighing the ways would take longer than any of them.
 inline constexpr Index small_side = 128;
 inline constexpr Index small_b_elements = 2048;
-/// Tiles that end inside a vector are not unrolled. So where an FMA broadcasts its own operand, a shallow b
-/// of f32 is better taken in this many strips, if it meets enough rows to repay loading each.
-constexpr Index tiny_strips(Isa isa) { return isa == Isa::avx512 ? 2 : 1; }
-inline constexpr Index least_rows_for_strips = 16;
 /// Fewer strips than these do not repay transposing each in registers.
 inline constexpr Index least_strips = 2;
 /// A small a is read in place while its steps lie no further apart than this.
@@ -85,9 +82,6 @@ inline constexpr Index split_b_bytes_in_place = 16 * kilobyte;
 inline constexpr Index least_rows_to_align_b = 48;
 /// Up to this many rows of `linear_transposed` keep a shallow transposed block in the L1 cache.
 inline constexpr Index most_rows_for_shallow_backward = 32;
-/// Widening in registers is repeated for each tile of rows, so more rows than these widen once.
-inline constexpr Index most_rows_to_widen_halves = 24;
-inline constexpr Index most_rows_to_widen_integers = 12;
 /// One row reads a b larger than this row by row.
 inline constexpr Index one_row_b_bytes = 64 * kilobyte;
 /// The part of the L1 cache that a strided a may take.
@@ -157,20 +151,14 @@ inline constexpr Index page_bytes = 4096;
 /// The columns of a backward block that keep it in the L1 cache: transposed, and by dot products.
 inline constexpr Index backward_staged_columns = 96;
 inline constexpr Index backward_dots_columns = 32;
-/// Dot products with few rows read b once, and more read each narrow block again from the L1 cache.
+/// Dot products with few rows read b once, and more read each thin block again from the L1 cache.
 inline constexpr Index few_rows_of_dots = 2;
 inline constexpr Index few_dots_columns = 256;
 inline constexpr Index dots_columns = 16;
 /// Rows that make one tile have no time in which to prefetch the next block.
 inline constexpr Index most_rows_without_prefetch = 6;
-/// Narrow blocks follow the diagonal of a triangle closely.
+/// Thin blocks follow the diagonal of a triangle closely.
 inline constexpr Index triangle_columns = 96;
-/// Exact sums of bytes: the depth of a block, and its columns when it is deep and when it is not.
-inline constexpr Index integer_depth_block = 2048;
-inline constexpr Index deep_integer_columns = 64;
-inline constexpr Index integer_columns = 256;
-inline constexpr Index least_integer_band = 24;
-inline constexpr Index most_integer_band = 384;
 /// The piece of a gated layer whose two factors stay in the L2 cache until they are multiplied.
 inline constexpr Index gated_piece_rows = 256;
 inline constexpr Index gated_piece_elements = 32768;
@@ -197,7 +185,6 @@ inline constexpr double imbalance_slowdown = 2;
 /// A part reads its rows of a and its columns of b. That costs as much as if each met this many more.
 inline constexpr double reading_a = 8;
 inline constexpr double staging_a = 32;
-inline constexpr double quantizing_a = 96;
 inline constexpr double reading_b = 12;
 inline constexpr double staging_b = 24;
 /// One thread folds the partial sums, so there must be few.
@@ -216,6 +203,8 @@ inline constexpr Index triangle_tiles_for_each_thread = 3;
 /// The checks and the plan of one product of a list, and the rows that reading b is worth.
 inline constexpr double list_entry_cycles = 300;
 inline constexpr Index list_extra_rows = 4;
+/// The jobs that are cut into parts within one waking.
+inline constexpr Index most_cut_jobs = 32;
 /// A product runs on all threads if it is this fraction of one thread's share, and this many wakings.
 inline constexpr double large_entry_fraction = 4;
 inline constexpr double large_entry_wakings = 20;

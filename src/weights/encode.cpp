@@ -12,7 +12,6 @@
 namespace oarlock {
 namespace {
 
-constexpr Index panel_width = kernels::narrow_panel_columns;
 constexpr double elements_per_thread = 32768;
 
 /// Reads one panel's worth of a weight as f32, a stretch of inputs at a time, padded with zeros.
@@ -56,14 +55,14 @@ class PanelReader {
 
 using PanelScales = std::array<float, panel_width>;
 
-/// The extreme maps to the lowest of int4's or int6's levels, which uses them all. int8 and int16 stay
+/// Under 8 bits the extreme maps to the lowest level, which uses them all. int8 and int16 stay
 /// symmetric, as dot products want.
 PanelScales scales_for_extremes(PanelReader& reader, Index begin, Index end, Storage storage, Isa isa) {
   PanelScales scales{};
   reader.for_each_stretch(begin, end, [&](const float* values, Index, Index inputs) {
-    kernels::storage_kernels(isa).find_extremes(values, inputs, scales.data());
+    kernels::encoding_kernels(isa).find_extremes(values, inputs, scales.data());
   });
-  const kernels::StorageFormat& format = kernels::format_of(storage);
+  const Format& format = format_of(storage);
   const auto levels = static_cast<float>(format.middle());
   for (float& scale : scales) scale = format.bits < 8 ? scale / -levels : std::abs(scale) / (levels - 1);
   return scales;
@@ -81,20 +80,20 @@ void bound_norms(PanelReader& reader, Index begin, Index end, PanelScales& scale
     }
   });
   std::ranges::transform(scales, squares, scales.begin(), [](float scale, double sum) {
-    return std::max(scale, static_cast<float>(std::sqrt(sum) / kernels::int16_norm));
+    return std::max(scale, static_cast<float>(std::sqrt(sum) / int16_norm));
   });
 }
 
 void encode_narrow_panel(const ConstView& weight, const Panels& panels, Index output, Isa isa) {
   const PackedLayout& layout = panels.layout;
-  const kernels::NarrowKernels& codec = kernels::narrow_kernels(isa, layout);
+  const kernels::Encoder encode = kernels::encoder(isa, layout.storage);
   PanelReader reader(weight, output, isa);
   const auto write = [&](Index begin, Index end, const float* scales) {
     reader.for_each_stretch(begin, end, [&](const float* values, Index input, Index inputs) {
-      codec.narrow(values, ceil_div(inputs, panels.steps_per_line()), scales, panels.line(output, input));
+      encode(values, ceil_div(inputs, panels.steps_per_line()), scales, panels.line(output, input));
     });
   };
-  if (!is_quantized(layout.storage)) return write(0, layout.inputs, nullptr);
+  if (!format_of(layout.storage).is_integer()) return write(0, layout.inputs, nullptr);
 
   for (Index group = 0; group < panels.groups; ++group) {
     const Index begin = group * panels.group_size();
@@ -142,7 +141,7 @@ kernels::Survey survey_weight(const ConstView& weight, const ContextState& conte
     for (Index output = begin; output < end; output += panel_width) {
       PanelReader(weight, output, context.isa)
           .for_each_stretch(0, weight.shape(1), [&](const float* values, Index, Index inputs) {
-            kernels::storage_kernels(context.isa).survey(values, inputs, share);
+            kernels::encoding_kernels(context.isa).survey(values, inputs, share);
           });
     }
     const std::lock_guard lock(adding);
@@ -183,7 +182,7 @@ float largest_magnitude(const ConstView& weight, float enough, Isa isa) {
     PanelReader reader(weight, output, isa);
     PanelScales extremes{};
     reader.for_each_stretch(0, weight.shape(1), [&](const float* values, Index, Index inputs) {
-      kernels::storage_kernels(isa).find_extremes(values, inputs, extremes.data());
+      kernels::encoding_kernels(isa).find_extremes(values, inputs, extremes.data());
     });
     for (const float extreme : extremes) largest = std::max(largest, std::abs(extreme));
   }
@@ -194,7 +193,7 @@ void encode_weight(const ConstView& weight, const Panels& panels, const ContextS
   if (panels.bytes() == 0) return;
   if (weight.dtype() == DType::i8) return encode_integers(weight, panels, context);
   for_each_share_of_outputs(weight, context, [&](Index begin, Index end) {
-    if (!is_narrow(panels.layout.storage))
+    if (!panels.format().is_narrow())
       return encode_plain_panels(weight, panels, begin, end, context.isa);
     for (Index output = begin; output < end; output += panel_width)
       encode_narrow_panel(weight, panels, output, context.isa);

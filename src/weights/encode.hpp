@@ -3,8 +3,9 @@
 #include <span>
 
 #include "core/context_state.hpp"
+#include "kernels/formats/encoding.hpp"
 #include "weights/matrix.hpp"
-#include "weights/panels.hpp"
+#include "weights/weight.hpp"
 
 // Writing packed weights.
 
@@ -26,7 +27,7 @@ inline constexpr float smallest_scale = 0x1p-100F;
 float storable_scale(float scale, ScaleType type);
 
 /// Stores a scale or an offset that the type can hold.
-inline void set_entry(const kernels::GroupTable& table, ScaleType type, Index entry, float value) {
+inline void set_entry(const GroupTable& table, ScaleType type, Index entry, float value) {
   switch (type) {
     case ScaleType::f32: static_cast<float*>(table.entries)[entry] = value; break;
     case ScaleType::f16: static_cast<Float16*>(table.entries)[entry] = Float16(value); break;
@@ -38,7 +39,7 @@ inline void set_entry(const kernels::GroupTable& table, ScaleType type, Index en
 /// What a weight [outputs, inputs] would lose in each storage, once it is f32.
 kernels::Survey survey_weight(const ConstView& weight, const ContextState& context);
 
-/// Whether f16 holds the scale of each group of a layout in int8, int6 or int4 about as well as f32 would.
+/// Whether f16 holds the scale of each group of a layout about as well as f32 would.
 bool suits_f16_scales(const ConstView& weight, const PackedLayout& layout, const ContextState& context);
 
 /// Of a weight once it is f32. The search ends at one that is `enough`.

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "core/dtypes.hpp"
+#include "core/memory.hpp"
 #include "oarlock/context.hpp"
 #include "oarlock/view.hpp"
 
@@ -27,6 +28,11 @@ struct Matrix {
               view.strides()[last]);
   }
 
+  /// Contiguous rows that lie this many bytes apart.
+  static Matrix by_rows(void* data, DType dtype, Index row_bytes) {
+    return {.data = data, .dtype = dtype, .row_stride = row_bytes / bytes_of(dtype), .column_stride = 1};
+  }
+
   Matrix t() const { return {data, dtype, column_stride, row_stride}; }
   Matrix moved(Index elements) const {
     return {advance(data, elements * bytes_of(dtype)), dtype, row_stride, column_stride};
@@ -35,6 +41,14 @@ struct Matrix {
   Index row_bytes() const { return row_stride * bytes_of(dtype); }
   Index column_bytes() const { return column_stride * bytes_of(dtype); }
 };
+
+/// An odd number of lines, which spreads rows over the cache's sets.
+constexpr Index padded_bytes(Index bytes) { return ((bytes + cache_line - 1) & -cache_line) | cache_line; }
+
+inline Matrix padded_matrix(Arena& arena, DType dtype, Index rows, Index columns) {
+  const Index row_bytes = padded_bytes(columns * bytes_of(dtype));
+  return Matrix::by_rows(arena.take(rows * row_bytes), dtype, row_bytes);
+}
 
 /// Copies between any two matrices, converting the elements. Fast when the target is f32 or f64 with a stride
 /// of 1.

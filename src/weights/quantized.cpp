@@ -16,7 +16,7 @@ class Integers {
  public:
   Integers(const ConstView& view, Storage storage)
       : matrix_(Matrix::of(view)),
-        offset_(view.dtype() == DType::i8 ? 0 : kernels::format_of(storage).middle()) {}
+        offset_(view.dtype() == DType::i8 ? 0 : format_of(storage).middle()) {}
 
   int offset() const { return offset_; }
   int given(Index row, Index column) const {
@@ -67,7 +67,7 @@ struct GivenTable {
   const ConstView& entries;
   const char* factors_name;
   const ConstView& factors;
-  kernels::GroupTable (Panels::*target)(Index) const;
+  GroupTable (Panels::*target)(Index) const;
 
   void check(const Checks& checks, const Panels& panels) const {
     checks.shape(name, entries, {panels.layout.outputs, panels.groups});
@@ -87,7 +87,7 @@ struct GivenTable {
   void write(const Panels& panels) const {
     const ScaleType type = panels.layout.scale_type;
     for (Index output = 0; output < panels.layout.outputs; ++output) {
-      const kernels::GroupTable table = (panels.*target)(output);
+      const GroupTable table = (panels.*target)(output);
       const Index lane = output % panels.width();
       for (Index group = 0; group < panels.groups; ++group) {
         const float value = type == ScaleType::two_level
@@ -131,26 +131,25 @@ void write_zero_points(const QuantizedWeight& weight, const Panels& panels) {
 
 /// The integers pass through f32, which holds them exactly, so that the one encoder of each storage serves.
 void write_values(const ConstView& values, const Panels& panels, const ContextState& context) {
-  constexpr Index width = kernels::narrow_panel_columns;
   constexpr Index stretch = 64;
   std::fill_n(panels.data, panels.bytes(), std::byte{0});
   const Integers integers(values, panels.layout.storage);
-  const auto narrow = kernels::narrow_kernels(context.isa, panels.layout).narrow;
-  std::array<float, width> ones{};
+  const kernels::Encoder encode = kernels::encoder(context.isa, panels.layout.storage);
+  std::array<float, panel_width> ones{};
   ones.fill(1);
   const int threads = threads_for(context, static_cast<double>(values.size()), 16384);
-  parallel_ranges(context, threads, values.shape(0), width, [&](Index begin, Index end) {
-    for (Index output = begin; output < end; output += width) {
+  parallel_ranges(context, threads, values.shape(0), panel_width, [&](Index begin, Index end) {
+    for (Index output = begin; output < end; output += panel_width) {
       for (Index input = 0; input < panels.layout.inputs; input += stretch) {
         const Index inputs = std::min(stretch, panels.layout.inputs - input);
-        std::array<float, stretch * width> panel{};
-        for (Index lane = 0; lane < std::min(width, end - output); ++lane) {
+        std::array<float, stretch * panel_width> panel{};
+        for (Index lane = 0; lane < std::min(panel_width, end - output); ++lane) {
           for (Index step = 0; step < inputs; ++step) {
-            panel[static_cast<std::size_t>(step * width + lane)] =
+            panel[static_cast<std::size_t>(step * panel_width + lane)] =
                 static_cast<float>(integers.stored(output + lane, input + step));
           }
         }
-        narrow(panel.data(), panels.lines(inputs), ones.data(), panels.line(output, input));
+        encode(panel.data(), panels.lines(inputs), ones.data(), panels.line(output, input));
       }
     }
   });
@@ -167,10 +166,9 @@ void encode_integers(const ConstView& weight, const Panels& panels, const Contex
 PackedWeight pack_quantized(const QuantizedWeight& weight, const PackOptions& options,
                             const Context& context) {
   constexpr Checks check("pack_quantized");
-  if (!kernels::is_known(options.storage) ||
-      kernels::format_of(options.storage).arithmetic != Arithmetic::int8) {
-    fail(ErrorCode::invalid_argument, "pack_quantized: the storage is {} but must be int8, int6 or int4",
-         name_of(options.storage));
+  if (!is_known(options.storage) || !format_of(options.storage).has_groups()) {
+    fail(ErrorCode::invalid_argument, "pack_quantized: the storage is {} but must be {}",
+         name_of(options.storage), storages_with_groups());
   }
   if (options.search_scales || options.calibration)
     fail(ErrorCode::invalid_argument,
@@ -202,12 +200,12 @@ PackedWeight pack_quantized(const QuantizedWeight& weight, const PackOptions& op
     check.dtype("zero_points", weight.zero_points, weight.values.dtype());
     check_range("zero_points", weight.zero_points, layout.storage, -128, 127);
   }
-  if (const int middle = kernels::format_of(layout.storage).middle(); layout.storage != Storage::int8)
+  if (const int middle = format_of(layout.storage).middle(); layout.storage != Storage::int8)
     check_range("values", weight.values, layout.storage, -middle, middle - 1);
   layout.has_zero_points = needs_zero_points(weight, layout.storage);
 
   PackedWeight packed = allocate_weight(layout);
-  const Panels panels(packed);
+  const Panels panels = panels_of(packed);
   write_values(weight.values, panels, state_of(context));
   scales.write(panels);
   if (layout.has_offsets) offsets.write(panels);

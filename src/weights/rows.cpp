@@ -3,10 +3,12 @@
 #include <algorithm>
 #include <array>
 
+#include "kernels/product/narrow.hpp"
+
 namespace oarlock {
 namespace {
 
-constexpr Index width = kernels::narrow_panel_columns;
+constexpr Index width = panel_width;
 constexpr Index stretch = 256;
 
 template <class T>
@@ -14,7 +16,7 @@ void set(const View& part, Index row, Index column, T value) {
   if (part) *static_cast<T*>(Matrix::of(part).from(row, column).data) = value;
 }
 
-float entry_of(const kernels::GroupTable& table, const Panels& panels, Index group, Index lane) {
+float entry_of(const GroupTable& table, const Panels& panels, Index group, Index lane) {
   const Index entry = group * width + lane;
   switch (panels.layout.scale_type) {
     case ScaleType::f32: return static_cast<const float*>(table.entries)[entry];
@@ -22,55 +24,44 @@ float entry_of(const kernels::GroupTable& table, const Panels& panels, Index gro
     case ScaleType::two_level: break;
   }
   const Float16 factor =
-      table.factors[group * panels.group_size() / kernels::inputs_per_factor * width + lane];
+      table.factors[group * panels.group_size() / inputs_per_factor * width + lane];
   return static_cast<float>(factor) *
          static_cast<float>(static_cast<const std::int8_t*>(table.entries)[entry]);
 }
 
-/// Widening with scales of 1 gives the integers themselves.
-void read_integers(const Panels& panels, Index first, Index count, const View& out, Isa isa) {
+/// Copies `count` rows of narrow weights from `first`, which lie in one panel. `unscaled` gives their integers.
+void decode_rows(const Panels& panels, Index first, Index count, const Matrix& out, bool unscaled, Isa isa) {
+  const Index lane = first % width;
+  const PackedLayout layout = unscaled ? PackedLayout{.storage = panels.layout.storage} : panels.layout;
+  const kernels::Scheme& scheme = kernels::narrow_schemes(isa, layout).decoded_once;
   std::array<float, width> ones{};
   ones.fill(1);
-  const kernels::Groups unscaled{.scales = {ones.data()}, .size = stretch};
-  alignas(cache_line) std::array<float, stretch * width> widened;
+  alignas(cache_line) std::array<float, stretch * width> decoded;
   for (Index input = 0; input < panels.layout.inputs; input += stretch) {
-    kernels::Block block{};
+    kernels::Block block;
+    Groups groups;
     block.columns = width;
     block.depth = std::min(stretch, panels.layout.inputs - input);
-    block.b = panels.line(first, input);
-    block.b_line_stride = panels.line_bytes;
-    block.groups = &unscaled;
-    kernels::narrow_kernels(isa, {.storage = panels.layout.storage}).widen(block, widened.data(), 0);
-    copy_matrix(isa, {widened.data(), DType::f32, 1, width}, Matrix::of(out).from(first, input), count,
-                block.depth);
+    block.point_at(panels, first - lane, input, groups);
+    if (unscaled) groups = {.scales = {.entries = ones.data()}, .size = stretch};
+    scheme.unpack(block, reinterpret_cast<std::byte*>(decoded.data()));
+    copy_matrix(isa, {&decoded[lane], DType::f32, 1, width}, out.from(0, input), count, block.depth);
   }
 }
 
 }  // namespace
 
 void read_rows(const Panels& panels, Index first, Index count, const Matrix& out, Isa isa) {
-  const Index inputs = panels.layout.inputs;
-  const Index lane = first & (panels.width() - 1);
-  const auto rows_in = [&](void* panel) {
-    return Matrix{panel, panels.dtype, 1, panels.width()}.from(lane, 0);
-  };
-  if (!is_narrow(panels.layout.storage))
-    return copy_matrix(isa, rows_in(panels.line(first, 0)), out, count, inputs);
-
-  alignas(cache_line) std::array<float, stretch * width> widened;
-  for (Index input = 0; input < inputs; input += stretch) {
-    const Index length = std::min(stretch, inputs - input);
-    panels.widen(isa, first - lane, panels.width(), input, length, widened.data());
-    copy_matrix(isa, rows_in(widened.data()), out.from(0, input), count, length);
-  }
+  if (panels.format().is_narrow()) return decode_rows(panels, first, count, out, false, isa);
+  copy_matrix(isa, {panels.value(first, 0), panels.dtype, 1, panels.width()}, out, count, panels.layout.inputs);
 }
 
 void read_quantized_panel(const Panels& panels, Index first, const QuantizedParts& parts, Isa isa) {
   const PackedLayout& layout = panels.layout;
   const Index count = std::min(width, layout.outputs - first);
-  if (parts.values) read_integers(panels, first, count, parts.values, isa);
+  if (parts.values) decode_rows(panels, first, count, Matrix::of(parts.values).from(first, 0), true, isa);
   const auto lowest =
-      static_cast<std::int8_t>(layout.has_offsets ? -kernels::format_of(layout.storage).middle() : 0);
+      static_cast<std::int8_t>(layout.has_offsets ? -format_of(layout.storage).middle() : 0);
   for (Index lane = 0; lane < count; ++lane) {
     for (Index group = 0; group < panels.groups; ++group) {
       set(parts.scales, first + lane, group, entry_of(panels.scales(first), panels, group, lane));

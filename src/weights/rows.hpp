@@ -1,7 +1,7 @@
 #pragma once
 
 #include "weights/matrix.hpp"
-#include "weights/panels.hpp"
+#include "weights/weight.hpp"
 
 // Reading a packed weight's rows.
 

@@ -24,6 +24,14 @@ enum {
 };
 enum { OARLOCK_SCALE_TYPE_F32, OARLOCK_SCALE_TYPE_F16 = 301, OARLOCK_SCALE_TYPE_TWO_LEVEL };
 
+/* As C++'s StorageTraits. `arithmetic` is one of the OARLOCK_ARITHMETIC_ constants. */
+typedef struct oarlock_storage_traits {
+  int64_t bits, is_integer, has_groups, arithmetic, file_version;
+  int64_t reserved[3]; /* 0 */
+} oarlock_storage_traits;
+
+OARLOCK_C_API oarlock_status oarlock_traits_of(int64_t storage, oarlock_storage_traits* traits);
+
 typedef struct oarlock_pack_options {
   size_t size;
   int64_t storage;

@@ -4,7 +4,7 @@
 #include <span>
 
 #include "backends/cuda/driver.hpp"
-#include "product/list.hpp"
+#include "product/driver.hpp"
 
 // From strided products to column-major calls. These functions are pure.
 

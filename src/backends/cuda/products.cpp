@@ -151,12 +151,12 @@ void multiply(const Checks& check, const Product& product, const Batch& batch, P
   if (!one.is_empty()) one.run();
 }
 
-void multiply(const Checks& check, const ProductList& products, Place place, const ContextState& context) {
+void multiply(const Checks& check, const JobList& products, Place place, const ContextState& context) {
   refuse_integers(check, products.at(0).product, place);
   const Stream stream(check.operation(), place, context);
   std::vector<GemmCall> calls;
-  for (Index index = 0; index < products.size(); ++index) {
-    const auto [product, batch] = products.at(index);
+  for (Index index = 0; index < products.size; ++index) {
+    const auto [product, batch, factor] = products.at(index);
     const DeviceProduct one(stream, product, batch, context);
     if (one.is_empty()) continue;
     const std::optional<GemmPlan> plan = one.plain_plan();

@@ -1,24 +1,20 @@
 #include "backends/cuda/weights.hpp"
 
-#include <algorithm>
-
 #include "backends/cuda/memory.hpp"
 #include "backends/cuda/vectors.hpp"
-#include "weights/panels.hpp"
+#include "weights/weight.hpp"
 
 namespace oarlock::cuda {
 namespace {
 
-constexpr std::array storages{Storage::f32, Storage::f64, Storage::bf16,
-                              Storage::f16};  // In `DType`'s order.
+bool is_on_devices(Storage storage) {
+  return is_known(storage) && format_of(storage).bits != 0 && !format_of(storage).is_integer();
+}
 
 Storage own_storage(const Checks& check, const ConstView& weight) {
-  const auto index = static_cast<std::size_t>(weight.dtype());
-  if (index >= storages.size()) {
-    fail(ErrorCode::type_mismatch, "{}: the weight is {} but on {} must be f64, f32, bf16 or f16",
-         check.operation(), weight.dtype(), weight.place());
-  }
-  return storages[index];
+  if (const Storage storage = storage_for(weight.dtype()); is_on_devices(storage)) return storage;
+  fail(ErrorCode::type_mismatch, "{}: the weight is {} but on {} must be f64, f32, bf16 or f16",
+       check.operation(), weight.dtype(), weight.place());
 }
 
 PackedWeight allocate_weight(Storage storage, const Dims& shape, Place place) {
@@ -36,7 +32,7 @@ PackedWeight allocate_weight(Storage storage, const Dims& shape, Place place) {
 }  // namespace
 
 DType element_type(Storage storage) {
-  return static_cast<DType>(std::ranges::find(storages, storage) - storages.begin());
+  return format_of(storage).element;
 }
 
 View matrix_of(const PackedWeight& weight) {
@@ -48,10 +44,10 @@ PackedWeight pack(const Checks& check, const ConstView& weight, const PackOption
                   const ContextState& context) {
   check.rank("the weight", weight, 2);
   const Storage storage = options.storage == Storage::as_given ? own_storage(check, weight) : options.storage;
-  if (std::ranges::count(storages, storage) == 0)
+  if (!is_on_devices(storage))
     fail(ErrorCode::unsupported, "pack: {} storage is not supported on {}", name_of(storage), weight.place());
   if (options.vendor_format || options.group_size != 0)
-    fail(ErrorCode::unsupported, "pack: groups and MKL's format are not supported on {}", weight.place());
+    fail(ErrorCode::unsupported, "pack: groups and a vendor's format are not supported on {}", weight.place());
   PackedWeight packed = allocate_weight(storage, weight.shape(), weight.place());
   repack(check, weight, packed, context);
   return packed;

@@ -52,7 +52,7 @@ PackedWeight pack_gguf(const GgufMatrix& matrix, std::span<const std::byte> rows
   PackedWeight weight =
       memory.data() == nullptr ? allocate_weight(layout) : weight_in(check.operation(), memory, layout);
   check_stored_rows(check, type, weight, rows);
-  if (!rows.empty()) io::gguf::convert_rows(type, rows, Panels(weight), 0, context);
+  if (!rows.empty()) io::gguf::convert_rows(type, rows, panels_of(weight), 0, context);
   return weight;
 }
 
@@ -66,7 +66,7 @@ void unpack_gguf(const PackedWeight& weight, std::uint32_t type_number, std::spa
     fail(ErrorCode::type_mismatch, "unpack_gguf: the weight does not have the layout of {}", type.name);
   check_stored_rows(check, type, weight, rows);
   if (rows.empty()) return;
-  const Panels panels(weight);
+  const Panels panels = panels_of(weight);
   const View plain = type.dtype ? View(rows.data(), *type.dtype, weight.shape()) : View();
   const int threads = threads_for(state, static_cast<double>(rows.size()), restored_per_thread);
   parallel_ranges(state, threads, outputs, panels.width(), [&](Index begin, Index end) {

@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "io/gguf/blocks.hpp"
-#include "weights/panels.hpp"
+#include "weights/weight.hpp"
 
 namespace oarlock::io::gguf {
 
@@ -83,14 +83,19 @@ inline void set_group(Q6K& block, int group, Byte scale, Byte /*offset*/) { bloc
 /// The bits that a panel holds for an output's 16 inputs from `input`.
 template <Storage Stored>
 Sixteen stored_bits(const Panels& panels, Index output, Index input) {
-  const auto* words = reinterpret_cast<const Byte*>(panels.line(output, input)) + output % panels.width() * 4;
-  const auto byte = [&](int number) { return words[number / 4 * cache_line + number % 4]; };
-  Sixteen bits;
+  static constexpr Format format = format_of(Stored);
+  Sixteen bits{};
+#pragma GCC unroll 16
   for (int i = 0; i < 16; ++i) {
-    if constexpr (Stored == Storage::int8) bits[i] = byte(i);
-    if constexpr (Stored == Storage::int4) bits[i] = byte(i / 2) >> i % 2 * 4 & 15;
-    if constexpr (Stored == Storage::int6)
-      bits[i] = i < 12 ? byte(i) & 63 : byte(i - 12) >> 6 | byte(i - 8) >> 6 << 2 | byte(i - 4) >> 6 << 4;
+    const auto* words = reinterpret_cast<const Byte*>(panels.line(output, input + i)) + output % panel_width * 4;
+    const int step = static_cast<int>((input / 16 * 16 + i) & (format.steps_per_line - 1));
+    const Quad& quad = format.quads[format.quad_of(step)];
+#pragma GCC unroll 3
+    for (int number = 0; number < 3; ++number) {
+      const Slice slice = quad.slices[number];
+      const Byte stored = words[slice.word * cache_line + format.byte_in_quad(step)];
+      bits[i] |= (stored >> slice.shift & slice.mask()) << quad.bits_below(number);
+    }
   }
   return bits;
 }
@@ -98,8 +103,7 @@ Sixteen stored_bits(const Panels& panels, Index output, Index input) {
 /// What a block stores for the bits in a panel.
 template <class Block>
 Sixteen codes_of(Sixteen bits) {
-  constexpr Storage storage = Block::layout.storage;
-  constexpr Byte mask = storage == Storage::int4 ? 15 : storage == Storage::int6 ? 63 : 255;
+  constexpr Byte mask = (1 << format_of(Block::layout.storage).bits) - 1;
   if constexpr (requires { Block::levels; }) {
     static constexpr auto codes = [] {
       Field<256> table{};
@@ -122,7 +126,7 @@ void restore_row(const Panels& panels, Index output, std::byte* row) {
                 sizeof value);
     return value;
   };
-  const kernels::GroupTable scales = panels.scales(output),
+  const GroupTable scales = panels.scales(output),
                             offsets = layout.has_offsets ? panels.offsets(output) : scales;
   for (Index at = 0; at < panels.layout.inputs / elements_of<Block>; ++at) {
     Block block{};

@@ -7,12 +7,12 @@
 #include "io/gguf/blocks.hpp"
 #include "io/gguf/restoring.hpp"
 #include "threads/parallel.hpp"
-#include "weights/panels.hpp"
+#include "weights/weight.hpp"
 
 namespace oarlock::io::gguf {
 namespace {
 
-constexpr Index width = kernels::narrow_panel_columns;
+constexpr Index width = panel_width;
 constexpr Index slab_bytes = Index{1} << 20;
 constexpr double bytes_per_thread = 32768;
 
@@ -34,10 +34,10 @@ Square transposed(const Square& rows) {
           upper(mixed[2], mixed[3])};
 }
 
-/// Four of a column's words: 32 integers in int4, and otherwise 16 of a byte each.
+/// 16 bytes of a column's integers. Where neighbours share a byte they are 32 integers, as they are stored.
 template <class Block>
 Words words_of(const Block& block, int number) {
-  if constexpr (Block::layout.storage != Storage::int4)
+  if constexpr (format_of(Block::layout.storage).inputs_per_byte == 1)
     return reinterpret_cast<Words>(block.integers(number));
   const auto paired = [&](int part) {
     using Pairs = std::uint16_t __attribute__((vector_size(16)));
@@ -48,24 +48,37 @@ Words words_of(const Block& block, int number) {
                                                          6, 8, 10, 12, 14, 16, 18, 20, 22, 24, 26, 28, 30));
 }
 
-/// Writes the integers of four neighbouring columns, as docs/file-format.md lays them out. `blocks` is the
-/// first one's, and only `count` of them exist.
+/// Writes the integers of four neighbouring columns. `blocks` is the first one's, and only `count` of them
+/// exist.
 template <class Block>
 void put_integers(const Block* blocks, Index stride, Index count, std::byte* out) {
-  constexpr Storage storage = Block::layout.storage;
+  static constexpr Format format = format_of(Block::layout.storage);
+  // Full bytes are stored as they come. Others are dealt to their slices, a line at a time.
+  constexpr bool fills_bytes = format.bits * format.inputs_per_byte == 8;
+  constexpr int inputs = fills_bytes ? 16 * format.inputs_per_byte : format.steps_per_line;
+  constexpr int squares = fills_bytes ? 1 : inputs / 16;
 #pragma GCC unroll 2
-  for (int number = 0; number < elements_of<Block> / (storage == Storage::int4 ? 32 : 16); ++number) {
-    const auto column = [&](Index which) {
-      return which < count ? words_of(blocks[which * stride], number) : Words{};
-    };
-    const Square steps = transposed({column(0), column(1), column(2), column(3)});
-#pragma GCC unroll 4
-    for (int step = 0; step < (storage == Storage::int6 ? 3 : 4); ++step, out += cache_line) {
-      Words words = steps[step];
-      if constexpr (storage == Storage::int6)
-        words = (words & 0x3F3F3F3F) | (steps[3] << (6 - 2 * step) & 0xC0C0C0C0);
-      std::memcpy(out, &words, sizeof words);
+  for (int first = 0; first < elements_of<Block> / inputs * squares; first += squares) {
+    std::array<Words, fills_bytes ? 4 : format.words()> words{};
+#pragma GCC unroll 2
+    for (int square = 0; square < squares; ++square) {
+      const auto column = [&](Index which) {
+        return which < count ? words_of(blocks[which * stride], first + square) : Words{};
+      };
+      const Square quads = transposed({column(0), column(1), column(2), column(3)});
+      if constexpr (fills_bytes) {
+        words = quads;
+      } else {
+#pragma GCC unroll 12
+        for (int i = 0; i < 12; ++i) {
+          const Quad& quad = format.quads[4 * square + i / 3];
+          const Slice slice = quad.slices[i % 3];
+          words[slice.word] |= (quads[i / 3] >> quad.bits_below(i % 3) & slice.mask()) << slice.shift;
+        }
+      }
     }
+#pragma GCC unroll 8
+    for (const Words& word : words) std::memcpy(std::exchange(out, out + cache_line), &word, sizeof word);
   }
 }
 
@@ -76,7 +89,7 @@ template <class Block>
   const Index blocks = panels.layout.inputs / elements_of<Block>;
   const Index columns = std::min(width, panels.layout.outputs - output);
   const auto* rows = reinterpret_cast<const Block*>(source.data());
-  const kernels::GroupTable scales = panels.scales(output),
+  const GroupTable scales = panels.scales(output),
                             offsets = layout.has_offsets ? panels.offsets(output) : scales;
   // Sixteen short rows at once defeat the CPU's prefetcher, so the next panel's are asked for in order.
   const auto* ahead = reinterpret_cast<const std::byte*>(rows + columns * blocks);

@@ -178,11 +178,6 @@ void check_header(const json& ours, Header& header) {
     refuse("the header is damaged: it does not match its checksum");
 }
 
-/// The first version of the file format that can hold it.
-Index version_for(const PackedLayout& layout) {
-  return layout.storage > Storage::int4 || layout.scale_type != ScaleType::f32 || layout.has_offsets ? 2 : 1;
-}
-
 /// The enumerator, from `first` on, that has this name.
 template <class Enum>
 Enum parse_choice(const Fields& fields, const char* key, Enum first, const std::string& owner) {
@@ -201,7 +196,7 @@ void parse_layout(const Fields& fields, const std::string& owner, Index version,
     layout.scale_type = parse_choice(fields, "scale_type", ScaleType::f32, owner);
     layout.has_offsets = fields.flag("offsets");
   }
-  if (version_for(layout) > version)
+  if (file_version_of(layout) > version)
     refuse("{} is inconsistent: version {} has no {}", owner, version, name_of(layout.storage));
   Record packed;
   try {
@@ -251,7 +246,7 @@ void parse_our_metadata(Header& header) {
 std::string format_our_metadata(const std::vector<Record>& records) {
   Index version = 1;
   for (const Record& record : records) {
-    if (record.entry.layout) version = std::max(version, version_for(*record.entry.layout));
+    if (record.entry.layout) version = std::max(version, file_version_of(*record.entry.layout));
   }
   Members tensors;
   for (const Record& record : records) {

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "kernels/factors/tile.hpp"
-#include "kernels/product/shuffles.hpp"
+#include "kernels/shuffles.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace oarlock::kernels::OARLOCK_ISA::factor {

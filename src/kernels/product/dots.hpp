@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "kernels/product/halves.hpp"
-#include "kernels/product/shuffles.hpp"
+#include "kernels/formats/halves.hpp"
+#include "kernels/shuffles.hpp"
 #include "kernels/product/tile.hpp"
 
 HWY_BEFORE_NAMESPACE();
@@ -15,8 +15,8 @@ class UpcomingLines {
  public:
   HWY_INLINE UpcomingLines(const Block& block, const void* first, Index depth_bytes)
       : UpcomingLines(block, first,
-                      block.b_panel_stride <= cache_line && block.b_line_stride > 0 &&
-                          block.b_line_stride < depth_bytes + cache_line) {}
+                      block.b_panel_stride <= cache_line && block.b_column_stride > 0 &&
+                          block.b_column_stride < depth_bytes + cache_line) {}
 
   HWY_INLINE void prefetch_and_move() {
     for_each_constant<Columns>([&](auto j)
@@ -28,8 +28,8 @@ class UpcomingLines {
   /// Where the columns lie end to end, the next ones are fetched in the order of their addresses.
   HWY_INLINE UpcomingLines(const Block& block, const void* first, bool is_one_run)
       : lines_(advance(first,
-                       is_one_run ? std::max<Index>(Columns * block.b_line_stride, 4096) : 8 * cache_line),
-               is_one_run ? cache_line : block.b_line_stride),
+                       is_one_run ? std::max<Index>(Columns * block.b_column_stride, 4096) : 8 * cache_line),
+               is_one_run ? cache_line : block.b_column_stride),
         step_(is_one_run ? Columns * block.b_panel_stride : block.b_panel_stride) {}
 
   Cursors<Columns> lines_;
@@ -43,7 +43,7 @@ void dot_tile(const Block& block, Index row, Index column, Lookahead& shared_loo
   constexpr int line = panel_columns<T>;
   constexpr int count = Rows * Columns;
   Cursors<Rows> a(advance(block.a, row * block.a_row_stride), block.a_row_stride);
-  Cursors<Columns> b(advance(block.b, column * block.b_line_stride), block.b_line_stride);
+  Cursors<Columns> b(advance(block.b, column * block.b_column_stride), block.b_column_stride);
   const Index b_step = block.b_panel_stride;
   UpcomingLines<Columns> upcoming(block, b.template at<T>(0), block.depth * Index{sizeof(B)});
   Lookahead lookahead = shared_lookahead;

@@ -1,11 +1,8 @@
 #pragma once
 
-#include <algorithm>
-
 #include "core/arithmetic.hpp"
 #include "oarlock/context.hpp"
 #include "oarlock/dtype.hpp"
-#include "oarlock/storage.hpp"
 
 // The sizes of each instruction set's tiles. They are apart from the kernels, so that any build can plan for
 // any machine.
@@ -26,26 +23,12 @@ constexpr int lanes_of(Isa isa, int element_bytes) {
 
 // 6 × 4 sums, 4 vectors of b and a broadcast take 29 of 32 registers, and 8 × 3 take 28 with a quarter less
 // traffic from the L2 cache; 6 × 2 take 15 of 16. Few rows need more vectors to hide the latency of an FMA. A
-// tile narrower than a panel is a power of two, so it stays inside one.
+// tile thinner than a panel is a power of two, so it stays inside one.
 constexpr int usual_tile_rows(Isa isa) { return isa == Isa::portable ? 2 : 6; }
 constexpr int tallest_tile_rows(Isa isa) { return isa == Isa::portable ? 2 : 8; }
 constexpr int tile_vectors(Isa isa, int rows) {
   if (isa == Isa::avx2) return rows == 1 ? 8 : rows == 2 ? 4 : rows <= 6 ? 2 : 1;
   return rows <= 6 ? 4 : isa == Isa::avx512 ? 3 : 2;
-}
-
-// Rows share the unpacking of quantized weights, so their tiles are tall: 8 × 2 sums, 2 lines, their 2 words
-// and 5 more take 25 of 32 registers, and 4 × 2 take all 16. int16 has nothing to unpack.
-constexpr int quantized_tile_rows(Isa isa, Storage storage) {
-  if (isa == Isa::portable || storage == Storage::int16) return usual_tile_rows(isa);
-  return registers_of(isa) / 4;
-}
-constexpr int quantized_tile_vectors(Isa isa, Storage storage, int rows) {
-  if (isa == Isa::portable) return 1;
-  // One row reads memory faster from four panels than from two, unless it has bits to unpack.
-  if (isa == Isa::avx2 && rows == 1 && storage != Storage::int4 && storage != Storage::int6) return 8;
-  if (storage == Storage::int16) return std::min(tile_vectors(isa, rows), 4);
-  return rows <= (registers_of(isa) == 32 ? 4 : 1) ? 4 : 2;
 }
 
 /// The steps of a right operand that fits in registers.
@@ -56,14 +39,10 @@ struct Geometry {
   constexpr Geometry(Isa isa, DType sums)
       : lanes(sums == DType::f64 ? lanes_of(isa, 8) : lanes_of(isa, 4)),
         tile_columns(tile_vectors(isa, usual_tile_rows(isa)) * lanes),
-        tall_tile_columns(isa == Isa::avx512 ? tile_vectors(isa, tallest_tile_rows(isa)) * lanes
-                                             : tile_columns),
         tiny_depth(tiny_depth_of(isa)) {}
 
   int lanes;
   int tile_columns;
-  /// Of the tile that serves when `suits_tall_tiles`.
-  int tall_tile_columns;
   int tiny_depth;
 };
 

@@ -2,11 +2,10 @@
 
 #include <cstddef>
 
-#include "core/arithmetic.hpp"
+#include "formats/panels.hpp"
 #include "kernels/dispatch.hpp"
 #include "kernels/product/geometry.hpp"
 #include "oarlock/activation.hpp"
-#include "oarlock/dtype.hpp"
 
 // The kernels of matrix products. All strides here are in bytes.
 //
@@ -34,8 +33,6 @@ struct Epilogue {
   double beta_imag = 0;
 };
 
-struct Groups;
-
 /// A product that is small enough for the caches. Each output is one chain of multiply-adds over the depth.
 struct Block {
   Index rows;
@@ -47,6 +44,9 @@ struct Block {
   const void* b;
   Index b_line_stride;
   Index b_panel_stride;
+  /// For the schemes that take b as it lies, whichever way that is.
+  Index b_column_stride = 0;
+  DType b_dtype = DType::f32;
   void* c;
   Index c_row_stride;
   Epilogue epilogue;
@@ -61,10 +61,21 @@ struct Block {
   bool reversed = false;
   /// Set by the tiling: a tile's panels lie this many apart.
   Index panel_spacing = 1;
-  /// These are for `BatchKernel`s, which take some operands as they lie.
-  Index b_column_stride = 0;
+  /// These are for `BatchKernel`s.
   Index c_column_stride = 0;
   Index depth_block = 0;
+
+  /// Makes b the weights from [output, input], which begin a panel and a line.
+  void point_at(const Panels& panels, Index output, Index input, Groups& room) {
+    point_at(panels.line(output, input), panels.stride, panels.line_bytes);
+    if (panels.groups != 0) groups = &(room = panels.groups_from(output, input));
+  }
+  /// Makes b panels whose lines lie end to end.
+  void point_at(const void* panels, Index panel_stride, Index line_bytes = cache_line) {
+    b = panels;
+    b_line_stride = b_column_stride = line_bytes;
+    b_panel_stride = panel_stride;
+  }
 };
 
 /// Evenly spaced operands for a block, in place of its own.
@@ -94,37 +105,83 @@ struct PanelCopy {
 using BlockKernel = void (*)(const Block&);
 using BatchKernel = void (*)(const Block&, const Repeats&);
 
-/// The steps that `repeat_one_row` sums at a time: as many streams as a CPU follows at full speed.
+/// Contiguous rows of a, of one depth block, and where each goes.
+struct RowsToStage {
+  const void* from;
+  Index from_stride;
+  Index rows;
+  Index inputs;
+  int run;  // See `Panels::run`.
+  void* to;
+  Index to_stride;
+};
+
+/// Rounds, quantizes or lays out rows of a. They are f32, unless they were given as bytes.
+struct Stager {
+  void (*stage)(const RowsToStage&) = nullptr;
+  /// What it writes for each row.
+  Index (*bytes)(Index inputs, int run) = nullptr;
+  /// Whether rows that are whole 32-bit words are already as it would make them.
+  bool only_pads = false;
+};
+
+/// One way to multiply, for one format and arithmetic on one instruction set. A plan picks it, and running
+/// only calls it.
+struct Scheme {
+  const char* name = nullptr;
+  /// Without one, the kernel reads rows of the sums' type.
+  Stager stager = {};
+  /// Makes a block's b ready in `room`, and points the block there. Null if the kernel reads it where it lies.
+  void (*unpack)(Block& block, std::byte* room) = nullptr;
+  /// The room for each element of b.
+  int unpacked_bytes = 0;
+  /// A block of a product that is cut up; and all of a product, or of a batch, with no staging.
+  BlockKernel multiply = nullptr;
+  BatchKernel repeat = nullptr;
+  /// Of b as the kernel reads it.
+  int steps_per_line = 1;
+  /// What a cut through the columns should be a multiple of, usually and when `suits_tall_tiles`.
+  int tile_columns = panel_width;
+  int tall_tile_columns = tile_columns;
+  /// What an element of either operand takes in the cache, roughly.
+  int element_bytes = 4;
+  /// Whether each output is a dot product, summed across the lanes of a vector.
+  bool is_dots = false;
+  /// Whether tiles of few rows take their panels from all over the block, so that memory sees long streams.
+  bool spreads = false;
+
+  /// The room for a block in whole panels and lines, whichever way it lies.
+  Index room_for(Index depth, Index columns) const {
+    return round_up(depth + 1, panel_width) * round_up(columns, panel_width) * unpacked_bytes;
+  }
+};
+
+/// One line more than they need, so that panels filled side by side do not compete for one set of the cache.
+constexpr Index copied_panel_stride(Index depth) { return (depth | 1) * cache_line; }
+
+/// The steps that `one_row` sums at a time: as many streams as a CPU follows at full speed.
 inline constexpr int one_row_depth = 8;
-/// With no more rows, `tiny_kernel` takes a b of any width.
+/// With no more rows, `tiny` takes a b of any width.
 inline constexpr int most_rows_for_many_strips = 8;
 
-/// The kernels for sums of one type. Only tiles and `fold` have a bias and an activation.
+/// The schemes for sums of one type. Only tiles and `fold` have a bias and an activation.
 struct ProductKernels {
-  /// Broadcasts a's elements against b's lines.
-  BlockKernel multiply;
-  /// For a right operand whose lines run along the depth, one column after another: each output is a dot
-  /// product. a's rows are contiguous. f32 sums also take a b of halves.
-  BlockKernel multiply_by_dots;
-  BlockKernel dots_on_bf16;
-  BlockKernel dots_on_f16;
+  /// Broadcast a's elements against b's lines: where they lie, copied into panels, or transposed from a
+  /// weight's.
+  Scheme tiles, tiles_on_copy, backward_tiles;
+  /// For a b that is contiguous along the depth. a's rows are contiguous. f32 sums also take a b of halves.
+  Scheme dots, dots_on_bf16, dots_on_f16;
+  /// One row against: a row-major b of any size, which it reads in order; a b that is at most a vector wide,
+  /// with the bits of tiles; and a column-major b, likewise.
+  Scheme one_row, thin_row, transposed_row;
+  /// Complex numbers with parts of this type, and any strides.
+  Scheme complex;
+  /// Keeps all of b in registers, with the bits of tiles. Each shape has a kernel of its own.
+  Scheme tiny;
+  BatchKernel (*tiny_kernel)(Index columns, Index depth, bool transposes_b);
   /// Takes a's rows as finished sums, and writes c through the epilogue.
   BlockKernel fold;
   void (*copy_to_panels)(const PanelCopy&);
-
-  BatchKernel repeat_tiles;
-  /// The same for a small b whose columns are contiguous.
-  BatchKernel repeat_transposed_tiles;
-  BatchKernel repeat_dots;
-  /// One row against a row-major b of any size, which it reads in order.
-  BatchKernel repeat_one_row;
-  /// One row against a b that is at most a vector wide, with the bits of tiles in blocks of `depth_block`.
-  BatchKernel repeat_thin_row;
-  BatchKernel repeat_transposed_row;
-  /// Complex numbers with parts of this type, and any strides.
-  BatchKernel repeat_complex;
-  /// Picks a kernel that keeps all of b in registers. It has the bits of tiles.
-  BatchKernel (*tiny_kernel)(const Block&);
 };
 
 OARLOCK_DECLARE_KERNELS(ProductKernels, f32_products)

@@ -1,22 +1,22 @@
 #include "kernels/product/narrow.hpp"
 
-#include "kernels/product/codecs.hpp"
-#include "kernels/product/group_cursor.hpp"
-#include "kernels/product/tiling.hpp"
+#include "kernels/formats/group_cursor.hpp"
+#include "kernels/product/plain.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace oarlock::kernels::OARLOCK_ISA {
 namespace {
 
 constexpr int width = lanes<float>;
-constexpr int panel = narrow_panel_columns;
+constexpr int panel = panel_width;
 
-/// Narrow weights that become f32 in registers. Many rows do better on weights widened once, so tiles are
+/// Narrow weights that become f32 in registers. Many rows do better on weights decoded once, so tiles are
 /// low.
-template <class Codec, bool IsShifted = false>
-struct WideningFormat : PlainFormat<float> {
-  static constexpr bool is_quantized = format_of(Codec::storage).is_quantized;
-  static constexpr int steps_per_line = format_of(Codec::storage).steps_per_line;
+template <Storage Kind, bool IsShifted>
+struct DecodingFormat : PlainFormat<float> {
+  static constexpr bool is_quantized = format_of(Kind).is_integer();
+  static constexpr int steps_per_line = format_of(Kind).steps_per_line;
+  static constexpr int line_bytes = format_of(Kind).line_bytes();
   static constexpr bool has_every_width = false;
   static constexpr int usual_rows = width == 1 ? 1 : 4;
   static constexpr int max_rows = usual_rows;
@@ -36,10 +36,10 @@ struct WideningFormat : PlainFormat<float> {
     HWY_INLINE Index next_run(Index steps_left) {
       if constexpr (is_quantized) {
         groups_.read_scales(scales_);
-        for (Floats& scale : scales_) scale = scale * splat(1 / Codec::unit);
+        for (Floats& scale : scales_) scale = scale * splat(1 / Codec<Kind>::unit);
         if constexpr (IsShifted) {
-          groups_.read_shifts(Codec::storage, zero_points_, offsets_);
-          for (int v = 0; v < Vectors; ++v) zero_points_[v] = zero_points_[v] * splat(Codec::unit);
+          groups_.read_shifts(Kind, zero_points_, offsets_);
+          for (int v = 0; v < Vectors; ++v) zero_points_[v] = zero_points_[v] * splat(Codec<Kind>::unit);
         }
         steps_left = std::min(steps_left, groups_.inputs_left());
         groups_.move(steps_left);
@@ -49,7 +49,7 @@ struct WideningFormat : PlainFormat<float> {
 
     template <int Step, class Last>
     HWY_INLINE Floats get(const float* lane, int vector, const Last& /*panels are padded*/) const {
-      const Floats value = Codec::template decode<Step>(lane, first_column_ + vector * width % panel);
+      const Floats value = Codec<Kind>::template decode<Step>(lane, first_column_ + vector * width % panel);
       if constexpr (IsShifted) return fma(value - zero_points_[vector], scales_[vector], offsets_[vector]);
       return is_quantized ? value * scales_[vector] : value;
     }
@@ -64,14 +64,15 @@ struct WideningFormat : PlainFormat<float> {
 };
 
 template <class Format>
-void widen(const Block& block, float* panels, Index panel_stride) {
+void decode(Block& block, std::byte* room) {
+  const Index panel_stride = lines_in<Format>(block) * Format::steps_per_line * cache_line;
   constexpr int vectors = std::min(panel / width, Format::steps_per_line > 8 ? 1 : 4);
   const Index line_stride = block.b_line_stride;
   for (Index column = 0; column < round_up(block.columns, panel); column += vectors * width) {
     typename Format::template Reader<vectors> reader(block, column);
     const float* from =
         static_cast<const float*>(advance(block.b, column / panel * block.b_panel_stride)) + column % panel;
-    float* to = static_cast<float*>(advance(panels, column / panel * panel_stride)) + column % panel;
+    float* to = reinterpret_cast<float*>(room + column / panel * panel_stride) + column % panel;
     for (Index depth_left = block.depth; depth_left > 0;) {
       Index steps = reader.next_run(depth_left);
       for (depth_left -= steps; steps > 0; steps -= Format::steps_per_line) {
@@ -89,111 +90,82 @@ void widen(const Block& block, float* panels, Index panel_stride) {
       }
     }
   }
+  block.point_at(room, panel_stride);
 }
 
-template <class Codec>
-void narrow(const float* from, Index lines, const float* scales, void* out) {
-  constexpr int steps = WideningFormat<Codec>::steps_per_line;
-  constexpr Index words = format_of(Codec::storage).line_bytes / sizeof(float);
-  for (auto* line = static_cast<float*>(out); lines > 0; --lines, from += steps * panel, line += words) {
-    for (int column = 0; column < panel; column += width) {
-      Floats values[steps];
-      for (int step = 0; step < steps; ++step) {
-        values[step] = load(from + step * panel + column);
-        if constexpr (WideningFormat<Codec>::is_quantized)
-          values[step] = values[step] / load(scales + column);
-      }
-      Codec::encode(values, line, column);
-    }
+/// The depth runs over the weight's outputs.
+template <class Format>
+void decode_backward(Block& block, std::byte* room) {
+  std::swap(block.columns, block.depth);
+  decode<Format>(block, room);
+  std::swap(block.columns, block.depth);
+}
+
+template <class Format>
+void decode_and_transpose(Block& block, std::byte* room) {
+  decode_backward<Format>(block, room);
+  transpose_panels<float>(block, room + ceil_div(block.depth, panel) * block.b_panel_stride);
+}
+
+template <Storage Kind, bool IsShifted>
+constexpr NarrowSchemes schemes_for(Stager stager = {}) {
+  using Format = DecodingFormat<Kind, IsShifted>;
+  NarrowSchemes schemes{.decoding = {},
+                        .decoded_once = unpacking(tiles<float>, decode<Format>, sizeof(float)),
+                        .backward_dots = unpacking(dots<float>, decode_backward<Format>, sizeof(float)),
+                        .backward_tiles = unpacking(tiles<float>, decode_and_transpose<Format>, 2 * sizeof(float))};
+  schemes.decoded_once.stager = stager;
+  if constexpr (format_of(Kind).most_rows_to_decode > 0)
+    schemes.decoding = Tiling<Format>::scheme("decoding", Tiling<Format>::multiply, stager);
+  return schemes;
+}
+
+template <class Value, void (*Store)(Floats, Value*)>
+void stage_each_vector(const RowsToStage& rows) {
+  for (Index r = 0; r < rows.rows; ++r) {
+    auto* to = static_cast<Value*>(advance(rows.to, r * rows.to_stride));
+    for_each_vector(static_cast<const float*>(advance(rows.from, r * rows.from_stride)), rows.inputs,
+                    [&](Floats values, Index i) OARLOCK_INLINE_LAMBDA { Store(values, to + i); });
   }
 }
 
-void survey(const float* values, Index steps, Survey& found) {
-  const Tag<float> d;
-  const auto none = hn::FirstN(d, 0);
-  auto not_finite = none, changes_in_bf16 = none, changes_in_f16 = none, overflows_f16 = none;
-  Floats largest = splat(0.0F);
-  for (Index i = 0; i < steps * panel; i += width) {
-    const Floats value = load(values + i);
-    Float16 halves[width];
-    store_as_f16(value, halves);
-    const Floats as_f16 = load_as<float>(halves);
-    const auto is_finite = hn::IsFinite(value);
-    not_finite = hn::Or(not_finite, hn::Not(is_finite));
-    const auto low_bits = hn::RebindMask(d, hn::And(bits_of(value), splat(0xFFFF)) > splat(0));
-    changes_in_bf16 = hn::Or(changes_in_bf16, hn::And(is_finite, low_bits));
-    const auto same_bits = hn::RebindMask(d, bits_of(as_f16) == bits_of(value));
-    changes_in_f16 = hn::Or(changes_in_f16, hn::AndNot(same_bits, is_finite));
-    overflows_f16 = hn::Or(overflows_f16, hn::And(is_finite, hn::IsInf(as_f16)));
-    largest = hn::Max(largest, hn::IfThenElseZero(is_finite, hn::Abs(value)));
+/// Stages rows as `Value`s, padded with zeros to whole vectors.
+template <class Value, void (*Store)(Floats, Value*)>
+constexpr Stager converting{
+    .stage = stage_each_vector<Value, Store>,
+    .bytes = [](Index inputs, int /*run*/) { return round_up(inputs, panel) * Index{sizeof(Value)}; }};
+
+HWY_INLINE void store_rounded(Floats values, float* to) { store(rounded_to_bf16(values), to); }
+
+#if HWY_TARGET == HWY_AVX3
+struct FusedBFloat16Format : PaddedFormat<float> {
+  static constexpr int inputs_per_step = 2;
+  static HWY_INLINE Floats multiply_add(Floats a, Floats b, Floats sum) {
+    asm("vdpbf16ps %2, %1, %0" : "+v"(sum.raw) : "v"(a.raw), "v"(b.raw));
+    return sum;
   }
-  found.finite &= hn::AllFalse(d, not_finite);
-  found.exact_in_bf16 &= hn::AllFalse(d, changes_in_bf16);
-  found.exact_in_f16 &= hn::AllFalse(d, changes_in_f16);
-  found.overflows_f16 |= !hn::AllFalse(d, overflows_f16);
-  found.overflows_bf16 |= !hn::AllFalse(d, hn::IsInf(rounded_to_bf16(largest)));
+};
+
+HWY_INLINE void store_bf16(Floats values, std::uint16_t* to) {
+  hn::Vec<HalfWords> halves;
+  asm("vcvtneps2bf16 %1, %0" : "=v"(halves.raw) : "v"(values.raw));
+  hn::StoreU(halves, HalfWords(), to);
 }
 
-void find_extremes(const float* values, Index steps, float* extremes) {
-  for (int column = 0; column < panel; column += width) {
-    Floats extreme = load(extremes + column);
-    for (Index step = 0; step < steps; ++step) {
-      const Floats value = load(values + step * panel + column);
-      extreme = hn::IfThenElse(hn::Abs(value) > hn::Abs(extreme), value, extreme);
-    }
-    store(extreme, extremes + column);
-  }
-}
-
-void round_to_bf16(float* values, Index count) {
-  for (Index i = 0; i < count; i += width) store(rounded_to_bf16(load(values + i)), values + i);
-}
-
-void narrow_rows(const PanelCopy& copy, DType half) {
-  const hn::Rebind<std::uint16_t, Tag<float>> words;
-  const auto store_halves = [&](Floats values, std::uint16_t* to) OARLOCK_INLINE_LAMBDA {
-    if (half == DType::f16) return store_as_f16(values, reinterpret_cast<Float16*>(to));
-    hn::StoreU(hn::DemoteTo(words, logical_shift_right<16>(bits_of(rounded_to_bf16(values)))), words, to);
-  };
-  const Index whole = copy.columns / width * width;
-  const FirstLanes<Tag<float>> last(copy.columns - whole);
-  for (Index row = 0; row < copy.rows; ++row) {
-    const auto* from = static_cast<const float*>(advance(copy.from, row * copy.from_row_stride));
-    auto* to = static_cast<std::uint16_t*>(advance(copy.to, row * copy.to_line_stride));
-    for (Index column = 0; column < whole; column += width) store_halves(load(from + column), to + column);
-    if (whole == copy.columns) continue;
-    std::uint16_t rest[width];
-    store_halves(last.load(from + whole), rest);
-    std::copy_n(rest, copy.columns - whole, to + whole);
-  }
-}
-
-template <class Codec, bool IsShifted>
-constexpr NarrowKernels kernels_for() {
-  using Format = WideningFormat<Codec, IsShifted>;
-  NarrowKernels kernels{.multiply = nullptr, .widen = widen<Format>, .narrow = narrow<Codec>};
-  if constexpr (format_of(Codec::storage).widens_in_registers) kernels.multiply = Tiling<Format>::multiply;
-  return kernels;
-}
-
-template <class... Codecs>
-constexpr StorageKernels kernels_of_codecs() {
-  StorageKernels all{{}, {}, survey, find_extremes, round_to_bf16, narrow_rows};
-  const auto add = [&]<class Codec>(Codec) {
-    constexpr auto index = static_cast<std::size_t>(Codec::storage);
-    all.plain[index] = kernels_for<Codec, false>();
-    if constexpr (storage_formats[index].arithmetic == Arithmetic::int8)
-      all.shifted[index] = kernels_for<Codec, true>();
-  };
-  (add(Codecs()), ...);
-  return all;
-}
+constexpr Scheme fused_bf16 = Tiling<FusedBFloat16Format>::scheme("bf16", Tiling<FusedBFloat16Format>::multiply,
+                                                                  converting<std::uint16_t, store_bf16>);
+#else
+constexpr Scheme fused_bf16{};
+#endif
 
 }  // namespace
 
-constinit const StorageKernels storage_kernels =
-    kernels_of_codecs<BFloat16Codec, Float16Codec, IntegerCodec<Storage::int16>, IntegerCodec<Storage::int8>,
-                      SixBitCodec, IntegerCodec<Storage::int4>>();
+constinit const NarrowKernels narrow_kernels{
+    .plain = for_narrow_storages<NarrowSchemes>([](auto storage) { return schemes_for<storage, false>(); }),
+    .shifted = for_narrow_storages<NarrowSchemes>(
+        [](auto storage) { return schemes_for<storage, format_of(storage).has_groups()>(); }),
+    .rounding_to_bf16 = schemes_for<Storage::bf16, false>(converting<float, store_rounded>),
+    .fused_bf16 = fused_bf16};
 
 }  // namespace oarlock::kernels::OARLOCK_ISA
 HWY_AFTER_NAMESPACE();

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "kernels/product/fold.hpp"
-#include "kernels/product/tiling.hpp"
+#include "kernels/product/plain.hpp"
 #include "kernels/product/tiny.hpp"
 
 HWY_BEFORE_NAMESPACE();
@@ -48,7 +48,7 @@ void multiply_one_row(const Block& whole) {
   if (block.depth > 0) multiply_by_tiles<T>(Block(block));
 }
 
-/// A narrow row has too few sums to hide an FMA's latency, so `Chains` depth blocks are summed side by side.
+/// A thin row has too few sums to hide an FMA's latency, so `Chains` depth blocks are summed side by side.
 template <class D, int Chains>
 HWY_INLINE void add_depth_blocks(Block& block, Index depth) {
   using T = hn::TFromD<D>;

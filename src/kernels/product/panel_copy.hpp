@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "kernels/product/halves.hpp"
-#include "kernels/product/shuffles.hpp"
+#include "kernels/formats/halves.hpp"
+#include "kernels/shuffles.hpp"
 #include "kernels/product/tile.hpp"
 
 HWY_BEFORE_NAMESPACE();

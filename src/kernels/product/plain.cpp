@@ -3,27 +3,59 @@
 #include "core/memory.hpp"
 #include "kernels/product/dots.hpp"
 #include "kernels/product/fold.hpp"
-#include "kernels/product/kernels.hpp"
 #include "kernels/product/one_row.hpp"
 #include "kernels/product/panel_copy.hpp"
 #include "kernels/product/repeat.hpp"
-#include "kernels/product/tiling.hpp"
 #include "kernels/product/tiny.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace oarlock::kernels::OARLOCK_ISA {
+
+template <class T>
+void transpose_panels(Block& block, std::byte* room) {
+  constexpr Index width = panel_columns<T>;
+  const Index stride = copied_panel_stride(block.depth);
+  for (Index step = 0; step < block.depth; step += width) {
+    copy_to_panels<T>({.rows = std::min(width, block.depth - step),
+                       .columns = block.columns,
+                       .from = advance(block.b, step / width * block.b_panel_stride),
+                       .from_dtype = dtype_of<T>,
+                       .from_row_stride = sizeof(T),
+                       .from_column_stride = cache_line,
+                       .to = room + step * cache_line,
+                       .to_line_stride = cache_line,
+                       .to_panel_stride = stride});
+  }
+  block.point_at(room, stride);
+}
+template void transpose_panels<float>(Block&, std::byte*);
+template void multiply_by_dots<float>(const Block&);
+
 namespace {
 
 template <class T>
-void repeat_transposed_tiles(const Block& shape, const Repeats& repeats) {
+void copy_b(Block& block, std::byte* room) {
+  const Index stride = copied_panel_stride(block.depth);
+  copy_to_panels<T>({.rows = block.depth,
+                     .columns = block.columns,
+                     .from = block.b,
+                     .from_dtype = block.b_dtype,
+                     .from_row_stride = block.b_line_stride,
+                     .from_column_stride = block.b_column_stride,
+                     .to = room,
+                     .to_line_stride = cache_line,
+                     .to_panel_stride = stride});
+  block.point_at(room, stride);
+}
+
+template <class T>
+void repeat_tiles_on_copy(const Block& shape, const Repeats& repeats) {
+  const Scratch room(ceil_div(shape.columns, panel_columns<T>) * copied_panel_stride(shape.depth));
   Block block = shape;
-  block.b_line_stride = cache_line;
-  block.b_panel_stride = block.depth * cache_line;
-  const Scratch panels(round_up(block.columns * Index{sizeof(T)}, cache_line) * block.depth);
   for_each_member(block, repeats, [&]() OARLOCK_INLINE_LAMBDA {
-    copy_to_panels<T>({block.depth, block.columns, std::exchange(block.b, panels.data()), dtype_of<T>,
-                       shape.b_line_stride, shape.b_column_stride, panels.data(), cache_line,
-                       block.b_panel_stride});
+    block.b_line_stride = shape.b_line_stride;
+    block.b_column_stride = shape.b_column_stride;
+    copy_b<T>(block, room.data());
     multiply_by_tiles<T>(block);
   });
 }
@@ -57,21 +89,29 @@ HWY_INLINE void multiply_complex(const Block& block) {
 
 template <class T>
 constexpr ProductKernels kernels_for() {
-  constexpr bool is_f32 = std::same_as<T, float>;
-  return {.multiply = multiply_by_tiles<T>,
-          .multiply_by_dots = multiply_by_dots<T>,
-          .dots_on_bf16 = is_f32 ? dots_on_halves<BFloat16> : nullptr,
-          .dots_on_f16 = is_f32 ? dots_on_halves<Float16> : nullptr,
-          .fold = fold<T>,
-          .copy_to_panels = copy_to_panels<T>,
-          .repeat_tiles = repeat<multiply_by_tiles<T>>,
-          .repeat_transposed_tiles = repeat_transposed_tiles<T>,
-          .repeat_dots = repeat<multiply_by_dots<T>>,
-          .repeat_one_row = repeat<multiply_one_row<T>>,
-          .repeat_thin_row = repeat<multiply_thin_row<T>>,
-          .repeat_transposed_row = repeat<multiply_transposed_row<T>>,
-          .repeat_complex = repeat<multiply_complex<T>>,
-          .tiny_kernel = tiny_kernel<T>};
+  const auto with = [](Scheme scheme, BlockKernel multiply, BatchKernel repeat) {
+    scheme.multiply = multiply;
+    scheme.repeat = repeat;
+    return scheme;
+  };
+  const auto in_place = [](const char* name, BatchKernel repeat) {
+    return Scheme{.name = name, .repeat = repeat, .tile_columns = tiles<T>.tile_columns};
+  };
+  return {
+      .tiles = with(tiles<T>, multiply_by_tiles<T>, repeat<multiply_by_tiles<T>>),
+      .tiles_on_copy = with(unpacking(tiles<T>, copy_b<T>, sizeof(T)), multiply_by_tiles<T>, repeat_tiles_on_copy<T>),
+      .backward_tiles = unpacking(tiles<T>, transpose_panels<T>, sizeof(T)),
+      .dots = with(dots<T>, multiply_by_dots<T>, repeat<multiply_by_dots<T>>),
+      .dots_on_bf16 = with(dots<float>, dots_on_halves<BFloat16>, repeat<dots_on_halves<BFloat16>>),
+      .dots_on_f16 = with(dots<float>, dots_on_halves<Float16>, repeat<dots_on_halves<Float16>>),
+      .one_row = in_place("one_row", repeat<multiply_one_row<T>>),
+      .thin_row = in_place("thin_row", repeat<multiply_thin_row<T>>),
+      .transposed_row = in_place("transposed_row", repeat<multiply_transposed_row<T>>),
+      .complex = in_place("complex", repeat<multiply_complex<T>>),
+      .tiny = in_place("tiny", nullptr),
+      .tiny_kernel = tiny_kernel<T>,
+      .fold = fold<T>,
+      .copy_to_panels = copy_to_panels<T>};
 }
 
 }  // namespace

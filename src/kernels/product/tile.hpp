@@ -3,7 +3,8 @@
 // The one tile, and its epilogue. A `Format` says how the right operand is stored and multiplied:
 //
 //   Sum, Word, Output  the types of a sum, of what is read from a, and of c
-//   steps_per_line, line_bytes, words_per_step      what a line of b holds, and what meets it in a
+//   steps_per_line, line_bytes, inputs_per_step, words_per_step      what a line of b holds, and what meets it
+//                      in a
 //   max_rows, vectors_for(rows), has_every_width    the tiles to build
 //   Reader<Vectors>    made at a block's column; `next_run` gives a number of steps, and `get` their vectors
 //   left, multiply_add  broadcast one step of a row, and add its products to a vector of sums
@@ -30,20 +31,18 @@ constexpr Index lines_ahead(int rows, int panels, bool prefetches_near) {
   return this_isa == Isa::avx512 && prefetches_near ? 4 : 24;
 }
 
+/// The last one may be padded.
+template <class Format>
+HWY_INLINE Index lines_in(const Block& block) {
+  constexpr std::size_t inputs = Format::steps_per_line * Format::inputs_per_step;
+  return static_cast<Index>((static_cast<std::size_t>(block.depth) + inputs - 1) / inputs);
+}
+
 /// Whether tiles of few enough rows can take panels that are not neighbours.
 template <class Format>
 concept Spreads = requires {
   Format::most_rows_to_spread;
 };
-
-/// Calls `body` with each of 0 to Count - 1 as a constant.
-template <int Count, class Body>
-HWY_INLINE void for_each_constant(const Body& body) {
-  if constexpr (Count > 0) {
-    for_each_constant<Count - 1>(body);
-    body(std::integral_constant<int, Count - 1>());
-  }
-}
 
 template <class T, bool Ragged>
 using LastLanes = std::conditional_t<Ragged, FirstLanes<Tag<T>>, AllLanes<T>>;
@@ -188,7 +187,7 @@ void multiply_tile(const Block& block, Index row, Index column, Lookahead& share
   };
 
   constexpr int unroll = (streams || is_row_major) && line_steps == 1 ? 4 : 1;
-  Index depth_left = block.depth;
+  Index depth_left = lines_in<Format>(block) * line_steps;
   do {
     const Index run = reader.next_run(depth_left);
     Index steps = run;
@@ -213,6 +212,7 @@ struct PlainFormat {
   using Output = T;
   static constexpr int steps_per_line = 1;
   static constexpr int line_bytes = cache_line;
+  static constexpr int inputs_per_step = 1;
   static constexpr int words_per_step = 1;
   static constexpr bool has_every_width = true;
   static constexpr int usual_rows = usual_tile_rows(this_isa);
@@ -254,6 +254,14 @@ struct PlainFormat {
     return fma(a, b, sum);
 #endif
   }
+};
+
+/// The same tiles for packed operands. Their panels are padded, so one ragged tile serves every edge.
+template <class T>
+struct PaddedFormat : PlainFormat<T> {
+  static constexpr bool has_every_width = false;
+  static constexpr int max_rows = PlainFormat<T>::usual_rows;
+  static constexpr int vectors_for(int rows) { return std::min(PlainFormat<T>::vectors_for(rows), 4); }
 };
 
 }  // namespace oarlock::kernels::OARLOCK_ISA

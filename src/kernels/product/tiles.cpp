@@ -1,4 +1,4 @@
-#include "kernels/product/tiling.hpp"
+#include "kernels/product/plain.hpp"
 
 // Apart from plain.cpp, as these take long to compile.
 

@@ -9,10 +9,6 @@
 HWY_BEFORE_NAMESPACE();
 namespace oarlock::kernels::OARLOCK_ISA {
 
-/// `Tiling` of f32 or f64.
-template <class T>
-void multiply_by_tiles(const Block& block);
-
 /// Covers a block with tiles.
 template <class Format>
 class Tiling {
@@ -24,10 +20,24 @@ class Tiling {
   static constexpr int layouts = 3;
 
  public:
+  /// The scheme of these tiles, given the kernel that calls `multiply`.
+  static constexpr Scheme scheme(const char* name, BlockKernel kernel, Stager stager = {}) {
+    const auto columns = [](int rows) { return std::max<int>(Format::vectors_for(rows) * width, panel_width); };
+    return {.name = name,
+            .stager = stager,
+            .multiply = kernel,
+            .steps_per_line = Format::steps_per_line * Format::inputs_per_step,
+            .tile_columns = columns(4),
+            .tall_tile_columns = columns(Format::has_every_width ? Format::max_rows : 4),
+            .element_bytes = sizeof(Sum),
+            .spreads = Spreads<Format>};
+  }
+
   static HWY_INLINE void multiply(const Block& block) {
     const Index tall = takes_tall_tiles(block) ? Format::max_rows : Format::usual_rows;
     const Index wide = Format::vectors_for(static_cast<int>(std::min(block.rows, tall))) * width;
-    const Index lines = block.depth / Format::steps_per_line * (Format::line_bytes / cache_line);
+    const Index lines = lines_in<Format>(block) * (Format::line_bytes / cache_line);
+    const Index row_bytes = lines_in<Format>(block) * Format::steps_per_line * Format::words_per_step * sizeof(Sum);
     const TileLayout layout = layout_of(block);
     const bool walks_backwards = block.reversed && ((block.columns | wide) & (wide - 1)) == 0;
 
@@ -44,8 +54,8 @@ class Tiling {
       Lookahead next_rows;
       if (block.streams_a) {
         next_rows =
-            Lookahead({advance(block.a, (row + rows) * block.a_row_stride), block.depth * block.a_step_stride,
-                       block.a_row_stride, std::min(rows_left - rows, tall)},
+            Lookahead({.start = advance(block.a, (row + rows) * block.a_row_stride), .run_bytes = row_bytes,
+                       .run_stride = block.a_row_stride, .runs = std::min(rows_left - rows, tall)},
                       lines);
       }
       for (Index done = multiply_spread(block, wide, next_block); done < block.columns;) {

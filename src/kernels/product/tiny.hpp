@@ -5,7 +5,8 @@
 #include <utility>
 
 #include "kernels/product/repeat.hpp"
-#include "kernels/product/shuffles.hpp"
+#include "kernels/product/tile.hpp"
+#include "kernels/shuffles.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace oarlock::kernels::OARLOCK_ISA {
@@ -139,34 +140,15 @@ void multiply_tiny(const Block& block, const Repeats& repeats) {
 }
 
 template <class D, int... Steps>
-BatchKernel tiny_kernel_of_depth(const Block& block, std::integer_sequence<int, Steps...>) {
+BatchKernel tiny_kernel_of_depth(Index depth, bool transposes, std::integer_sequence<int, Steps...>) {
   static constexpr BatchKernel plain[] = {multiply_tiny<D, Steps + 1, false>...};
   static constexpr BatchKernel transposing[] = {
       multiply_tiny<D, std::min<int>(Steps + 1, hn::MaxLanes(D())), true>...};
-  const bool transposes = block.b_column_stride != sizeof(hn::TFromD<D>);
-  return (transposes ? transposing : plain)[block.depth - 1];
+  return (transposes ? transposing : plain)[depth - 1];
 }
 
 template <class T>
-BatchKernel tiny_kernel(const Block& block);
-
-/// For a b of two vectors' width: each strip in turn, for as many members as stay in the cache.
-template <class T>
-void multiply_in_strips(const Block& block, const Repeats& repeats) {
-  constexpr Index members_at_once = 8;
-  Block strip = block;
-  for (Index done = 0; done < repeats.count; done += members_at_once) {
-    Repeats some = repeats;
-    some.count = std::min(members_at_once, repeats.count - done);
-    some.a = advance(repeats.a, done * repeats.a_stride);
-    for (Index column = 0; column < block.columns; column += lanes<T>) {
-      strip.columns = std::min<Index>(block.columns - column, lanes<T>);
-      some.b = static_cast<const T*>(advance(repeats.b, done * repeats.b_stride)) + column;
-      some.c = static_cast<T*>(advance(repeats.c, done * repeats.c_stride)) + column;
-      tiny_kernel<T>(strip)(strip, some);
-    }
-  }
-}
+BatchKernel tiny_kernel(Index columns, Index depth, bool transposes_b);
 
 /// For few rows and a wide b, whose strips make a batch.
 template <class T>
@@ -175,27 +157,26 @@ void multiply_many_strips(const Block& block, const Repeats& repeats) {
   whole.columns = lanes<T>;
   last.columns = (block.columns - 1) % lanes<T> + 1;
   const Index before_last = block.columns - last.columns;
-  const BatchKernel on_whole = tiny_kernel<T>(whole), on_last = tiny_kernel<T>(last);
+  const bool transposes = block.b_column_stride != sizeof(T);
+  const BatchKernel on_whole = tiny_kernel<T>(whole.columns, block.depth, transposes);
+  const BatchKernel on_last = tiny_kernel<T>(last.columns, block.depth, transposes);
   for_each_member(whole, repeats, [&]() OARLOCK_INLINE_LAMBDA {
-    on_whole(whole, {whole.a, whole.b, whole.c, before_last / lanes<T>, 0, lanes<T> * block.b_column_stride,
-                     sizeof(Vec<T>)});
-    on_last(last, {whole.a, advance(whole.b, before_last * block.b_column_stride),
-                   static_cast<T*>(whole.c) + before_last});
+    on_whole(whole, {.a = whole.a, .b = whole.b, .c = whole.c, .count = before_last / lanes<T>, .b_stride = lanes<T> * block.b_column_stride,
+                     .c_stride = sizeof(Vec<T>)});
+    on_last(last, {.a = whole.a, .b = advance(whole.b, before_last * block.b_column_stride),
+                   .c = static_cast<T*>(whole.c) + before_last});
   });
 }
 
 template <class T>
-BatchKernel tiny_kernel(const Block& block) {
-  if (block.columns > lanes<T> && block.rows <= most_rows_for_many_strips) return multiply_many_strips<T>;
-  if (block.columns > lanes<T>) return multiply_in_strips<T>;
+BatchKernel tiny_kernel(Index columns, Index depth, bool transposes_b) {
+  if (columns > lanes<T>) return multiply_many_strips<T>;
   constexpr int deepest = tiny_depth_of(this_isa);
   constexpr int deepest_if_short = std::min(deepest, 8);
-  const Index count = block.depth > deepest_if_short       ? lanes<T>
-                      : block.b_column_stride == sizeof(T) ? block.columns
-                                                           : std::max(block.columns, block.depth);
+  const Index count = depth > deepest_if_short ? lanes<T> : transposes_b ? std::max(columns, depth) : columns;
   return with_shortest_vector<T>(count, [&]<class D>(D) OARLOCK_INLINE_LAMBDA {
     constexpr int depths = hn::MaxLanes(D()) == lanes<T> ? deepest : deepest_if_short;
-    return tiny_kernel_of_depth<D>(block, std::make_integer_sequence<int, depths>());
+    return tiny_kernel_of_depth<D>(depth, transposes_b, std::make_integer_sequence<int, depths>());
   });
 }
 

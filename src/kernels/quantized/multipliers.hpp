@@ -1,6 +1,6 @@
 #pragma once
 
-#include "kernels/product/codecs.hpp"
+#include "kernels/formats/codecs.hpp"
 
 // The ways to add the products of a word of activations and a word of weights to a sum, in each lane. All are
 // exact, modulo 2³². They are assembly because Highway lacks them, because the compiler is not told that the
@@ -17,6 +17,23 @@ HWY_INLINE Ints broadcast(const std::int32_t* word) {
   return words;
 #else
   return splat(*word);
+#endif
+}
+
+/// Bytes `First` and `First + 2` of each lane, as two 16-bit numbers.
+template <int First>
+HWY_INLINE Ints unsigned_pair(Ints bytes) {
+  return hn::And(logical_shift_right<8 * First>(bytes), splat(0x00FF00FF));
+}
+
+template <int First>
+HWY_INLINE Ints signed_pair(Ints bytes) {
+#if HWY_TARGET == HWY_SCALAR
+  const Ints biased = hn::Xor(unsigned_pair<First>(bytes), splat(0x00800080)) + splat(0x7F807F80);
+  return hn::Xor(biased, splat(static_cast<std::int32_t>(0x80008000)));
+#else
+  const auto halves = hn::BitCast(Tag<std::int16_t>(), bytes);
+  return hn::BitCast(Tag<std::int32_t>(), hn::ShiftRight<8>(First == 0 ? hn::ShiftLeft<8>(halves) : halves));
 #endif
 }
 
@@ -45,7 +62,7 @@ struct WordMultiplier {
 #define OARLOCK_VNNI "%{vex%} "
 #endif
 
-struct ByteDots : WordMultiplier {
+struct FusedBytes : WordMultiplier {
   static constexpr bool takes_signed_weights = false;
   static HWY_INLINE Ints multiply_add(Ints a, Ints b, Ints sum) {
     asm(OARLOCK_VNNI "vpdpbusd %1, %2, %0" : "+v"(sum.raw) : "v"(a.raw), "v"(b.raw));
@@ -53,7 +70,12 @@ struct ByteDots : WordMultiplier {
   }
 };
 
-struct ShortDots : WordMultiplier {
+/// For activations that are unsigned.
+struct FusedUnsignedBytes : WordMultiplier {
+  static HWY_INLINE Ints multiply_add(Ints a, Ints b, Ints sum) { return FusedBytes::multiply_add(b, a, sum); }
+};
+
+struct FusedShorts : WordMultiplier {
   static HWY_INLINE Ints multiply_add(Ints a, Ints b, Ints sum) {
     asm(OARLOCK_VNNI "vpdpwssd %1, %2, %0" : "+v"(sum.raw) : "v"(a.raw), "v"(b.raw));
     return sum;
@@ -115,9 +137,17 @@ struct Bytes : WordMultiplier {
 
 #elif HWY_TARGET == HWY_NEON
 
-struct ByteDots : WordMultiplier {
+struct FusedBytes : WordMultiplier {
   static HWY_INLINE Ints multiply_add(Ints a, Ints b, Ints sum) {
     asm(".arch armv8.2-a+dotprod\n\tsdot %0.4s, %1.16b, %2.16b" : "+w"(sum.raw) : "w"(a.raw), "w"(b.raw));
+    return sum;
+  }
+};
+
+struct FusedUnsignedBytes : WordMultiplier {
+  static constexpr bool takes_signed_weights = false;
+  static HWY_INLINE Ints multiply_add(Ints a, Ints b, Ints sum) {
+    asm(".arch armv8.2-a+dotprod\n\tudot %0.4s, %1.16b, %2.16b" : "+w"(sum.raw) : "w"(a.raw), "w"(b.raw));
     return sum;
   }
 };
@@ -130,7 +160,7 @@ struct Shorts : WordMultiplier {
                                 pair, 1));
   }
 };
-using ShortDots = Shorts;
+using FusedShorts = Shorts;
 
 /// Activations lie within ±127, so a pair's sum fits in 16 bits.
 struct Bytes : WordMultiplier {

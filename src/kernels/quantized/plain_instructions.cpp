@@ -2,6 +2,14 @@
 
 namespace oarlock::kernels::OARLOCK_ISA {
 
-constinit const QuantizedTable by_plain_instructions = quantized_table<Shorts, Bytes, SmallBytes>();
+struct PlainMultipliers {
+  using ShortWeights = Shorts;
+  using ByteWeights = Bytes;
+  using SmallWeights = SmallBytes;
+  using SignedRows = Shorts;
+  using UnsignedRows = Shorts;
+};
+
+constinit const IntegerSchemes by_plain_instructions = integer_table<PlainMultipliers>();
 
 }  // namespace oarlock::kernels::OARLOCK_ISA

@@ -3,21 +3,13 @@
 #include <bit>
 #include <limits>
 
-#include "kernels/product/shuffles.hpp"
-#include "kernels/quantized/format.hpp"
+#include "kernels/shuffles.hpp"
+#include "kernels/quantized/tiles.hpp"
 
-// Quantizing rows of activations.
+// Staging the operands of the integer tiles.
 
 HWY_BEFORE_NAMESPACE();
 namespace oarlock::kernels::OARLOCK_ISA {
-
-/// Calls `use(values, index)` on each vector of a row. The last is padded with zeros.
-template <class Use>
-HWY_INLINE void for_each_vector(const float* row, Index count, const Use& use) {
-  Index i = 0;
-  for (; i + lanes<float> <= count; i += lanes<float>) use(load(row + i), i);
-  if (i < count) use(FirstLanes<Tag<float>>(count - i).load(row + i), i);
-}
 
 /// NaN if any is: as integers, magnitudes keep their order and NaN is the largest.
 HWY_INLINE float largest_magnitude(const float* row, Index count) {
@@ -67,8 +59,7 @@ class ByteStager {
 
  private:
   HWY_INLINE explicit ByteStager(int run)
-      : run_(run),
-        words_(activation_group / run * StagedForm{{}, run, Format::words_per_step}.words_per_run()) {}
+      : run_(run), words_(activation_group / run * Format::words_per_run(run)) {}
 
   HWY_INLINE void add(const float* from, Index inputs, float inverse, float* to) {
     if (inputs < activation_group) {
@@ -112,7 +103,7 @@ class ByteStager {
     for (int step = 0; step < run_ / 4; ++step, out += Format::words_per_step) {
       Ints word = splat(0);
       for_each_constant<4>([&](auto byte) OARLOCK_INLINE_LAMBDA {
-        const Ints whole = hn::NearestInt(values[Format::input_at(step, byte)] * factor);
+        const Ints whole = hn::NearestInt(values[Format::format.step_of(step, byte)] * factor);
         word = hn::Or(logical_shift_right<8>(word), hn::ShiftLeft<24>(whole));
         sum = sum + whole;
       });
@@ -189,6 +180,108 @@ inline void stage_int16(const RowsToStage& rows) {
     words[1] = 0;
     words[2 + rows.run / 2] = scale;
   }
+}
+
+/// Stages rows of `Input`: bytes, or f32 that gets one scale.
+template <class Format, class Input>
+struct WholeRowStager {
+  static constexpr Index word_lanes = lanes<float>;
+
+  static Index bytes(Index inputs, int /*run*/) {
+    return 4 * Format::header_words + round_up(inputs, cache_line) * (Format::widens ? 2 : 1);
+  }
+
+  static void stage(const RowsToStage& rows) {
+    constexpr Index stretch = 1024;
+    for (Index r = 0; r < rows.rows; ++r) {
+      const auto* row = static_cast<const Input*>(advance(rows.from, r * rows.from_stride));
+      auto* header = static_cast<std::int32_t*>(advance(rows.to, r * rows.to_stride));
+      float factor = 0;
+      if constexpr (std::floating_point<Input>) {
+        constexpr float most = std::numeric_limits<float>::max();
+        const float largest = largest_magnitude(row, rows.inputs);
+        if (largest > 0 && largest <= most) factor = std::min(127 / largest, most);
+        header[0] = std::bit_cast<std::int32_t>(
+            factor != 0 ? 1 / factor : largest == 0 ? 0 : std::numeric_limits<float>::quiet_NaN());
+      }
+      Ints of_zeros = splat(0);
+      std::int32_t* out = header + Format::header_words;
+      for (Index first = 0; first < rows.inputs; first += stretch) {
+        const Index count = std::min(stretch, rows.inputs - first);
+        alignas(cache_line) std::int32_t words[stretch / 4];
+        std::fill_n(words + (count - 1) / cache_line * panel_width, panel_width, 0);
+        take_bytes(row + first, count, factor, reinterpret_cast<std::int8_t*>(words));
+        for (Index word = 0; 4 * word < count; word += word_lanes) {
+          out = put(load(words + word), out);
+          if constexpr (Format::bias != 0)
+            of_zeros = Format::multiply_add(load(words + word), splat(Format::in_each_byte(Format::bias)), of_zeros);
+        }
+      }
+      if (Format::bias != 0) header[1] = hn::GetLane(hn::SumOfLanes(Tag<std::int32_t>(), Format::negated(of_zeros)));
+    }
+  }
+
+ private:
+  static HWY_INLINE void take_bytes(const Input* from, Index count, float factor, std::int8_t* to) {
+    if constexpr (std::floating_point<Input>) {
+      const hn::Rebind<std::int8_t, Tag<float>> bytes;
+      for_each_vector(from, count, [&](Floats values, Index i) OARLOCK_INLINE_LAMBDA {
+        hn::StoreU(hn::DemoteTo(bytes, factor == 0 ? splat(0) : hn::NearestInt(values * splat(factor))), bytes, to + i);
+      });
+    } else {
+      std::memcpy(to, from, static_cast<std::size_t>(count));
+    }
+  }
+
+  static HWY_INLINE std::int32_t* put(Ints bytes, std::int32_t* out) {
+    if constexpr (!Format::widens) {
+      store(bytes, out);
+    } else if constexpr (std::is_signed_v<Input>) {
+      hn::StoreInterleaved2(signed_pair<0>(bytes), signed_pair<1>(bytes), Tag<std::int32_t>(), out);
+    } else {
+      hn::StoreInterleaved2(unsigned_pair<0>(bytes), unsigned_pair<1>(bytes), Tag<std::int32_t>(), out);
+    }
+    return out + word_lanes * (Format::widens ? 2 : 1);
+  }
+};
+
+/// Unpacks a block of a matrix of bytes into int8 panels. Steps past its depth become zeros.
+inline void copy_bytes_to_panels(Block& block, std::byte* room) {
+  constexpr Format format = format_of(Storage::int8);
+  constexpr Index steps = format.steps_per_line;
+  const Index stride = ceil_div(block.depth, steps) * cache_line, lines = block.depth / steps;
+  const Index row_stride = block.b_line_stride, column_stride = block.b_column_stride;
+  for (Index first = 0; first < block.columns; first += panel_width) {
+    const Index columns = std::min(panel_width, block.columns - first);
+    const auto* from = static_cast<const std::uint8_t*>(block.b) + first * column_stride;
+    std::byte* panel = room + first / panel_width * stride;
+    Index done = lines * steps;
+    if (column_stride == 1 && columns == panel_width) {
+      for (Index i = 0; i < lines * panel_width; i += lanes<float>) {
+        const std::uint8_t* row = from + i / panel_width * steps * row_stride + i % panel_width;
+        Ints words = splat(0);
+        for_each_constant<steps>([&](auto step) OARLOCK_INLINE_LAMBDA {
+          const auto bytes = hn::LoadU(hn::Rebind<std::uint8_t, Tag<float>>(), row + step * row_stride);
+          words = hn::Or(words, hn::ShiftLeft<8 * step>(hn::PromoteTo(Tag<std::int32_t>(), bytes)));
+        });
+        store(words, reinterpret_cast<std::int32_t*>(panel) + i);
+      }
+    } else if (row_stride == 1) {
+      // A word moves as an f32 would.
+      f32_products.copy_to_panels({.rows = lines, .columns = columns, .from = from, .from_dtype = DType::f32,
+                                   .from_row_stride = steps, .from_column_stride = column_stride, .to = panel,
+                                   .to_line_stride = cache_line, .to_panel_stride = 0});
+    } else {
+      done = 0;
+    }
+    for (Index step = done; step < round_up(block.depth, steps); ++step) {
+      for (Index column = 0; column < columns; ++column) {
+        panel[step / steps * cache_line + format.byte_of(step % steps, column)] =
+            std::byte(step < block.depth ? from[step * row_stride + column * column_stride] : 0);
+      }
+    }
+  }
+  block.point_at(room, stride);
 }
 
 }  // namespace oarlock::kernels::OARLOCK_ISA

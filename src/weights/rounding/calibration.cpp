@@ -1,4 +1,4 @@
-#include "ops/rounding/calibration.hpp"
+#include "weights/rounding/calibration.hpp"
 
 #include <algorithm>
 #include <cmath>

@@ -1,4 +1,4 @@
-#include "ops/rounding/grid.hpp"
+#include "weights/rounding/grid.hpp"
 
 #include "weights/encode.hpp"
 
@@ -51,8 +51,8 @@ class Range {
 
 /// int8 stays symmetric, as dot products want.
 Levels::Levels(Storage storage)
-    : lowest(static_cast<float>(std::max(-kernels::format_of(storage).middle(), -127))),
-      highest(static_cast<float>(kernels::format_of(storage).middle() - 1)) {}
+    : lowest(static_cast<float>(std::max(-format_of(storage).middle(), -127))),
+      highest(static_cast<float>(format_of(storage).middle() - 1)) {}
 
 Grid spanning_grid(const Group& group, const PackedLayout& layout) {
   const Range range(group, layout);

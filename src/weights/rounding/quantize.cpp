@@ -1,12 +1,12 @@
-#include "ops/rounding/quantize.hpp"
+#include "weights/rounding/quantize.hpp"
 
 #include <optional>
 #include <vector>
 
 #include "oarlock/products.hpp"
 #include "oarlock/vector.hpp"
-#include "ops/rounding/calibration.hpp"
-#include "ops/rounding/grid.hpp"
+#include "weights/rounding/calibration.hpp"
+#include "weights/rounding/grid.hpp"
 #include "threads/interruption.hpp"
 #include "threads/parallel.hpp"
 #include "weights/encode.hpp"
@@ -14,14 +14,13 @@
 namespace oarlock::rounding {
 namespace {
 
-constexpr Index panel_width = kernels::narrow_panel_columns;
 constexpr double weights_per_thread = 4096;
 
 /// The integers and grids of a weight that is being replaced.
 struct Earlier {
   Earlier(const PackedWeight& weight, const Context& context)
       : integers(DType::i8, weight.shape()),
-        scales(DType::f32, {weight.layout().outputs, Panels(weight).groups}),
+        scales(DType::f32, {weight.layout().outputs, panels_of(weight).groups}),
         zero_points(DType::i8, scales.shape()) {
     unpack_quantized(weight, {integers, scales, zero_points}, context);
   }
@@ -176,13 +175,13 @@ class Slab {
   }
 
   void write_integers(Index column, Isa isa) {
-    const auto narrow = kernels::narrow_kernels(isa, panels_.layout).narrow;
+    const kernels::Encoder encode = kernels::encoder(isa, panels_.layout.storage);
     std::array<float, panel_width> ones{};
     ones.fill(1);
     std::vector<float> panel;
     for (Index input = 0; input < values_.shape(0); ++input)
       panel.insert(panel.end(), row(input) + column, row(input) + column + panel_width);
-    narrow(panel.data(), panels_.lines(inputs_), ones.data(), panels_.line(first_ + column, 0));
+    encode(panel.data(), panels_.lines(inputs_), ones.data(), panels_.line(first_ + column, 0));
   }
 
   const Panels& panels_;
@@ -219,7 +218,7 @@ void quantize(const Checks& check, const ConstView& values, PackedWeight& packed
       calibration ? calibration->importance
                   : std::vector<float>(options.search_scales ? values.shape(1) : 0, 1);
   const auto errors = calibration ? std::make_shared<std::vector<double>>(values.shape(0)) : nullptr;
-  const Panels panels(packed);
+  const Panels panels = panels_of(packed);
   write_slabs(values, panels, context, [&](Slab& slab, Index first) {
     slab.choose_grids(importance.empty() ? nullptr : importance.data());
     if (!calibration) return slab.round_to_nearest();
@@ -237,7 +236,7 @@ void quantize_again(const ConstView& values, PackedWeight& packed, const Context
   std::optional<Earlier> earlier;
   if (state.rounding != detail::Rounding::nearest) earlier.emplace(packed, context);
   const PackedWeight fresh = allocate_weight(packed.layout());
-  const Panels panels(fresh);
+  const Panels panels = panels_of(fresh);
   write_slabs(values, panels, context, [&](Slab& slab, Index first) {
     slab.choose_grids(importance.empty() ? nullptr : importance.data());
     slab.round_to_nearest();
@@ -247,7 +246,7 @@ void quantize_again(const ConstView& values, PackedWeight& packed, const Context
     before.restore(*earlier, context);
     slab.keep_what_serves(before, given, state.calibrated_errors.get());
   });
-  std::ranges::copy(fresh.bytes(), Panels(packed).data);
+  std::ranges::copy(fresh.bytes(), panels_of(packed).data);
 }
 
 }  // namespace oarlock::rounding

@@ -2,7 +2,7 @@
 
 #include <bit>
 
-#include "kernels/product/tile.hpp"
+#include "kernels/simd.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace oarlock::kernels::OARLOCK_ISA {

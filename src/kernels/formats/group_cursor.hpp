@@ -1,7 +1,7 @@
 #pragma once
 
-#include "kernels/product/codecs.hpp"
-#include "kernels/product/storage.hpp"
+#include "formats/panels.hpp"
+#include "kernels/formats/codecs.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace oarlock::kernels::OARLOCK_ISA {
@@ -9,7 +9,7 @@ namespace oarlock::kernels::OARLOCK_ISA {
 /// Walks the groups of a tile's columns, and reads their scales, zero points and offsets as f32.
 class GroupCursor {
   static constexpr int width = lanes<float>;
-  static constexpr Index panel = narrow_panel_columns;
+  static constexpr Index panel = panel_width;
   /// Scales are a stream of their own, which the CPU's prefetcher is slow to find.
   static constexpr Index bytes_ahead = 512;
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "weights/panels.hpp"
+#include "weights/weight.hpp"
 
 namespace oarlock::rounding {
 
@@ -9,7 +9,7 @@ inline bool is_asked_for(const PackOptions& options) {
   return options.search_scales || options.zero_points || options.calibration;
 }
 
-/// Writes every byte of a weight in int8, int6 or int4. The values are finite. Nothing is written if the
+/// Writes every byte of a weight whose storage has groups. The values are finite. Nothing is written if the
 /// calibration is refused.
 void quantize(const Checks& check, const ConstView& values, PackedWeight& packed, const PackOptions& options,
               const Context& context);

@@ -2,29 +2,26 @@
 #include <cmath>
 #include <cstring>
 
+#include "attention/checks.hpp"
 #include "core/memory.hpp"
 #include "core/shapes.hpp"
 #include "oarlock/attention.hpp"
-#include "ops/attention_checks.hpp"
 #include "threads/parallel.hpp"
 #include "trace/trace.hpp"
 
 namespace oarlock {
 namespace {
 
-using kernels::floats_per_line;
 using kernels::keys_per_block;
 
 constexpr double appended_per_thread = 8192;
 
-/// Where a weight [output, input] lies in f32, f16 or bf16 panels.
+/// Where a weight [output, input] lies in panels of `T`. The format is a constant, since this is the inner loop.
 template <class T>
 T& element(const Panels& panels, std::byte* data, Index output, Index input) {
-  auto* panel = reinterpret_cast<T*>(data + output / floats_per_line * panels.stride);
-  const Index column = output % floats_per_line;
-  if constexpr (std::same_as<T, BFloat16>)
-    return panel[(input / 2 * floats_per_line + column) * 2 + input % 2];
-  return panel[input * floats_per_line + column];
+  static constexpr Format format = format_of(storage_for(dtype_of<T>));
+  return *reinterpret_cast<T*>(data + output / panel_width * panels.stride + input / format.steps_per_line * cache_line +
+                               format.byte_of(input % format.steps_per_line, output % panel_width));
 }
 
 /// Calls `use(stored key, stored value, index)` on each element of one token of one head.

@@ -1,0 +1,1 @@
+oarlock_sources(layouts.cpp)

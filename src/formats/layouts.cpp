@@ -1,0 +1,109 @@
+// The names of storages, and which layouts are valid.
+
+#include <vector>
+
+#include "core/text.hpp"
+#include "formats/panels.hpp"
+
+namespace oarlock {
+namespace {
+
+constexpr Index longest = Index{1} << 56;
+constexpr auto scale_type_names = std::to_array<std::string_view>({"f32", "f16", "two_level"});
+
+void check_groups(const PackedLayout& layout) {
+  const Format& format = format_of(layout.storage);
+  if (layout.scale_type > ScaleType::two_level) {
+    fail(ErrorCode::invalid_argument, "packed weight: {} is no scale type",
+         static_cast<int>(layout.scale_type));
+  }
+  if (!format.has_groups()) {
+    if (layout.group_size == format.default_group && !is_shifted(layout) &&
+        layout.scale_type == ScaleType::f32)
+      return;
+    fail(ErrorCode::invalid_argument, "packed weight: only {} has groups to choose, but the storage is {}",
+         storages_with_groups(), format.name);
+  }
+  if (layout.group_size < 0 || layout.group_size % format.group_multiple() != 0 || layout.group_size > longest) {
+    fail(ErrorCode::invalid_argument, "packed weight: group_size is {} but must be a multiple of {}",
+         layout.group_size, format.group_multiple());
+  }
+  if (layout.has_zero_points && layout.has_offsets)
+    fail(ErrorCode::invalid_argument, "packed weight: groups have zero points or offsets, and not both");
+  if (layout.scale_type == ScaleType::two_level &&
+      (layout.group_size == 0 || inputs_per_factor % layout.group_size != 0)) {
+    fail(ErrorCode::invalid_argument,
+         "packed weight: group_size is {}, but with two-level scales must divide {}", layout.group_size,
+         inputs_per_factor);
+  }
+}
+
+}  // namespace
+
+std::string storages_that(bool (*test)(const Format&)) {
+  std::vector<const Format*> found;
+  for (const Format& format : formats) {
+    if (test(format)) found.push_back(&format);
+  }
+  std::ranges::stable_sort(found, std::greater(), &Format::bits);
+  std::string names;
+  for (const Format* format : found)
+    names += text("{}{}", names.empty() ? "" : format == found.back() ? " or " : ", ", format->name);
+  return names;
+}
+
+std::string_view name_of(Storage storage) noexcept {
+  return is_known(storage) ? format_of(storage).name : "unknown";
+}
+
+Storage storage_named(std::string_view name) {
+  const auto* found = std::ranges::find(formats, name, &Format::name);
+  if (found != formats.end()) return found->storage;
+  fail(ErrorCode::invalid_argument, "storage is '{}' but must be {}", name,
+       storages_that([](const Format&) { return true; }));
+}
+
+StorageTraits traits_of(Storage storage) {
+  if (!is_known(storage)) fail(ErrorCode::invalid_argument, "{} is no storage", static_cast<int>(storage));
+  const Format& format = format_of(storage);
+  return {.bits = format.bits,
+          .is_integer = format.is_integer(),
+          .has_groups = format.has_groups(),
+          .arithmetic = format.arithmetic,
+          .file_version = format.file_version};
+}
+
+std::string_view name_of(ScaleType type) noexcept {
+  return type <= ScaleType::two_level ? scale_type_names[static_cast<std::size_t>(type)] : "unknown";
+}
+
+ScaleType scale_type_named(std::string_view name) {
+  const auto* found = std::ranges::find(scale_type_names, name);
+  if (found != scale_type_names.end()) return static_cast<ScaleType>(found - scale_type_names.begin());
+  fail(ErrorCode::invalid_argument, "scale_type is '{}' but must be f32, f16 or two_level", name);
+}
+
+std::size_t packed_size(const PackedLayout& layout) {
+  if (layout.version != packed_layout_version) {
+    fail(ErrorCode::unsupported, "packed weight: the layout's version is {} but this release reads {}",
+         layout.version, packed_layout_version);
+  }
+  if (layout.storage < Storage::f64 || !is_known(layout.storage)) {
+    fail(ErrorCode::invalid_argument, "packed weight: a layout's storage cannot be {}",
+         name_of(layout.storage));
+  }
+  if (layout.outputs < 0 || layout.inputs < 0) {
+    fail(ErrorCode::invalid_argument, "packed weight: shape [{}, {}] has a negative size", layout.outputs,
+         layout.inputs);
+  }
+  check_groups(layout);
+  Index bound = 0;
+  if (layout.outputs > longest || layout.inputs > longest ||
+      __builtin_mul_overflow(layout.outputs + 16, (layout.inputs + 16) * 8, &bound)) {
+    fail(ErrorCode::overflow, "packed weight: the size of shape [{}, {}] overflows 64 bits", layout.outputs,
+         layout.inputs);
+  }
+  return static_cast<std::size_t>(Panels(layout, nullptr).bytes());
+}
+
+}  // namespace oarlock

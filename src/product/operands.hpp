@@ -1,0 +1,45 @@
+#pragma once
+
+#include "kernels/product/narrow.hpp"
+#include "product/product.hpp"
+
+// Presenting a right operand to a scheme, for products and for attention.
+
+namespace oarlock {
+
+/// Makes a matrix the block's b, where it lies.
+inline void point_at(kernels::Block& block, const Matrix& b) {
+  block.b = b.data;
+  block.b_dtype = b.dtype;
+  block.b_line_stride = b.row_bytes();
+  block.b_column_stride = b.column_bytes();
+  block.b_panel_stride = is_half(b.dtype) ? cache_line / 2 : cache_line;
+}
+
+/// The same for a product's b, from a step and a column.
+inline void point_at(kernels::Block& block, const Product& product, Index step, Index column, Groups& groups) {
+  if (product.packed == nullptr) return point_at(block, product.b.from(step, column));
+  if (product.backward) std::swap(step, column);
+  block.point_at(*product.packed, column, step, groups);
+}
+
+/// The memory that a part of a product reads of b.
+inline kernels::Region region_of_b(const Product& product, Part part) {
+  if (const Panels* packed = product.packed) {
+    if (product.backward) part = {.column = part.step, .columns = part.depth, .step = part.column, .depth = part.columns};
+    return {.start = packed->line(part.column, part.step),
+            .run_bytes = packed->lines(part.depth) * packed->line_bytes,
+            .run_stride = packed->stride,
+            .runs = (part.columns + packed->width() - 1) >> packed->column_shift};
+  }
+  const Matrix b = product.b.from(part.step, part.column);
+  const auto runs_of = [&](Index length, Index stride, Index count) -> kernels::Region {
+    const Index bytes = length * bytes_of(b.dtype);
+    if (stride == bytes) return {.start = b.data, .run_bytes = bytes * count, .run_stride = bytes * count, .runs = 1};
+    return {.start = b.data, .run_bytes = bytes, .run_stride = stride, .runs = count};
+  };
+  if (b.column_stride == 1) return runs_of(part.columns, b.row_bytes(), part.depth);
+  return b.row_stride == 1 ? runs_of(part.depth, b.column_bytes(), part.columns) : kernels::Region{};
+}
+
+}  // namespace oarlock

@@ -1,0 +1,88 @@
+#include "product/rows.hpp"
+
+#include <algorithm>
+#include <thread>
+
+namespace oarlock {
+namespace {
+
+Index staged_bytes(const Product& computed, const Method& method, Index inputs) {
+  const kernels::Stager& stager = method.scheme->stager;
+  return stager.bytes != nullptr ? stager.bytes(inputs, method.run) : inputs * bytes_of(computed.sums());
+}
+
+void stage_contiguous_rows(const Method& method, const Matrix& from, Index rows, Index depth, Rows to) {
+  for (Index step = 0; step < depth; step += method.depth_block, to = to.from(0, 1)) {
+    method.scheme->stager.stage({.from = from.from(0, step).data,
+                                 .from_stride = from.row_bytes(),
+                                 .rows = rows,
+                                 .inputs = std::min(method.depth_block, depth - step),
+                                 .run = method.run,
+                                 .to = to.data,
+                                 .to_stride = to.stride});
+  }
+}
+
+}  // namespace
+
+Rows staged_rows(const Product& computed, const Method& method, Index depth, std::byte* memory) {
+  const Index before_last = depth <= method.depth_block ? 0 : (depth - 1) / method.depth_block;
+  const Index block_bytes = before_last == 0 ? 0 : staged_bytes(computed, method, method.depth_block);
+  const Index last_bytes = staged_bytes(computed, method, depth - before_last * method.depth_block);
+  return {.data = memory, .stride = padded_bytes(before_last * block_bytes + last_bytes), .block_stride = block_bytes};
+}
+
+void stage_rows(const Product& computed, const Method& method, const Part& part, const Rows& to, Isa isa) {
+  const Matrix a = computed.a.from(part.row, part.step);
+  const DType dtype = is_half(a.dtype) ? DType::f32 : a.dtype;
+  if (method.scheme->stager.stage == nullptr)
+    return copy_matrix(isa, a, Matrix::by_rows(to.data, dtype, to.stride), part.rows, part.depth);
+  if (a.dtype == dtype && a.column_stride == 1) return stage_contiguous_rows(method, a, part.rows, part.depth, to);
+
+  const Index band = std::min(part.rows, tuning::transposed_staging_rows);
+  Arena arena;
+  const Matrix contiguous = padded_matrix(arena, dtype, band, part.depth);
+  for (Index row = 0; row < part.rows; row += band) {
+    const Index rows = std::min(band, part.rows - row);
+    copy_matrix(isa, a.from(row, 0), contiguous, rows, part.depth);
+    stage_contiguous_rows(method, contiguous, rows, part.depth, to.from(row, 0));
+  }
+}
+
+SharedRows::SharedRows(const Product& computed, const Method& method, Isa isa, Arena& arena)
+    : product_(computed),
+      method_(method),
+      rows_(staged_rows(computed, method, computed.k)),
+      isa_(isa),
+      band_(round_up(ceil_div(tuning::elements_per_staging, computed.k),
+                     computed.a.column_stride == 1 ? 1 : tuning::transposed_staging_rows)) {
+  rows_.data = arena.take(computed.m * rows_.stride);
+  if (band_ >= computed.m) ready();
+}
+
+bool SharedRows::serves(const Product& computed, const Method& method) const {
+  return computed.a.data == product_.a.data && computed.m == product_.m && method.run == method_.run &&
+         method.scheme->stager.stage == method_.scheme->stager.stage && method.depth_block == method_.depth_block;
+}
+
+Rows SharedRows::ready() {
+  while (done_.load(std::memory_order_acquire) < product_.m) {
+    const bool has_more = taken_.load(std::memory_order_relaxed) < product_.m;
+    const Index row = has_more ? taken_.fetch_add(band_, std::memory_order_relaxed) : product_.m;
+    if (row >= product_.m) {
+      std::this_thread::yield();
+      continue;
+    }
+    const Index rows = std::min(band_, product_.m - row);
+    try {
+      stage_rows(product_, method_, {.row = row, .rows = rows, .depth = product_.k}, rows_.from(row, 0), isa_);
+    } catch (...) {
+      done_.fetch_add(rows, std::memory_order_release);  // The call fails, but the others must not wait for ever.
+      throw;
+    }
+    done_.fetch_add(rows, std::memory_order_release);
+  }
+  return rows_;
+}
+
+}  // namespace oarlock

@@ -1,0 +1,53 @@
+#pragma once
+
+#include <atomic>
+
+#include "core/memory.hpp"
+#include "product/plan.hpp"
+
+// Where a kernel's rows of a come from: a itself, one thread's staged copy, or a copy that all share.
+
+namespace oarlock {
+
+struct Rows {
+  std::byte* data = nullptr;
+  Index stride = 0;
+  /// From one depth block to the next.
+  Index block_stride = 0;
+
+  Rows from(Index row, Index depth_block) const {
+    return {.data = data + row * stride + depth_block * block_stride, .stride = stride, .block_stride = block_stride};
+  }
+};
+
+/// How staged rows of this depth lie in `memory`.
+Rows staged_rows(const Product& computed, const Method& method, Index depth, std::byte* memory = nullptr);
+
+/// Stages a part's rows over its steps, which begin a depth block: made contiguous, and then as the scheme
+/// wants them.
+void stage_rows(const Product& computed, const Method& method, const Part& part, const Rows& to, Isa isa);
+
+/// The one staged copy of a that all threads read. They fill it between them, within the waking that
+/// multiplies.
+class SharedRows {
+ public:
+  SharedRows(const Product& computed, const Method& method, Isa isa, Arena& arena);
+
+  /// Whether another layer would stage the same rows alike.
+  bool serves(const Product& computed, const Method& method) const;
+
+  /// Stages the bands that no thread has taken, and waits for the rest. Those are in the hands of running
+  /// threads, so this ends on any executor.
+  Rows ready();
+
+ private:
+  const Product& product_;
+  const Method& method_;
+  Rows rows_;
+  Isa isa_;
+  Index band_;
+  std::atomic<Index> taken_ = 0;
+  std::atomic<Index> done_ = 0;
+};
+
+}  // namespace oarlock
