@@ -51,7 +51,7 @@ def programs(request, distributions, tmp_path_factory):
 
 def test_the_manual_and_the_operations_run(programs, tmp_path):
     files = [ROOT / f"tests/python/test_{name}.py" for name in TESTS]
-    plugin = BUILD / "tests/cuda/libsimulated_device.so"
+    plugin = BUILD / "tests/backends/cuda/libsimulated_device.so"
     report = run(
         programs / "python", *PYTEST, *files, cwd=tmp_path, PATH=programs, OARLOCK_CUDA_PLUGIN=plugin
     )

@@ -71,7 +71,7 @@ def test_a_row_keeps_its_bits(random):
         assert_array_equal(oarlock.linear(x[20], weight, activation="gelu"), whole[20])
 
 
-def test_inputs_are_widened_but_never_narrowed():
+def test_inputs_are_widened_but_never_rounded():
     weight = oarlock.pack(np.eye(2, dtype=bfloat16))
     assert (weight.storage, weight.dtype, weight.shape) == ("bf16", np.float32, (2, 2))
     for x in [1.0, 2.0], np.array([1, 2]), np.array([1, 2], bfloat16), np.array([1, 2], ">f4"):

@@ -16,7 +16,7 @@ if(NOT TARGET oarlock_cuda)
   message(FATAL_ERROR "This needs nvcc 12.5 or later, with cuBLAS and cuSOLVER.")
 endif()
 
-file(GLOB tests ${root}/tests/cuda/*.cpp ${root}/tests/support/*.cpp ${root}/tests/linalg/dense.cpp)
+file(GLOB tests ${root}/tests/backends/cuda/*.cpp ${root}/tests/support/*.cpp ${root}/tests/linalg/dense.cpp)
 # The tests use private names, so they hold the library's objects, as in the usual build.
 get_directory_property(objects DIRECTORY ${root} DEFINITION oarlock_object_files)
 add_executable(test_cuda ${tests} ${objects})

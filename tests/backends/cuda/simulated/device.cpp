@@ -9,9 +9,9 @@
 #include <set>
 
 #include "backends/cuda/driver.hpp"
+#include "backends/cuda/simulated/memory.hpp"
 #include "backends/vendor/search.hpp"
 #include "core/convert.hpp"
-#include "cuda/simulated/memory.hpp"
 #include "linalg/matrix.hpp"
 
 namespace oarlock::test {

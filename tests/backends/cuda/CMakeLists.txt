@@ -1,5 +1,5 @@
 add_library(simulated_device MODULE simulated/device.cpp simulated/memory.cpp)
-target_include_directories(simulated_device PRIVATE ..)
+target_include_directories(simulated_device PRIVATE ${PROJECT_SOURCE_DIR}/tests)
 target_link_libraries(simulated_device PRIVATE oarlock_for_tests)
 target_compile_options(simulated_device PRIVATE -O0 -fno-strict-aliasing)
 target_link_options(simulated_device PRIVATE LINKER:--exclude-libs,ALL)

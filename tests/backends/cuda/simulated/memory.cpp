@@ -1,4 +1,4 @@
-#include "cuda/simulated/memory.hpp"
+#include "backends/cuda/simulated/memory.hpp"
 
 #include <sys/mman.h>
 #include <unistd.h>

@@ -245,7 +245,7 @@ TEST_P(Quantized, FollowsTheStatedOrderAtEveryEdge) {
   }
 }
 
-TEST_P(Quantized, FollowsItWithEmulatedDotProducts) {
+TEST_P(Quantized, FollowsItWithEmulatedVnni) {
   if (GetParam() < Isa::avx2 || state_of(context).has_byte_dot_product || !EmulatedVnni::is_available())
     GTEST_SKIP();
   const EmulatedVnni emulation;

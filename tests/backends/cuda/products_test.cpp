@@ -1,4 +1,4 @@
-#include "cuda/places.hpp"
+#include "backends/cuda/places.hpp"
 #include "linalg/dense.hpp"
 
 namespace oarlock::test {

@@ -1,4 +1,4 @@
-#include "cuda/plugin/strict_cuda.hpp"
+#include "backends/cuda/plugin/strict_cuda.hpp"
 
 #include <cublasLt.h>
 #include <cuda_runtime_api.h>

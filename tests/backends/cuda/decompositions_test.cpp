@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include "cuda/places.hpp"
+#include "backends/cuda/places.hpp"
 #include "linalg/dense.hpp"
 
 namespace oarlock::test {

@@ -4,7 +4,7 @@
 
 #include <functional>
 
-#include "cuda/places.hpp"
+#include "backends/cuda/places.hpp"
 
 namespace oarlock::test {
 namespace {

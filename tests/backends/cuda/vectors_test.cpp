@@ -2,8 +2,8 @@
 #include <cstring>
 #include <numeric>
 
+#include "backends/cuda/places.hpp"
 #include "core/convert.hpp"
-#include "cuda/places.hpp"
 #include "support/vector_conformance.hpp"
 
 namespace oarlock::test {

@@ -3,7 +3,7 @@
 #include <thread>
 
 #include "backends/cuda/driver.hpp"
-#include "cuda/plugin/strict_cuda.hpp"
+#include "backends/cuda/plugin/strict_cuda.hpp"
 #include "support/support.hpp"
 
 namespace oarlock::test {
