@@ -34,6 +34,7 @@ endfunction()
 # These mirror src/.
 add_subdirectory(core)
 add_subdirectory(threads)
+add_subdirectory(formats)
 add_subdirectory(trace)
 add_subdirectory(product)
 add_subdirectory(attention)

@@ -4,8 +4,11 @@
 #include <cfenv>
 #include <cstdlib>
 #include <new>
+#include <set>
 #include <thread>
 
+#include "core/text.hpp"
+#include "formats/formats.hpp"
 #include "support/machine.hpp"
 #include "support/support.hpp"
 #include "threads/float_modes.hpp"
@@ -100,26 +103,91 @@ TEST(FloatModes, SubnormalsAreAllFlushedOrAllKept) {
 }
 #endif
 
-TEST(Memory, AWarmCallAllocatesNothing) {
-  const Tensor a = random_tensor(DType::f32, {170, 170}, 1);
-  const PackedWeight weight = pack(a), narrow = pack(a, {.storage = Storage::int4});
-  Tensor c(DType::f32, {170, 170});
-  for (const int threads : {1, 2}) {
-    const Context context({.threads = threads});
-    const auto calls = [&] {
-      const std::int64_t before = allocations;
-      gemm(a.t(), a.t(), c, {}, context);
-      gemm(a.t(), a, c, {}, context);
-      linear(a.t(), weight, c.t(), {.bias = a.t().select(0, 0), .activation = Activation::gelu}, context);
-      linear(a, narrow, c, {}, context);
-      linear_transposed(a, weight, c, {}, context);
-      return allocations - before;
-    };
-    // A worker warms up when it first gets a task, which may be late on a busy machine.
-    int calls_that_allocated = 0;
-    for (int round = 0; round < 20; ++round) calls_that_allocated += calls() > 0 ? 1 : 0;
-    EXPECT_LE(calls_that_allocated, threads == 1 ? 1 : 6);
+/// Runs every task on the calling thread, so that no worker is still cold.
+class InTurn final : public Executor {
+ public:
+  int concurrency() const override { return 3; }
+  void run(int count, Task task, void* argument) override {
+    for (int index = 0; index < count; ++index) task(argument, index);
   }
+};
+
+/// Makes a call twice on a thread that has kept nothing, planned for one core and for three.
+void expect_no_allocation_once_warm(const std::string& name, const std::function<void(const Context&)>& call) {
+  for (const Context& context : {Context({.threads = 1}), Context({.executor = std::make_shared<InTurn>()})}) {
+    std::jthread([&] {
+      call(context);
+      const std::int64_t before = allocations;
+      call(context);
+      const std::int64_t count = allocations - before;
+      EXPECT_EQ(count, 0) << name << " on " << context.threads();
+    }).join();
+  }
+}
+
+TEST(Memory, AWarmLayerAllocatesNothing) {
+  constexpr Index n = 150, k = 531;
+  const Tensor values = random_tensor(DType::f32, {n, k}, 1), biases = random_tensor(DType::bf16, {n, 2}, 2);
+  const ConstView bias = biases.view().select(1, 0);
+  std::vector<PackOptions> packings{{Storage::int8, -1}};
+  for (const Format& format : std::span(formats).subspan(3)) packings.push_back({format.storage});
+  for (const PackOptions& packing : packings) {
+    const PackedWeight weight = pack(values, packing);
+    const std::array weights{&weight, &weight};
+    for (const Arithmetic arithmetic : std::set{Arithmetic::full, traits_of(packing.storage).arithmetic}) {
+      for (const auto& [m, dtype] : {std::pair<Index, DType>{1, DType::f32}, {5, DType::bf16}, {40, DType::f32}, {40, DType::f16}}) {
+        // Halves lie by columns too, which takes every kind of staging.
+        const auto matrix = [m = m, dtype = dtype](Index columns) {
+          return Tensor::zeros(dtype, dtype == DType::f32 ? Dims{m, columns} : Dims{columns, m});
+        };
+        std::array memory{matrix(k), matrix(n), matrix(n)};
+        const auto as_used = [](Tensor& each) { return each.dtype() == DType::f32 ? each.view() : each.t(); };
+        const View x = as_used(memory[0]), y = as_used(memory[1]), z = as_used(memory[2]);
+        const LinearOptions options{.bias = bias, .activation = Activation::gelu, .arithmetic = arithmetic};
+        const std::array<LinearLayer, 2> layers{{{&weight, y, options}, {&weight, z, options}}};
+        const std::array<Index, 3> offsets{0, m / 4, m};
+        const std::string name = text("{} under {}, {} rows of {}", name_of(packing.storage), name_of(arithmetic), m, dtype);
+        expect_no_allocation_once_warm(name, [&](const Context& context) {
+          linear(x, weight, y, options, context);
+          multi_linear(x, layers, context);
+          gated_linear(x, weight, weight, y, {.arithmetic = arithmetic, .gate_bias = bias, .up_bias = bias}, context);
+          ragged_linear(x, offsets, weights, y, options, context);
+          if (x.dtype() == DType::f32) linear_transposed(y, weight, x, {}, context);
+        });
+      }
+    }
+  }
+}
+
+TEST(Memory, AWarmProductAllocatesNothing) {
+  for (const DType dtype : {DType::f32, DType::f64, DType::bf16, DType::i8}) {
+    const Tensor a = Tensor::zeros(dtype, {3, 120, 120});
+    Tensor c(dtype == DType::i8 ? DType::i32 : dtype, {3, 120, 120});
+    const ConstView square = a.view().select(0, 0);
+    const View result = c.view().select(0, 0);
+    const std::array<GemmArguments, 2> group{{{square, square.t(), result}, {square.t(), square, c.view().select(0, 1)}}};
+    const std::array<Index, 4> offsets{0, 1, 30, 120};
+    expect_no_allocation_once_warm(std::string(name_of(dtype)), [&](const Context& context) {
+      gemm(square.t(), square.t(), result.t(), {}, context);
+      gemm(square.t(), square, result, {}, context);
+      matmul(a, a.t(), c, {}, context);
+      matmul(square, a.view().slice(2, 0, 8), c.view().slice(2, 0, 8), {}, context);
+      grouped_gemm(group, context);
+      ragged_matmul(square, offsets, a, result, {}, context);
+    });
+  }
+}
+
+TEST(Memory, WarmAttentionAllocatesNothing) {
+  const Tensor tokens = random_tensor(DType::f32, {2, 300, 32}, 1);
+  Tensor out(DType::f32, {2, 300, 32});
+  KeyValueCache cache(2, 32, 300, Storage::f16);
+  expect_no_allocation_once_warm("attention", [&](const Context& context) {
+    attention(tokens, tokens, tokens, out, {.causal = true}, context);
+    cache.truncate(0);
+    cache.append(tokens, tokens, context);
+    attention(tokens.view().slice(1, 0, 1), cache, out.view().slice(1, 0, 1), {}, context);
+  });
 }
 
 TEST(Memory, ScratchIsBoundedWhateverTheOperands) {

@@ -2,6 +2,7 @@
 #include <functional>
 #include <random>
 
+#include "support/described_machine.hpp"
 #include "support/support.hpp"
 
 namespace oarlock::test {
@@ -14,7 +15,24 @@ Values any_bytes(const ConstView& view, unsigned seed) {
   return random_integers(view.size(), seed, low, low + 255);
 }
 
-OARLOCK_TEST_ON_EACH_ISA(Integers);
+/// Each instruction set, and again without its dot products if the CPU has them.
+std::vector<Machine> machines() {
+  std::vector<Machine> all;
+  for (const Isa isa : cpu_info().isas) {
+    all.push_back(state_of(Context({.isa = isa})));
+    if (all.back().has_byte_dot_product) all.emplace_back(Machine(all.back())).has_byte_dot_product = false;
+  }
+  return all;
+}
+
+class Integers : public ::testing::TestWithParam<Machine> {
+ protected:
+  static Context on(int threads) { return context_for(GetParam(), threads); }
+  const Context context = on(1);
+};
+INSTANTIATE_TEST_SUITE_P(, Integers, ::testing::ValuesIn(machines()), [](const auto& each) {
+  return (each.param.has_byte_dot_product ? "fused_" : "") + std::string(name_of(each.param.isa));
+});
 
 TEST_P(Integers, PairsOfProductsNeverSaturate) {
   const auto expect_dot = [&](DType left, const Values& a, const Values& b, double expected) {

@@ -190,6 +190,36 @@ TEST_P(Paths, LayersOnOneInputHaveTheBitsOfLinear) {
   }
 }
 
+TEST(LayersOnOneInput, MayBeMoreAndTallerThanOneWakingTakes) {
+  // 70 layers; and rows of 4 KB, of which 1,792 can be staged at once.
+  for (const auto [count, m] : {std::array<Index, 2>{70, 3}, {2, 1900}}) {
+    const Tensor x = random_tensor(DType::bf16, {m, 1024}, 1);
+    const PackedWeight weight = pack(random_tensor(DType::f32, {5, 1024}, 2), {Storage::int8});
+    Tensor ys(DType::f32, {count, m, 5}), expected(DType::f32, {m, 5});
+    const LinearOptions options{.arithmetic = Arithmetic::int8};
+    std::vector<LinearLayer> layers;
+    for (Index i = 0; i < count; ++i) layers.push_back({&weight, ys.view().select(0, i), options});
+    const Context three({.threads = 3});
+    linear(x, weight, expected, options);
+    multi_linear(x, layers, three);
+    EXPECT_TRUE(same_bits(ys, expected.view().broadcast_to(ys.shape())));
+    gated_linear(x, weight, weight, layers[0].y, {Activation::none, Arithmetic::int8}, three);
+    mul(expected, expected, expected);
+    EXPECT_TRUE(same_bits(layers[0].y, expected));
+  }
+}
+
+TEST(Lists, RunLargeAndSmallJobsInOneWaking) {
+  const auto cores = std::make_shared<ManyCores>();
+  const std::array<Index, 7> offsets{0, 2, 2, 1500, 1501, 3000, 3010};
+  const Tensor x = random_tensor(DType::f32, {3010, 256}, 1), matrices = random_tensor(DType::f32, {6, 256, 96}, 2);
+  Tensor y(DType::f32, {3010, 96}), expected(DType::f32, {3010, 96});
+  ragged_matmul(x, offsets, matrices, expected, {}, Context({.threads = 1}));
+  ragged_matmul(x, offsets, matrices, y, {}, Context({.threads = 4, .executor = cores}));
+  EXPECT_EQ(cores->wakings, 1);
+  EXPECT_TRUE(same_bits(y, expected));
+}
+
 TEST(LayersOnOneInput, WakeTheThreadsOnce) {
   const auto cores = std::make_shared<ManyCores>();
   const Context many({.executor = cores});

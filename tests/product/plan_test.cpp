@@ -1,11 +1,11 @@
-// Which path and partition a shape gets, on machines that are only described.
+// Which scheme and partition a shape gets, on machines that are only described.
 
 #include "product/plan.hpp"
 
 #include <algorithm>
 #include <numeric>
 
-#include "product/execution.hpp"
+#include "product/scheduler.hpp"
 #include "support/support.hpp"
 
 namespace oarlock::test {
@@ -21,11 +21,11 @@ Product plain(Index m, Index n, Index k) { return {m, n, k, by_rows(k), by_rows(
 
 struct Layer {
   Layer(Index m, Index n, Index k, Storage storage = Storage::f32)
-      : panels({storage, n, k, storage == Storage::int8 ? 0 : kernels::format_of(storage).default_group},
+      : panels({storage, n, k, storage == Storage::int8 ? 0 : format_of(storage).default_group},
                nullptr),
         product(plain(m, n, k)) {
     product.packed = &panels;
-    product.arithmetic = kernels::format_of(storage).arithmetic;
+    product.arithmetic = format_of(storage).arithmetic;
   }
   Layer(const Layer&) = delete;
 
@@ -33,48 +33,48 @@ struct Layer {
   Product product;
 };
 
-std::string path_of(const Product& product, const Machine& machine) {
+std::string scheme_of(const Product& product, const Machine& machine) {
   const std::string line = describe(plan_product(product, 1, machine, 1));
   return line.substr(0, line.find(", blocks"));
 }
 
-TEST(Plans, GiveEachShapeItsPath) {
-  EXPECT_EQ(path_of(plain(4, 4, 4), server), "tiny, in place");
-  EXPECT_EQ(path_of(plain(13, 13, 13), server), "tiny, in place");
-  EXPECT_EQ(path_of(plain(13, 13, 13), arm), "tiles, in place");
-  EXPECT_EQ(path_of(plain(20, 28, 9), server), "tiny, in place");
-  EXPECT_EQ(path_of(plain(20, 28, 9), laptop), "tiles, in place");
-  EXPECT_EQ(path_of({64, 2, 10, by_columns(64), by_columns(10), by_rows(2), {}}, server),
+TEST(Plans, GiveEachShapeItsScheme) {
+  EXPECT_EQ(scheme_of(plain(4, 4, 4), server), "tiny, in place");
+  EXPECT_EQ(scheme_of(plain(13, 13, 13), server), "tiny, in place");
+  EXPECT_EQ(scheme_of(plain(13, 13, 13), arm), "tiles, in place");
+  EXPECT_EQ(scheme_of(plain(20, 28, 9), server), "tiles, in place");
+  EXPECT_EQ(scheme_of(plain(20, 28, 9), laptop), "tiles, in place");
+  EXPECT_EQ(scheme_of({64, 2, 10, by_columns(64), by_columns(10), by_rows(2), {}}, server),
             "tiles, stages b, in place");
-  EXPECT_EQ(path_of(plain(1000, 1000, 1000), server), "tiles, stages b");
-  EXPECT_EQ(path_of(plain(1, 4096, 1024), server), "one_row, in place");
-  EXPECT_EQ(path_of(plain(1, 3, 200000), laptop), "thin_row, in place");
-  EXPECT_EQ(path_of(plain(4096, 1, 1024), laptop), "dots, transposed");
-  EXPECT_EQ(path_of(plain(4096, 1, 1024), arm), "dots, transposed");
-  EXPECT_EQ(path_of(plain(200000, 1, 3), laptop), "tiny, transposed, in place");
-  EXPECT_EQ(path_of({1, 4096, 1024, by_columns(2), by_rows(4096), by_rows(4096), {}}, laptop),
+  EXPECT_EQ(scheme_of(plain(1000, 1000, 1000), server), "tiles, stages b");
+  EXPECT_EQ(scheme_of(plain(1, 4096, 1024), server), "one_row, in place");
+  EXPECT_EQ(scheme_of(plain(1, 3, 200000), laptop), "thin_row, in place");
+  EXPECT_EQ(scheme_of(plain(4096, 1, 1024), laptop), "dots, transposed");
+  EXPECT_EQ(scheme_of(plain(4096, 1, 1024), arm), "dots, transposed");
+  EXPECT_EQ(scheme_of(plain(200000, 1, 3), laptop), "tiny, transposed, in place");
+  EXPECT_EQ(scheme_of({1, 4096, 1024, by_columns(2), by_rows(4096), by_rows(4096), {}}, laptop),
             "one_row, in place");
-  EXPECT_EQ(path_of({6, 6, 6, by_rows(6), by_columns(6), by_rows(6), {}}, laptop), "tiny, in place");
-  EXPECT_EQ(path_of({2048, 1, 2048, by_rows(2048, DType::bf16), by_rows(1), by_rows(1), {}}, arm),
+  EXPECT_EQ(scheme_of({6, 6, 6, by_rows(6), by_columns(6), by_rows(6), {}}, laptop), "tiny, in place");
+  EXPECT_EQ(scheme_of({2048, 1, 2048, by_rows(2048, DType::bf16), by_rows(1), by_rows(1), {}}, arm),
             "dots, transposed");
   EXPECT_EQ(
-      path_of({2048, 1, 2048, by_rows(2048, DType::i8), by_rows(1, DType::i8), by_rows(1, DType::i32), {}},
+      scheme_of({2048, 1, 2048, by_rows(2048, DType::i8), by_rows(1, DType::i8), by_rows(1, DType::i32), {}},
               arm),
-      "by_column, in place");
+      "dots, in place");
   EXPECT_EQ(
-      path_of({1000, 1000, 900, by_rows(900), by_columns(900), by_rows(1000), {}, nullptr, false, {}, true},
+      scheme_of({1000, 1000, 900, by_rows(900), by_columns(900), by_rows(1000), {}, nullptr, false, {}, true},
               server),
       "tiles, one triangle, stages b");
 }
 
-TEST(Plans, GiveEachLayerItsPath) {
+TEST(Plans, GiveEachLayerItsScheme) {
   for (const Machine& machine : {server, laptop, arm}) {
-    EXPECT_EQ(path_of(Layer(4, 64, 64).product, machine), "tiles, in place");
-    EXPECT_EQ(path_of(Layer(4, 3072, 768, Storage::f16).product, machine), "tiles");
-    EXPECT_EQ(path_of(Layer(64, 3072, 768, Storage::f16).product, machine), "tiles, stages b");
-    EXPECT_EQ(path_of(Layer(64, 3072, 768, Storage::int8).product, machine), "integers");
-    EXPECT_EQ(path_of(Layer(64, 3072, 768, Storage::int4).product, machine), "quantized, stages a");
-    EXPECT_EQ(path_of(Layer(100000, 1, 16).product, machine),
+    EXPECT_EQ(scheme_of(Layer(4, 64, 64).product, machine), "tiles, in place");
+    EXPECT_EQ(scheme_of(Layer(4, 3072, 768, Storage::f16).product, machine), "decoding");
+    EXPECT_EQ(scheme_of(Layer(64, 3072, 768, Storage::f16).product, machine), "tiles, stages b");
+    EXPECT_EQ(scheme_of(Layer(64, 3072, 768, Storage::int8).product, machine), "integer rows, stages a");
+    EXPECT_EQ(scheme_of(Layer(64, 3072, 768, Storage::int4).product, machine), "integer groups, stages a");
+    EXPECT_EQ(scheme_of(Layer(100000, 1, 16).product, machine),
               "transposed_row, unpacks the weight, transposed, in place");
   }
 }

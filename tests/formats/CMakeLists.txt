@@ -1,0 +1,1 @@
+oarlock_test(formats formats_test.cpp)
