@@ -73,6 +73,13 @@ def clang_tidy_passes(files: list[Path], build: Path) -> bool:
     return all(results)
 
 
+def mypy_passes(files: list[Path], build: Path) -> bool:
+    """The build writes `_core.pyi`. The sources come first in the path, so that reports name them."""
+    path = os.pathsep.join(str(tree / "python") for tree in (ROOT, build))
+    has_stub = passes("cmake", "--build", build, "--parallel", str(os.cpu_count()), "--target", "_core_stub")
+    return has_stub and passes("env", f"MYPYPATH={path}", sys.executable, "-m", "mypy", *files)
+
+
 def includes_go_one_way(files: list[Path]) -> bool:
     faults = []
     for file in files:
@@ -98,7 +105,7 @@ def main() -> int:
 
     files = [file.resolve() for file in arguments.files] or project_files()
     c_family = [file for file in files if file.suffix in C_FAMILY]
-    python = [file for file in files if file.suffix in {".py", ".pyi"}]
+    python = [file for file in files if file.suffix == ".py"]
     typed = [file for file in python if not file.is_relative_to(ROOT / "tests")]
     ruff = (sys.executable, "-m", "ruff")
 
@@ -115,7 +122,7 @@ def main() -> int:
         if python:
             results += [passes(*ruff, "format", "--check", *python), passes(*ruff, "check", *python)]
         if typed:
-            results += [passes(sys.executable, "-m", "mypy", *typed)]
+            results += [mypy_passes(typed, arguments.build)]
     print("lint: clean" if all(results) else "lint: failed")
     return 0 if all(results) else 1
 

@@ -14,9 +14,28 @@
 #include "oarlock/activation.hpp"
 #include "oarlock/error.hpp"
 
-// `oarlock._core` takes arrays of the right types, and positional arguments. The Python modules do the rest.
+// `oarlock._core` takes arrays of the right types, and the Python modules do the rest. They pass arguments by
+// position, which is faster. The build makes `_core.pyi` from the names and types given here.
 
 namespace oarlock::python {
+
+using namespace nb::literals;
+
+// These only name a type in the stub. Nothing is checked against them.
+struct NumpyArray : nb::object {
+  static constexpr auto Name = nb::detail::const_name("numpy.typing.NDArray[typing.Any]");
+};
+struct NumpyDType : nb::object {
+  static constexpr auto Name = nb::detail::const_name("numpy.dtype[typing.Any]");
+};
+
+using ArrayObject = nb::typed<nb::object, NumpyArray>;
+using ArrayList = nb::typed<nb::list, NumpyArray>;
+using ArrayPair = nb::typed<nb::tuple, NumpyArray, NumpyArray>;
+using DTypeObject = nb::typed<nb::object, NumpyDType>;
+using DTypeHandle = nb::typed<nb::handle, NumpyDType>;
+using AnyList = nb::typed<nb::list, nb::any>;
+using DictByName = nb::typed<nb::dict, nb::str, nb::any>;
 
 /// The enumerator at the position of `value` among `names`.
 template <class Enum, std::size_t Count>
@@ -42,19 +61,19 @@ inline std::string name_of(Place place) {
 }
 
 template <class Argument>
-auto described() {
+auto described(const char* name) {
   if constexpr (std::is_same_v<Argument, nb::handle> ||
                 requires(Argument optional) { optional.has_value(); }) {
-    return nb::arg().none();
+    return nb::arg(name).none();
   } else {
-    return nb::arg();
+    return nb::arg(name);
   }
 }
 
-/// Binds a function whose handles may be None, which nanobind otherwise refuses.
-template <class Result, class... Arguments>
-void define(nb::module_& module, const char* name, Result (*function)(Arguments...)) {
-  module.def(name, function, described<Arguments>()...);
+/// Binds a function and names its arguments. Its handles may be None, which nanobind otherwise refuses.
+template <class Result, class... Arguments, class... Names>
+void define(nb::module_& module, const char* name, Result (*function)(Arguments...), Names... names) {
+  module.def(name, function, described<Arguments>(names)...);
 }
 
 void bind_attention(nb::module_& module);

@@ -8,12 +8,15 @@ namespace {
 
 LinearOptions layer_options(std::string_view activation, double alpha, double beta,
                             std::string_view arithmetic) {
-  return {{}, activation_named(activation), alpha, beta, arithmetic_named(arithmetic)};
+  return {.activation = activation_named(activation),
+          .alpha = alpha,
+          .beta = beta,
+          .arithmetic = arithmetic_named(arithmetic)};
 }
 
-nb::object run_linear(nb::handle x, const PackedWeight& weight, nb::handle bias, std::string_view activation,
-                      double alpha, double beta, std::string_view arithmetic, nb::handle dtype,
-                      nb::handle out) {
+ArrayObject run_linear(nb::handle x, const PackedWeight& weight, nb::handle bias, std::string_view activation,
+                       double alpha, double beta, std::string_view arithmetic, DTypeHandle dtype,
+                       nb::handle out) {
   LinearOptions options = layer_options(activation, alpha, beta, arithmetic);
   Call call("linear");
   call.input(x, 1);
@@ -29,8 +32,8 @@ nb::object run_linear(nb::handle x, const PackedWeight& weight, nb::handle bias,
   return call.result();
 }
 
-nb::object run_linear_transposed(nb::handle dy, const PackedWeight& weight, double alpha, double beta,
-                                 nb::handle out) {
+ArrayObject run_linear_transposed(nb::handle dy, const PackedWeight& weight, double alpha, double beta,
+                                  nb::handle out) {
   Call call("linear_transposed");
   call.input(dy, 1);
   call.output(out, weight.dtype(), {weight.layout().inputs}, beta != 0);
@@ -40,10 +43,10 @@ nb::object run_linear_transposed(nb::handle dy, const PackedWeight& weight, doub
   return call.result();
 }
 
-nb::object run_ragged_linear(nb::handle x, nb::handle offsets,
-                             const std::vector<const PackedWeight*>& weights, nb::handle bias,
-                             std::string_view activation, double alpha, double beta,
-                             std::string_view arithmetic, nb::handle dtype, nb::handle out) {
+ArrayObject run_ragged_linear(nb::handle x, nb::handle offsets,
+                              const std::vector<const PackedWeight*>& weights, nb::handle bias,
+                              std::string_view activation, double alpha, double beta,
+                              std::string_view arithmetic, DTypeHandle dtype, nb::handle out) {
   const auto starts = offsets_from(offsets);
   LinearOptions options = layer_options(activation, alpha, beta, arithmetic);
   Call call("ragged_linear");
@@ -57,8 +60,9 @@ nb::object run_ragged_linear(nb::handle x, nb::handle offsets,
   return call.result();
 }
 
-nb::list run_multi_linear(nb::handle x, const std::vector<const PackedWeight*>& weights,
-                          const nb::list& biases, std::string_view arithmetic, nb::handle dtype) {
+ArrayList run_multi_linear(nb::handle x, const std::vector<const PackedWeight*>& weights,
+                           const nb::typed<nb::list, std::optional<NumpyArray>>& biases,
+                           std::string_view arithmetic, DTypeHandle dtype) {
   const Input rows(x);
   std::deque<Input> operands;
   std::vector<LinearLayer> layers;
@@ -76,9 +80,9 @@ nb::list run_multi_linear(nb::handle x, const std::vector<const PackedWeight*>& 
   return results;
 }
 
-nb::object run_gated_linear(nb::handle x, const PackedWeight& gate, const PackedWeight& up,
-                            std::string_view activation, nb::handle gate_bias, nb::handle up_bias,
-                            std::string_view arithmetic, nb::handle dtype, nb::handle out) {
+ArrayObject run_gated_linear(nb::handle x, const PackedWeight& gate, const PackedWeight& up,
+                             std::string_view activation, nb::handle gate_bias, nb::handle up_bias,
+                             std::string_view arithmetic, DTypeHandle dtype, nb::handle out) {
   GatedOptions options{activation_named(activation), arithmetic_named(arithmetic)};
   Call call("gated_linear");
   call.input(x, 1);
@@ -93,7 +97,8 @@ nb::object run_gated_linear(nb::handle x, const PackedWeight& gate, const Packed
   return call.result();
 }
 
-nb::tuple run_unpack_quantized(const PackedWeight& weight) {
+nb::typed<nb::tuple, NumpyArray, NumpyArray, NumpyArray, std::optional<NumpyArray>> run_unpack_quantized(
+    const PackedWeight& weight) {
   const PackedLayout& layout = weight.layout();
   const std::int64_t groups =
       layout.group_size == 0 ? 1 : (layout.inputs + layout.group_size - 1) / layout.group_size;
@@ -121,13 +126,16 @@ bool takes_halves(const PackedWeight& weight) {
 }  // namespace
 
 void bind_layers(nb::module_& module) {
-  define(module, "linear", &run_linear);
-  define(module, "linear_transposed", &run_linear_transposed);
-  define(module, "ragged_linear", &run_ragged_linear);
-  define(module, "multi_linear", &run_multi_linear);
-  define(module, "gated_linear", &run_gated_linear);
-  define(module, "unpack_quantized", &run_unpack_quantized);
-  define(module, "takes_halves", &takes_halves);
+  define(module, "linear", &run_linear, "x", "weight", "bias", "activation", "alpha", "beta", "arithmetic",
+         "dtype", "out");
+  define(module, "linear_transposed", &run_linear_transposed, "dy", "weight", "alpha", "beta", "out");
+  define(module, "ragged_linear", &run_ragged_linear, "x", "offsets", "weights", "bias", "activation",
+         "alpha", "beta", "arithmetic", "dtype", "out");
+  define(module, "multi_linear", &run_multi_linear, "x", "weights", "biases", "arithmetic", "dtype");
+  define(module, "gated_linear", &run_gated_linear, "x", "gate", "up", "activation", "gate_bias", "up_bias",
+         "arithmetic", "dtype", "out");
+  define(module, "unpack_quantized", &run_unpack_quantized, "weight");
+  define(module, "takes_halves", &takes_halves, "weight");
 }
 
 }  // namespace oarlock::python

@@ -136,7 +136,7 @@ constexpr double iterative = 200;
 
 Triangle triangle(bool upper) { return upper ? Triangle::upper : Triangle::lower; }
 
-nb::list run_lu_factor(nb::handle a, nb::handle out, std::string_view errors) {
+ArrayList run_lu_factor(nb::handle a, nb::handle out, std::string_view errors) {
   Decomposition call("lu_factor", a, out, errors);
   call.result(call.dtype, {call.m, call.n});
   call.result(DType::i32, {call.k});
@@ -145,8 +145,8 @@ nb::list run_lu_factor(nb::handle a, nb::handle out, std::string_view errors) {
   });
 }
 
-nb::list run_lu_solve(nb::handle factors, nb::handle pivots, nb::handle b, nb::handle out,
-                      std::string_view errors) {
+ArrayList run_lu_solve(nb::handle factors, nb::handle pivots, nb::handle b, nb::handle out,
+                       std::string_view errors) {
   Decomposition call("lu_solve", factors, out, errors);
   call.take_pivots(pivots);
   call.take_right_hand_side(b);
@@ -155,7 +155,7 @@ nb::list run_lu_solve(nb::handle factors, nb::handle pivots, nb::handle b, nb::h
   });
 }
 
-nb::list run_lu_inv(nb::handle factors, nb::handle pivots, nb::handle out, std::string_view errors) {
+ArrayList run_lu_inv(nb::handle factors, nb::handle pivots, nb::handle out, std::string_view errors) {
   Decomposition call("lu_inv", factors, out, errors);
   call.take_pivots(pivots);
   call.result(call.dtype, {call.m, call.n});
@@ -164,7 +164,7 @@ nb::list run_lu_inv(nb::handle factors, nb::handle pivots, nb::handle out, std::
   });
 }
 
-nb::list run_solve(nb::handle a, nb::handle b, nb::handle out, std::string_view errors) {
+ArrayList run_solve(nb::handle a, nb::handle b, nb::handle out, std::string_view errors) {
   Decomposition call("solve", a, out, errors);
   call.take_right_hand_side(b);
   return call.run(direct, [](Views v, const View& status, const Context& context) {
@@ -172,7 +172,7 @@ nb::list run_solve(nb::handle a, nb::handle b, nb::handle out, std::string_view 
   });
 }
 
-nb::list run_inv(nb::handle a, nb::handle out, std::string_view errors) {
+ArrayList run_inv(nb::handle a, nb::handle out, std::string_view errors) {
   Decomposition call("inv", a, out, errors);
   call.result(call.dtype, {call.m, call.n});
   return call.run(direct, [](Views v, const View& status, const Context& context) {
@@ -180,7 +180,7 @@ nb::list run_inv(nb::handle a, nb::handle out, std::string_view errors) {
   });
 }
 
-nb::list run_det(nb::handle a, nb::handle out, std::string_view errors) {
+ArrayList run_det(nb::handle a, nb::handle out, std::string_view errors) {
   Decomposition call("det", a, out, errors);
   call.result(call.dtype, {});
   return call.run(direct, [](Views v, const View& status, const Context& context) {
@@ -188,7 +188,7 @@ nb::list run_det(nb::handle a, nb::handle out, std::string_view errors) {
   });
 }
 
-nb::list run_slogdet(nb::handle a, nb::handle out, std::string_view errors) {
+ArrayList run_slogdet(nb::handle a, nb::handle out, std::string_view errors) {
   Decomposition call("slogdet", a, out, errors);
   call.result(call.dtype, {});
   call.result(call.real, {});
@@ -197,7 +197,7 @@ nb::list run_slogdet(nb::handle a, nb::handle out, std::string_view errors) {
   });
 }
 
-nb::list run_cholesky(nb::handle a, bool upper, nb::handle out, std::string_view errors) {
+ArrayList run_cholesky(nb::handle a, bool upper, nb::handle out, std::string_view errors) {
   Decomposition call("cholesky", a, out, errors);
   call.result(call.dtype, {call.m, call.n});
   return call.run(direct, [&](Views v, const View& status, const Context& context) {
@@ -205,8 +205,8 @@ nb::list run_cholesky(nb::handle a, bool upper, nb::handle out, std::string_view
   });
 }
 
-nb::list run_cholesky_solve(nb::handle factor, nb::handle b, bool upper, nb::handle out,
-                            std::string_view errors) {
+ArrayList run_cholesky_solve(nb::handle factor, nb::handle b, bool upper, nb::handle out,
+                             std::string_view errors) {
   Decomposition call("cholesky_solve", factor, out, errors);
   call.take_right_hand_side(b);
   return call.run(direct, [&](Views v, const View& status, const Context& context) {
@@ -214,8 +214,8 @@ nb::list run_cholesky_solve(nb::handle factor, nb::handle b, bool upper, nb::han
   });
 }
 
-nb::list run_solve_triangular(nb::handle a, nb::handle b, bool upper, bool unit_diagonal,
-                              std::string_view trans_name, nb::handle out, std::string_view errors) {
+ArrayList run_solve_triangular(nb::handle a, nb::handle b, bool upper, bool unit_diagonal,
+                               std::string_view trans_name, nb::handle out, std::string_view errors) {
   const auto trans = choice<Trans>("trans", trans_name, std::to_array<std::string_view>({"N", "T", "C"}));
   Decomposition call("solve_triangular", a, out, errors);
   call.take_right_hand_side(b);
@@ -224,7 +224,7 @@ nb::list run_solve_triangular(nb::handle a, nb::handle b, bool upper, bool unit_
   });
 }
 
-nb::list run_qr(nb::handle a, bool full, bool with_q, nb::handle out, std::string_view errors) {
+ArrayList run_qr(nb::handle a, bool full, bool with_q, nb::handle out, std::string_view errors) {
   Decomposition call("qr", a, out, errors);
   const std::int64_t inner = full ? call.m : call.k;
   if (with_q) call.result(call.dtype, {call.m, inner});
@@ -234,7 +234,7 @@ nb::list run_qr(nb::handle a, bool full, bool with_q, nb::handle out, std::strin
   });
 }
 
-nb::list run_eigh(nb::handle a, bool upper, bool with_vectors, nb::handle out, std::string_view errors) {
+ArrayList run_eigh(nb::handle a, bool upper, bool with_vectors, nb::handle out, std::string_view errors) {
   Decomposition call(with_vectors ? "eigh" : "eigvalsh", a, out, errors);
   call.result(call.real, {call.m});
   if (with_vectors) call.result(call.dtype, {call.m, call.n});
@@ -244,8 +244,8 @@ nb::list run_eigh(nb::handle a, bool upper, bool with_vectors, nb::handle out, s
   });
 }
 
-nb::list run_generalized_eigh(nb::handle a, nb::handle b, bool upper, bool with_vectors, nb::handle out,
-                              std::string_view errors) {
+ArrayList run_generalized_eigh(nb::handle a, nb::handle b, bool upper, bool with_vectors, nb::handle out,
+                               std::string_view errors) {
   Decomposition call(with_vectors ? "eigh" : "eigvalsh", a, out, errors);
   call.take_second_matrix(b);
   call.result(call.real, {call.m});
@@ -255,7 +255,7 @@ nb::list run_generalized_eigh(nb::handle a, nb::handle b, bool upper, bool with_
   });
 }
 
-nb::list run_eig(nb::handle a, bool with_vectors, nb::handle out, std::string_view errors) {
+ArrayList run_eig(nb::handle a, bool with_vectors, nb::handle out, std::string_view errors) {
   Decomposition call(with_vectors ? "eig" : "eigvals", a, out, errors);
   call.result(call.complex, {call.m});
   if (with_vectors) call.result(call.complex, {call.m, call.n});
@@ -264,7 +264,7 @@ nb::list run_eig(nb::handle a, bool with_vectors, nb::handle out, std::string_vi
   });
 }
 
-nb::list run_svd(nb::handle a, bool full, nb::handle out, std::string_view errors) {
+ArrayList run_svd(nb::handle a, bool full, nb::handle out, std::string_view errors) {
   Decomposition call("svd", a, out, errors);
   call.result(call.dtype, {call.m, full ? call.m : call.k});
   call.result(call.real, {call.k});
@@ -274,7 +274,7 @@ nb::list run_svd(nb::handle a, bool full, nb::handle out, std::string_view error
   });
 }
 
-nb::list run_svdvals(nb::handle a, nb::handle out, std::string_view errors) {
+ArrayList run_svdvals(nb::handle a, nb::handle out, std::string_view errors) {
   Decomposition call("svdvals", a, out, errors);
   call.result(call.real, {call.k});
   return call.run(iterative, [](Views v, const View& status, const Context& context) {
@@ -282,7 +282,7 @@ nb::list run_svdvals(nb::handle a, nb::handle out, std::string_view errors) {
   });
 }
 
-nb::list run_pinv(nb::handle a, std::optional<double> rcond, nb::handle out, std::string_view errors) {
+ArrayList run_pinv(nb::handle a, std::optional<double> rcond, nb::handle out, std::string_view errors) {
   Decomposition call("pinv", a, out, errors);
   call.result(call.dtype, {call.n, call.m});
   return call.run(iterative, [&](Views v, const View& status, const Context& context) {
@@ -290,8 +290,8 @@ nb::list run_pinv(nb::handle a, std::optional<double> rcond, nb::handle out, std
   });
 }
 
-nb::list run_lstsq(nb::handle a, nb::handle b, std::optional<double> rcond, std::string_view driver_name,
-                   nb::handle out, std::string_view errors) {
+ArrayList run_lstsq(nb::handle a, nb::handle b, std::optional<double> rcond, std::string_view driver_name,
+                    nb::handle out, std::string_view errors) {
   using enum LstsqDriver;
   constexpr auto drivers = std::to_array<std::string_view>({"gelsd", "gelss", "gelsy", "gels"});
   const auto driver = choice<LstsqDriver>("driver", driver_name, drivers);
@@ -305,7 +305,7 @@ nb::list run_lstsq(nb::handle a, nb::handle b, std::optional<double> rcond, std:
   });
 }
 
-nb::list run_expm(nb::handle a, nb::handle out, std::string_view errors) {
+ArrayList run_expm(nb::handle a, nb::handle out, std::string_view errors) {
   Decomposition call("expm", a, out, errors);
   call.result(call.dtype, {call.m, call.n});
   return call.run(8 * direct, [](Views v, const View& status, const Context& context) {
@@ -316,25 +316,27 @@ nb::list run_expm(nb::handle a, nb::handle out, std::string_view errors) {
 }  // namespace
 
 void bind_linalg(nb::module_& module) {
-  define(module, "lu_factor", &run_lu_factor);
-  define(module, "lu_solve", &run_lu_solve);
-  define(module, "lu_inv", &run_lu_inv);
-  define(module, "solve", &run_solve);
-  define(module, "inv", &run_inv);
-  define(module, "det", &run_det);
-  define(module, "slogdet", &run_slogdet);
-  define(module, "cholesky", &run_cholesky);
-  define(module, "cholesky_solve", &run_cholesky_solve);
-  define(module, "solve_triangular", &run_solve_triangular);
-  define(module, "qr", &run_qr);
-  define(module, "eigh", &run_eigh);
-  define(module, "generalized_eigh", &run_generalized_eigh);
-  define(module, "eig", &run_eig);
-  define(module, "svd", &run_svd);
-  define(module, "svdvals", &run_svdvals);
-  define(module, "pinv", &run_pinv);
-  define(module, "lstsq", &run_lstsq);
-  define(module, "expm", &run_expm);
+  define(module, "lu_factor", &run_lu_factor, "a", "out", "errors");
+  define(module, "lu_solve", &run_lu_solve, "factors", "pivots", "b", "out", "errors");
+  define(module, "lu_inv", &run_lu_inv, "factors", "pivots", "out", "errors");
+  define(module, "solve", &run_solve, "a", "b", "out", "errors");
+  define(module, "inv", &run_inv, "a", "out", "errors");
+  define(module, "det", &run_det, "a", "out", "errors");
+  define(module, "slogdet", &run_slogdet, "a", "out", "errors");
+  define(module, "cholesky", &run_cholesky, "a", "upper", "out", "errors");
+  define(module, "cholesky_solve", &run_cholesky_solve, "factor", "b", "upper", "out", "errors");
+  define(module, "solve_triangular", &run_solve_triangular, "a", "b", "upper", "unit_diagonal", "trans",
+         "out", "errors");
+  define(module, "qr", &run_qr, "a", "full", "with_q", "out", "errors");
+  define(module, "eigh", &run_eigh, "a", "upper", "with_vectors", "out", "errors");
+  define(module, "generalized_eigh", &run_generalized_eigh, "a", "b", "upper", "with_vectors", "out",
+         "errors");
+  define(module, "eig", &run_eig, "a", "with_vectors", "out", "errors");
+  define(module, "svd", &run_svd, "a", "full", "out", "errors");
+  define(module, "svdvals", &run_svdvals, "a", "out", "errors");
+  define(module, "pinv", &run_pinv, "a", "rcond", "out", "errors");
+  define(module, "lstsq", &run_lstsq, "a", "b", "rcond", "driver", "out", "errors");
+  define(module, "expm", &run_expm, "a", "out", "errors");
 }
 
 }  // namespace oarlock::python

@@ -1,4 +1,5 @@
 #include <nanobind/stl/map.h>
+#include <nanobind/stl/variant.h>
 
 #include <deque>
 
@@ -38,7 +39,8 @@ nb::object float8_array(nb::handle model, const ModelEntry& entry, const char* d
   return array_over(codes, model, false).attr("view")(nb::module_::import_("ml_dtypes").attr(dtype_name));
 }
 
-nb::object item_of(nb::handle self, std::string_view name) {
+nb::typed<nb::object, std::variant<PackedWeight, NumpyArray>> item_of(nb::handle self,
+                                                                      std::string_view name) {
   const auto& model = nb::cast<const Model&>(self);
   const ModelEntry& entry = model.entry(name);
   if (entry.layout) return nb::cast(without_gil([&] { return model.weight(name); }));
@@ -55,7 +57,7 @@ nb::object item_of(nb::handle self, std::string_view name) {
   return array_over(tensor, owner_of(new std::shared_ptr<const void>(std::move(memory))), false);
 }
 
-nb::object copy_of_item(const Model& model, std::string_view name) {
+ArrayObject copy_of_item(const Model& model, std::string_view name) {
   auto* values = new Tensor(without_gil([&] { return model.read(name); }));
   return array_over(values->view(), owner_of(values), true);
 }
@@ -72,7 +74,7 @@ std::vector<nb::bytes> files_of(const Model& model) {
   return files;
 }
 
-void save_model(const nb::bytes& path, const nb::dict& items, const Metadata& metadata) {
+void save_model(const nb::bytes& path, const DictByName& items, const Metadata& metadata) {
   const std::string file = path_of(path);
   std::deque<Input> tensors;
   std::vector<SaveItem> saved;
@@ -89,7 +91,7 @@ void save_model(const nb::bytes& path, const nb::dict& items, const Metadata& me
 
 /// The plan has each matrix's `Packing`, and whether it is transposed.
 std::map<std::string, double> pack_matrices(const Model& source, const nb::bytes& path,
-                                            const nb::dict& plan) {
+                                            const DictByName& plan) {
   const std::string file = path_of(path);
   std::deque<Packing> packings;
   std::map<std::string, PackRequest> requests;
@@ -111,14 +113,14 @@ std::map<std::string, double> pack_matrices(const Model& source, const nb::bytes
 void bind_models(nb::module_& module) {
   nb::class_<Model>(module, "Model")
       .def("names", &names_in)
-      .def("item", &item_of)
-      .def("read", &copy_of_item)
-      .def("storage", &storage_of)
+      .def("item", &item_of, "name"_a)
+      .def("read", &copy_of_item, "name"_a)
+      .def("storage", &storage_of, "name"_a)
       .def("files", &files_of)
       .def("metadata", &Model::metadata);
-  define(module, "load", &load_model);
-  define(module, "save", &save_model);
-  define(module, "pack_model", &pack_matrices);
+  define(module, "load", &load_model, "path", "map", "verify", "import_quantized");
+  define(module, "save", &save_model, "path", "items", "metadata");
+  define(module, "pack_model", &pack_matrices, "source", "path", "plan");
 }
 
 }  // namespace oarlock::python

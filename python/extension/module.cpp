@@ -36,7 +36,8 @@ NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param): nano
   nb::set_leak_warnings(false);
   nb::register_exception_translator(translate);
   initialise_numpy();
-  define(module, "as_array", &as_array);
+  module.def(
+      "as_array", [](nb::handle source) -> ArrayObject { return as_array(source); }, "source"_a.none());
   bind_devices(module);
   bind_settings(module);
   bind_weights(module);

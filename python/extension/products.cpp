@@ -10,8 +10,8 @@ namespace {
 
 using Complex = std::complex<double>;
 
-nb::object run_matmul(nb::handle a, nb::handle b, nb::handle dtype, Complex alpha, Complex beta,
-                      nb::handle out) {
+ArrayObject run_matmul(nb::handle a, nb::handle b, DTypeHandle dtype, nb::handle out, Complex alpha,
+                       Complex beta) {
   Call call("matmul");
   const Array& left = call.input(a, 2);
   const Array& right = call.input(b, 2);
@@ -31,7 +31,7 @@ nb::object run_matmul(nb::handle a, nb::handle b, nb::handle dtype, Complex alph
   return call.result();
 }
 
-nb::list run_grouped_gemm(const nb::list& products, Complex alpha, Complex beta) {
+ArrayList run_grouped_gemm(const AnyList& products, Complex alpha, Complex beta) {
   std::deque<Call> calls;
   std::vector<GemmArguments> arguments;
   for (const nb::handle product : products) {
@@ -51,8 +51,8 @@ nb::list run_grouped_gemm(const nb::list& products, Complex alpha, Complex beta)
   return results;
 }
 
-nb::object run_ragged_matmul(nb::handle x, nb::handle offsets, nb::handle matrices, nb::handle dtype,
-                             Complex alpha, Complex beta, nb::handle out) {
+ArrayObject run_ragged_matmul(nb::handle x, nb::handle offsets, nb::handle matrices, DTypeHandle dtype,
+                              Complex alpha, Complex beta, nb::handle out) {
   const auto starts = offsets_from(offsets);
   Call call("ragged_matmul");
   const std::int64_t rows = rows_of(call.input(x));
@@ -64,9 +64,9 @@ nb::object run_ragged_matmul(nb::handle x, nb::handle offsets, nb::handle matric
   return call.result();
 }
 
-nb::object run_ragged_scores(nb::handle queries, nb::handle query_offsets, nb::handle keys,
-                             nb::handle key_offsets, nb::handle dtype, Complex alpha, Complex beta,
-                             nb::handle out) {
+ArrayObject run_ragged_scores(nb::handle queries, nb::handle query_offsets, nb::handle keys,
+                              nb::handle key_offsets, DTypeHandle dtype, Complex alpha, Complex beta,
+                              nb::handle out) {
   const auto query_starts = offsets_from(query_offsets), key_starts = offsets_from(key_offsets);
   Call call("ragged_scores");
   const Array& rows = call.input(queries);
@@ -79,9 +79,9 @@ nb::object run_ragged_scores(nb::handle queries, nb::handle query_offsets, nb::h
   return call.result();
 }
 
-nb::object run_ragged_combine(nb::handle scores, nb::handle query_offsets, nb::handle values,
-                              nb::handle key_offsets, nb::handle dtype, Complex alpha, Complex beta,
-                              nb::handle out) {
+ArrayObject run_ragged_combine(nb::handle scores, nb::handle query_offsets, nb::handle values,
+                               nb::handle key_offsets, DTypeHandle dtype, Complex alpha, Complex beta,
+                               nb::handle out) {
   const auto query_starts = offsets_from(query_offsets), key_starts = offsets_from(key_offsets);
   ragged_scores_size(query_starts, key_starts);  // Checks the offsets, which give the output its shape.
   Call call("ragged_combine");
@@ -98,11 +98,15 @@ nb::object run_ragged_combine(nb::handle scores, nb::handle query_offsets, nb::h
 }  // namespace
 
 void bind_products(nb::module_& module) {
-  define(module, "matmul", &run_matmul);
-  define(module, "grouped_gemm", &run_grouped_gemm);
-  define(module, "ragged_matmul", &run_ragged_matmul);
-  define(module, "ragged_scores", &run_ragged_scores);
-  define(module, "ragged_combine", &run_ragged_combine);
+  module.def("matmul", &run_matmul, "a"_a, "b"_a, "dtype"_a, "out"_a = nb::none(), "alpha"_a = 1.0,
+             "beta"_a = 0.0);
+  define(module, "grouped_gemm", &run_grouped_gemm, "products", "alpha", "beta");
+  define(module, "ragged_matmul", &run_ragged_matmul, "x", "offsets", "matrices", "dtype", "alpha", "beta",
+         "out");
+  define(module, "ragged_scores", &run_ragged_scores, "queries", "query_offsets", "keys", "key_offsets",
+         "dtype", "alpha", "beta", "out");
+  define(module, "ragged_combine", &run_ragged_combine, "scores", "query_offsets", "values", "key_offsets",
+         "dtype", "alpha", "beta", "out");
 }
 
 }  // namespace oarlock::python

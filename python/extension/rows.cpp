@@ -10,8 +10,9 @@ constexpr double work_per_element = 20;
 
 Call::Cost cost_of(const Array& x) { return {work_per_element * static_cast<double>(x.view().size())}; }
 
-nb::object run_norm(bool centres, nb::handle x, nb::handle weight, nb::handle bias, double eps,
-                    nb::handle residual, nb::handle sum_out, nb::handle out) {
+template <bool centres>
+ArrayObject run_norm(nb::handle x, nb::handle weight, nb::handle bias, double eps, nb::handle residual,
+                     nb::handle sum_out, nb::handle out) {
   Call call(centres ? "layer_norm" : "rms_norm");
   const Array& rows = call.input(x);
   call.optional_input(weight);
@@ -28,7 +29,13 @@ nb::object run_norm(bool centres, nb::handle x, nb::handle weight, nb::handle bi
   return call.result();
 }
 
-nb::object run_softmax(bool takes_log, nb::handle x, int axis, nb::handle out) {
+ArrayObject run_rms_norm(nb::handle x, nb::handle weight, double eps, nb::handle residual, nb::handle sum_out,
+                         nb::handle out) {
+  return run_norm</*centres=*/false>(x, weight, /*bias=*/nb::none(), eps, residual, sum_out, out);
+}
+
+template <bool takes_log>
+ArrayObject run_softmax(nb::handle x, int axis, nb::handle out) {
   Call call(takes_log ? "log_softmax" : "softmax");
   const Array& rows = call.input(x);
   call.output(out, rows.dtype, Dims(rows.sizes()));
@@ -41,7 +48,7 @@ nb::object run_softmax(bool takes_log, nb::handle x, int axis, nb::handle out) {
 using Reduce = void (*)(const ConstView&, const View&, int, const Context&);
 
 void define_reduction(nb::module_& module, const char* name, Reduce reduce) {
-  const auto run = [=](nb::handle x, int axis, nb::handle out) {
+  const auto run = [=](nb::handle x, int axis, nb::handle out) -> ArrayObject {
     Call call(name);
     const Array& rows = call.input(x);
     Dims shape;
@@ -52,11 +59,11 @@ void define_reduction(nb::module_& module, const char* name, Reduce reduce) {
     call.run(cost_of(rows), [&](Views views) { reduce(views[0], views[1], axis, current_context()); });
     return call.result();
   };
-  module.def(name, run, nb::arg(), nb::arg(), nb::arg().none());
+  module.def(name, run, "x"_a, "axis"_a, "out"_a.none());
 }
 
-nb::object run_rope(nb::handle x, nb::handle positions, nb::handle frequencies, double base, bool interleaved,
-                    nb::handle out) {
+ArrayObject run_rope(nb::handle x, nb::handle positions, nb::handle frequencies, double base,
+                     bool interleaved, nb::handle out) {
   Call call("rope");
   const Array& rows = call.input(x);
   call.input(positions);
@@ -71,9 +78,12 @@ nb::object run_rope(nb::handle x, nb::handle positions, nb::handle frequencies, 
 }  // namespace
 
 void bind_rows(nb::module_& module) {
-  define(module, "norm", &run_norm);
-  define(module, "softmax", &run_softmax);
-  define(module, "rope", &run_rope);
+  define(module, "rms_norm", &run_rms_norm, "x", "weight", "eps", "residual", "sum_out", "out");
+  define(module, "layer_norm", &run_norm</*centres=*/true>, "x", "weight", "bias", "eps", "residual",
+         "sum_out", "out");
+  define(module, "softmax", &run_softmax</*takes_log=*/false>, "x", "axis", "out");
+  define(module, "log_softmax", &run_softmax</*takes_log=*/true>, "x", "axis", "out");
+  define(module, "rope", &run_rope, "x", "positions", "frequencies", "base", "interleaved", "out");
   define_reduction(module, "sum", sum);
   define_reduction(module, "max", max);
   define_reduction(module, "argmax", argmax);

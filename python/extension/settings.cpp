@@ -23,7 +23,7 @@ Context derive_context(std::optional<std::string> backend, std::optional<int> th
   return Context(options);
 }
 
-nb::list list_backends() {
+nb::typed<nb::list, nb::typed<nb::tuple, nb::str, nb::str, nb::str, int, nb::str>> list_backends() {
   nb::list found;
   for (const BackendInfo& info : backends())
     found.append(nb::make_tuple(info.name, info.path, info.version, info.integer_bits, info.lapack_path));
@@ -34,18 +34,25 @@ nb::list list_backends() {
 
 void bind_settings(nb::module_& module) {
   const nb::class_<Context> context(module, "Context");
-  define(module, "derive_context", &derive_context);
-  module.def("swap_context", [](const Context& next) {
-    Context previous = std::exchange(current_context(), next);
-    if (previous.options().stream != next.options().stream) Writes::end_current();
-    return previous;
-  });
+  define(module, "derive_context", &derive_context, "backend", "threads", "isa", "lapack", "stream",
+         "allow_tf32");
+  module.def(
+      "swap_context",
+      [](const Context& next) {
+        Context previous = std::exchange(current_context(), next);
+        if (previous.options().stream != next.options().stream) Writes::end_current();
+        return previous;
+      },
+      "context"_a);
   module.def("backends", &list_backends);
-  module.def("offer_backend", [](std::string_view name, const nb::bytes& path) {
-    offer_backend(name, {path.c_str(), path.size()});
-  });
+  module.def(
+      "offer_backend",
+      [](std::string_view name, const nb::bytes& path) {
+        offer_backend(name, {path.c_str(), path.size()});
+      },
+      "name"_a, "path"_a);
   module.def("num_threads", &num_threads);
-  module.def("set_num_threads", &set_num_threads);
+  module.def("set_num_threads", &set_num_threads, "threads"_a);
   module.def("current_threads", [] { return current_context().threads(); });
   module.def("version", &version);
 }

@@ -36,17 +36,17 @@ nb::tuple arrays_from(const Make& make) {
   return nb::make_tuple(array_over(made->rows(), owner, false), array_over(made->values(), owner, true));
 }
 
-nb::tuple copy_rows(std::int64_t height, nb::handle rows, nb::handle values) {
+ArrayPair copy_rows(std::int64_t height, nb::handle rows, nb::handle values) {
   const Input ids(rows), data(values);
   return arrays_from([&] { return SelectedRows(height, ids, data); });
 }
 
-nb::tuple add_rows(nb::handle a, nb::handle b) {
+ArrayPair add_rows(nb::handle a, nb::handle b) {
   const Rows first(a), second(b);
   return arrays_from([&] { return add(first, second, current_context()); });
 }
 
-nb::tuple merge_rows(const nb::list& inputs, bool averages) {
+ArrayPair merge_rows(const AnyList& inputs, bool averages) {
   std::vector<Rows> kept;
   for (const nb::handle input : inputs) kept.emplace_back(input);
   const std::vector<SelectedRowsView> views(kept.begin(), kept.end());
@@ -54,7 +54,7 @@ nb::tuple merge_rows(const nb::list& inputs, bool averages) {
       [&] { return averages ? average(views, current_context()) : merge(views, current_context()); });
 }
 
-nb::object rows_to_dense(nb::handle source, nb::handle out) {
+ArrayObject rows_to_dense(nb::handle source, nb::handle out) {
   const Rows input(source);
   Call call("to_dense");
   call.input(source.attr("values"));
@@ -74,13 +74,13 @@ nb::object change_table(const char* name, nb::handle source, nb::handle table, c
   return call.result();
 }
 
-nb::object add_in_place(nb::handle source, nb::handle table, double alpha) {
+ArrayObject add_in_place(nb::handle source, nb::handle table, double alpha) {
   return change_table("add_to", source, table, [&](const Rows& input, const View& view) {
     add_to(input, view, alpha, current_context());
   });
 }
 
-nb::object update_table(nb::handle source, nb::handle table, std::string_view how) {
+ArrayObject update_table(nb::handle source, nb::handle table, std::string_view how) {
   constexpr auto names = std::to_array<std::string_view>({"assign", "subtract", "multiply", "divide"});
   const auto update = choice<RowUpdate>("how", how, names);
   return change_table("update", source, table, [&](const Rows& input, const View& view) {
@@ -88,7 +88,7 @@ nb::object update_table(nb::handle source, nb::handle table, std::string_view ho
   });
 }
 
-nb::object add_into(nb::handle source, nb::handle table, double alpha, nb::handle out) {
+ArrayObject add_into(nb::handle source, nb::handle table, double alpha, nb::handle out) {
   const Rows input(source);
   Call call("add_to");
   const DType dtype = call.input(table).dtype;
@@ -104,7 +104,7 @@ void add_to_packed(nb::handle source, PackedWeight& table, double alpha) {
   add_to(input, table, alpha, current_context());
 }
 
-nb::object gather_plain(nb::handle table, nb::handle ids, nb::handle out) {
+ArrayObject gather_plain(nb::handle table, nb::handle ids, nb::handle out) {
   Call call("gather_rows");
   const Array& source = call.input(table);
   const std::int64_t count = call.input(ids).length_from_end(1);
@@ -116,15 +116,15 @@ nb::object gather_plain(nb::handle table, nb::handle ids, nb::handle out) {
 }  // namespace
 
 void bind_sparse(nb::module_& module) {
-  define(module, "copy_rows", &copy_rows);
-  define(module, "add_rows", &add_rows);
-  define(module, "merge_rows", &merge_rows);
-  define(module, "rows_to_dense", &rows_to_dense);
-  define(module, "add_in_place", &add_in_place);
-  define(module, "add_into", &add_into);
-  define(module, "add_to_packed", &add_to_packed);
-  define(module, "update_table", &update_table);
-  define(module, "gather_plain", &gather_plain);
+  define(module, "copy_rows", &copy_rows, "height", "rows", "values");
+  define(module, "add_rows", &add_rows, "a", "b");
+  define(module, "merge_rows", &merge_rows, "inputs", "averages");
+  define(module, "rows_to_dense", &rows_to_dense, "rows", "out");
+  define(module, "add_in_place", &add_in_place, "rows", "table", "alpha");
+  define(module, "add_into", &add_into, "rows", "table", "alpha", "out");
+  define(module, "add_to_packed", &add_to_packed, "rows", "weight", "alpha");
+  define(module, "update_table", &update_table, "rows", "table", "how");
+  define(module, "gather_plain", &gather_plain, "table", "ids", "out");
 }
 
 }  // namespace oarlock::python

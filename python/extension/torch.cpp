@@ -84,7 +84,7 @@ View tensor(nb::handle capsule) {
 
 using LayoutNumbers = std::array<Index, 7>;
 
-nb::tuple share_weight(nb::handle self) {
+nb::typed<nb::tuple, nb::object, LayoutNumbers> share_weight(nb::typed<nb::handle, PackedWeight> self) {
   const auto& weight = nb::cast<const PackedWeight&>(self);
   const PackedLayout& layout = weight.layout();
   nb::ndarray<std::uint8_t> bytes(const_cast<std::byte*>(weight.bytes().data()), {weight.bytes().size()},
@@ -189,15 +189,16 @@ void torch_attention(int threads, nb::handle q, nb::handle k, nb::handle v, nb::
 }  // namespace
 
 void bind_torch(nb::module_& module) {
-  define(module, "torch_find_open_mp", &find_open_mp);
-  define(module, "torch_share_weight", &share_weight);
-  define(module, "torch_borrow_weight", &borrow_weight);
-  define(module, "torch_digest", &digest);
-  define(module, "torch_linear", &torch_linear);
-  define(module, "torch_transposed", &torch_transposed);
-  define(module, "torch_gather", &torch_gather);
-  define(module, "torch_norm", &torch_norm);
-  define(module, "torch_attention", &torch_attention);
+  define(module, "torch_find_open_mp", &find_open_mp, "library");
+  define(module, "torch_share_weight", &share_weight, "weight");
+  define(module, "torch_borrow_weight", &borrow_weight, "packed", "layout");
+  define(module, "torch_digest", &digest, "tensor");
+  define(module, "torch_linear", &torch_linear, "threads", "x", "weight", "bias", "arithmetic", "y");
+  define(module, "torch_transposed", &torch_transposed, "threads", "dy", "weight", "dx");
+  define(module, "torch_gather", &torch_gather, "threads", "table", "ids", "out");
+  define(module, "torch_norm", &torch_norm, "threads", "centres", "x", "weight", "bias", "eps", "y");
+  define(module, "torch_attention", &torch_attention, "threads", "q", "k", "v", "mask", "causal", "scale",
+         "out");
 }
 
 }  // namespace oarlock::python

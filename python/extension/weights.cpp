@@ -26,14 +26,14 @@ void repack_weight(nb::handle weight, PackedWeight& packed) {
   repack(matrix, packed, current_context());
 }
 
-nb::object unpack_weight(const PackedWeight& weight, nb::handle out) {
+ArrayObject unpack_weight(const PackedWeight& weight, nb::handle out) {
   Call call("to_dense", weight.place());
   call.output(out, weight.dtype(), weight.shape());
   call.run([&](Call::Views views) { unpack(weight, views[0], current_context()); });
   return call.result();
 }
 
-nb::object gather_packed(const PackedWeight& table, nb::handle ids, nb::handle out) {
+ArrayObject gather_packed(const PackedWeight& table, nb::handle ids, nb::handle out) {
   Call call("gather_rows");
   const std::int64_t count = call.input(ids).length_from_end(1);
   call.output(out, table.dtype(), {count, table.layout().inputs});
@@ -42,7 +42,7 @@ nb::object gather_packed(const PackedWeight& table, nb::handle ids, nb::handle o
 }
 
 /// The arguments of `restore_weight`.
-nb::tuple weight_state(nb::handle self) {
+nb::typed<nb::tuple, nb::any, nb::ellipsis> weight_state(nb::handle self) {
   const auto& weight = nb::cast<const PackedWeight&>(self);
   const PackedLayout& layout = weight.layout();
   if (!weight.place().is_cpu() || layout.version == vendor_layout_version)
@@ -72,8 +72,10 @@ PackedWeight restore_weight(nb::handle bytes, std::string_view storage, std::int
 
 void bind_weights(nb::module_& module) {
   nb::class_<PackedWeight>(module, "Weight")
-      .def_prop_ro("shape", [](const PackedWeight& self) { return shape_tuple(self.shape()); })
-      .def_prop_ro("dtype", [](const PackedWeight& self) { return numpy_dtype(self.dtype()); })
+      .def_prop_ro(
+          "shape",
+          [](const PackedWeight& self) { return nb::typed<nb::tuple, int, int>(shape_tuple(self.shape())); })
+      .def_prop_ro("dtype", [](const PackedWeight& self) { return DTypeObject(numpy_dtype(self.dtype())); })
       .def_prop_ro("storage", [](const PackedWeight& self) { return name_of(self.storage()); })
       .def_prop_ro("group_size", [](const PackedWeight& self) { return self.layout().group_size; })
       .def_prop_ro("nbytes", [](const PackedWeight& self) { return self.bytes().size(); })
@@ -81,12 +83,13 @@ void bind_weights(nb::module_& module) {
       .def_prop_ro("is_read_only", &PackedWeight::is_read_only)
       .def("clone", &PackedWeight::clone, nb::call_guard<nb::gil_scoped_release>())
       .def("state", &weight_state);
-  define(module, "pack", &pack_weight);
-  define(module, "pack_quantized", &pack_integers);
-  define(module, "repack", &repack_weight);
-  define(module, "unpack", &unpack_weight);
-  define(module, "gather_packed", &gather_packed);
-  define(module, "restore_weight", &restore_weight);
+  define(module, "pack", &pack_weight, "matrix", "packing");
+  define(module, "pack_quantized", &pack_integers, "values", "scales", "zero_points", "offsets", "packing");
+  define(module, "repack", &repack_weight, "matrix", "weight");
+  define(module, "unpack", &unpack_weight, "weight", "out");
+  define(module, "gather_packed", &gather_packed, "weight", "ids", "out");
+  define(module, "restore_weight", &restore_weight, "bytes", "storage", "outputs", "inputs", "group_size",
+         "has_zero_points", "version", "scale_type", "has_offsets");
 }
 
 }  // namespace oarlock::python

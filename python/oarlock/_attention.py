@@ -112,22 +112,22 @@ def attention(
     With `window`, it sees only those fewer than that many positions away. A boolean `mask` is true where a
     key is seen, and a float one is added. A query that sees no key gives zeros.
     """
-    options = (
-        bool(causal),
-        None if scale is None else float(scale),
-        None if mask is None else _mask(mask),
-        None if window is None else index(window),
-    )
+    causal = bool(causal)
+    scale = None if scale is None else float(scale)
+    mask = None if mask is None else _mask(mask)
+    window = None if window is None else index(window)
     if isinstance(k, KeyValueCache) and v is None:
-        return _core.cached_attention(_tokens(q), [k._cache], False, *options, out)
+        return _core.attention_on_cache(_tokens(q), k._cache, causal, scale, mask, window, out)
     caches = (
         [each._cache for each in k if isinstance(each, KeyValueCache)] if isinstance(k, list | tuple) else []
     )
     if v is None and isinstance(k, list | tuple) and len(caches) == len(k):
-        return _core.cached_attention(_tokens(q), caches, True, *options, out)
+        return _core.attention_on_caches(_tokens(q), caches, causal, scale, mask, window, out)
     if v is None or caches or isinstance(k, KeyValueCache):
         raise TypeError("attention: pass k and v, or else a KeyValueCache or a list of them")
-    return _core.attention(_tokens(q), _tokens(typing.cast(Operand, k)), _tokens(v), *options, out)
+    return _core.attention(
+        _tokens(q), _tokens(typing.cast(Operand, k)), _tokens(v), causal, scale, mask, window, out
+    )
 
 
 def ragged_attention(

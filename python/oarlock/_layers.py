@@ -61,11 +61,10 @@ def linear(
         raise not_packed("linear", weight)
     if bias is not None:
         bias = widened(bias, weight._dtype)
-    result = weight._dtype if dtype is None and out is None else layer_result(weight, dtype, out)
-    x = layer_input(x, weight, result)
-    return _core.linear(
-        x, weight._packed, bias, str(activation or "none"), alpha, beta, arithmetic, result, out
-    )
+    dtype = weight._dtype if dtype is None and out is None else layer_result(weight, dtype, out)
+    x = layer_input(x, weight, dtype)
+    activation_name = str(activation or "none")
+    return _core.linear(x, weight._packed, bias, activation_name, alpha, beta, arithmetic, dtype, out)
 
 
 def multi_linear(
@@ -87,14 +86,11 @@ def multi_linear(
     if not weights:
         return []
     first = weights[0]
-    result = layer_result(first, dtype)
-    return _core.multi_linear(
-        layer_input(x, first, result),
-        [weight._packed for weight in weights],
-        [_bias(bias, first) for bias in biases],
-        arithmetic,
-        result,
-    )
+    dtype = layer_result(first, dtype)
+    x = layer_input(x, first, dtype)
+    packed_weights = [weight._packed for weight in weights]
+    wide_biases = [_bias(bias, first) for bias in biases]
+    return _core.multi_linear(x, packed_weights, wide_biases, arithmetic, dtype)
 
 
 def gated_linear(
@@ -113,16 +109,12 @@ def gated_linear(
     for weight in (gate, up):
         if not isinstance(weight, PackedWeight):
             raise not_packed("gated_linear", weight)
+    x = layer_input(x, gate, gate._dtype)
+    activation_name = str(activation or "none")
+    gate_bias, up_bias = _bias(gate_bias, gate), _bias(up_bias, up)
+    dtype = layer_result(gate, dtype)
     return _core.gated_linear(
-        layer_input(x, gate, gate._dtype),
-        gate._packed,
-        up._packed,
-        str(activation or "none"),
-        _bias(gate_bias, gate),
-        _bias(up_bias, up),
-        arithmetic,
-        layer_result(gate, dtype),
-        out,
+        x, gate._packed, up._packed, activation_name, gate_bias, up_bias, arithmetic, dtype, out
     )
 
 

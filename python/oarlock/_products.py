@@ -68,9 +68,9 @@ def matmul(
         # Working out the types would take longer than a small product.
         same = x1.dtype
         if same is x2.dtype and (same is F32 or same is F64):
-            return _core.matmul(x1, x2, same, 1.0, 0.0, None)
+            return _core.matmul(x1, x2, same)
         if same is x2.dtype and same in OTHER_RESULTS:
-            return _core.matmul(x1, x2, OTHER_RESULTS[same], 1.0, 0.0, None)
+            return _core.matmul(x1, x2, OTHER_RESULTS[same])
     a, b = as_array(x1), as_array(x2)
     result = _numpy_result_type(a.dtype, b.dtype, None if dtype is None else np.dtype(dtype))
     types = _operand_types(a.dtype, b.dtype, result)
@@ -80,7 +80,7 @@ def matmul(
         options |= {"dtype": dtype, "out": None if out is None else as_array(out)}
         by_numpy: Array = numpy_matmul(a, b, **options)
         return by_numpy
-    product = _core.matmul(cast(a, types[0]), cast(b, types[1]), result, 1, 0, out)
+    product = _core.matmul(cast(a, types[0]), cast(b, types[1]), result, out)
     return like(b if type(a) is ndarray else a, product) if out is None else product
 
 
@@ -104,7 +104,8 @@ def gemm(a: Operand, b: Operand, *, alpha: complex = 1, beta: complex = 0, out: 
     float32, bfloat16 and float16 may be mixed, in `out` too, and are summed in float32. int8 or uint8 by int8
     gives exact int32, or an `OverflowError`. Other integers become floats.
     """
-    return _core.matmul(*product_operands(a, b, out), alpha, beta, out)
+    a, b, dtype = product_operands(a, b, out)
+    return _core.matmul(a, b, dtype, out, alpha, beta)
 
 
 def grouped_gemm(

@@ -44,11 +44,10 @@ def ragged_linear(
     if bias is not None:
         bias = widened(bias, weights[0].dtype)
     packed = [weight._packed for weight in weights]
-    result = layer_result(weights[0], dtype, out)
-    x, offsets = layer_input(x, weights[0], result), indices("offsets", offsets)
-    return _core.ragged_linear(
-        x, offsets, packed, bias, str(activation or "none"), alpha, beta, arithmetic, result, out
-    )
+    dtype = layer_result(weights[0], dtype, out)
+    x, offsets = layer_input(x, weights[0], dtype), indices("offsets", offsets)
+    activation_name = str(activation or "none")
+    return _core.ragged_linear(x, offsets, packed, bias, activation_name, alpha, beta, arithmetic, dtype, out)
 
 
 def ragged_scores(

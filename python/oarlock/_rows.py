@@ -39,7 +39,7 @@ def rms_norm(
     `residual` is added to x first, and `sum_out` receives that sum.
     """
     x = _floats(x)
-    return _core.norm(False, x, _beside(x, weight), None, eps, _beside(x, residual), sum_out, out)
+    return _core.rms_norm(x, _beside(x, weight), eps, _beside(x, residual), sum_out, out)
 
 
 def layer_norm(
@@ -57,17 +57,17 @@ def layer_norm(
     `residual` is added to x first, and `sum_out` receives that sum.
     """
     x = _floats(x)
-    return _core.norm(True, x, _beside(x, weight), _beside(x, bias), eps, _beside(x, residual), sum_out, out)
+    return _core.layer_norm(x, _beside(x, weight), _beside(x, bias), eps, _beside(x, residual), sum_out, out)
 
 
 def softmax(x: Operand, axis: int = -1, *, out: Out = None) -> Array:
     """exp(x) over its sum along an axis. A row that is all -inf gives zeros."""
-    return _core.softmax(False, _floats(x), index(axis), out)
+    return _core.softmax(_floats(x), index(axis), out)
 
 
 def log_softmax(x: Operand, axis: int = -1, *, out: Out = None) -> Array:
     """The logarithm of `softmax`, without its underflow."""
-    return _core.softmax(True, _floats(x), index(axis), out)
+    return _core.log_softmax(_floats(x), index(axis), out)
 
 
 def sum(x: Operand, axis: int = -1, *, out: Out = None) -> Array:

@@ -245,9 +245,8 @@ def qr(a: Any, mode: Any = "reduced", *, out: Out | Outs = None, errors: Errors 
         if out is not None:
             raise ValueError(f"qr: mode {mode!r} takes no out")
         return numpy_qr(a, mode)
-    factors = [
-        like(a, factor) for factor in _core.qr(_matrices(a), mode == "complete", mode != "r", out, errors)
-    ]
+    full, with_q = mode == "complete", mode != "r"
+    factors = [like(a, factor) for factor in _core.qr(_matrices(a), full, with_q, out, errors)]
     return factors[0] if mode == "r" else QRResult(*factors)
 
 
@@ -256,9 +255,10 @@ def _eigh(
     b: Operand | str | None,
     uplo: str | None,
     lower: bool | None,
-    with_vectors: bool,
     out: Out | Outs,
     errors: Errors,
+    *,
+    with_vectors: bool,
 ) -> list[Array]:
     # NumPy's second argument is UPLO, and SciPy's is b.
     if isinstance(b, str) + (uplo is not None) + (lower is not None) > 1:
@@ -308,7 +308,7 @@ def eigh(
     With a positive definite b they solve a @ v = w * b @ v, and vᴴ @ b @ v = 1. The triangle is the lower,
     unless NumPy's `UPLO`, which may stand in b's place, or SciPy's `lower` says otherwise.
     """
-    results = _eigh(a, b, UPLO, lower, not eigvals_only, out, errors)
+    results = _eigh(a, b, UPLO, lower, out, errors, with_vectors=not eigvals_only)
     return results[0] if eigvals_only else EighResult(results[0], like(a, results[1]))
 
 
@@ -322,10 +322,10 @@ def eigvalsh(
     errors: Errors = "raise",
 ) -> Array:
     """The eigenvalues of `eigh` alone."""
-    return _eigh(a, b, UPLO, lower, False, out, errors)[0]
+    return _eigh(a, b, UPLO, lower, out, errors, with_vectors=False)[0]
 
 
-def _eig(a: Operand, with_vectors: bool, out: Out | Outs, errors: Errors) -> list[Array]:
+def _eig(a: Operand, out: Out | Outs, errors: Errors, *, with_vectors: bool) -> list[Array]:
     matrices = _matrices(a)
     results = _core.eig(matrices, with_vectors, out, errors)
     # A failed matrix's NaN leaves the others real.
@@ -336,13 +336,13 @@ def _eig(a: Operand, with_vectors: bool, out: Out | Outs, errors: Errors) -> lis
 
 def eig(a: Operand, *, out: Outs = None, errors: Errors = "raise") -> EigResult:
     """Eigenvalues and columns of right eigenvectors: real if a and all the values are, except in `out`."""
-    values, vectors = _eig(a, True, out, errors)
+    values, vectors = _eig(a, out, errors, with_vectors=True)
     return EigResult(values, like(a, vectors))
 
 
 def eigvals(a: Operand, *, out: Out = None, errors: Errors = "raise") -> Array:
     """The eigenvalues of `eig` alone."""
-    return _eig(a, False, out, errors)[0]
+    return _eig(a, out, errors, with_vectors=False)[0]
 
 
 @overload
@@ -408,12 +408,12 @@ def pinv(
     elif rcond is None and matrices.dtype in (F64, C128):
         rcond = 1e-15
     if rcond is None:
-        return like(a, *_core.pinv(matrices, None, out, errors))
+        return like(a, *_core.pinv(matrices, rcond, out, errors))
     limits = np.asarray(rcond, F64)
     if limits.ndim == 0:
         return like(a, *_core.pinv(matrices, max(float(limits), 0), out, errors))
 
-    u, s, vh = _core.svd(matrices, False, None, errors)
+    u, s, vh = _core.svd(matrices, full=False, out=None, errors=errors)
     is_dropped = s <= np.maximum(limits[..., None], 0) * s[..., :1]
     inverted = np.where(is_dropped, 0, 1 / np.where(is_dropped, 1, s))
     return like(a, matmul(vh.conj().mT * inverted[..., None, :], u.conj().mT, out))

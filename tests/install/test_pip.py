@@ -61,6 +61,7 @@ def test_a_type_checker_sees_the_types(environment, tmp_path):
         "weight = oarlock.pack([[1.0]], 'int8')\n"
         "reveal_type(oarlock.linalg.svd([[1.0]]).S.shape)\n"
         "oarlock.linear([1.0], weight, activation='swish')\n"
+        "def rank(array: oarlock.DeviceArray) -> str: return array.ndim\n"  # Only the built stub says int.
     )
     mypy = [
         sys.executable,
@@ -72,5 +73,5 @@ def test_a_type_checker_sees_the_types(environment, tmp_path):
         "user.py",
     ]
     report = subprocess.run(mypy, cwd=tmp_path, capture_output=True, text=True, check=False).stdout
-    assert re.findall(r"user.py:(\d): error", report) == ["4"], report
+    assert re.findall(r"user.py:(\d): error", report) == ["4", "5"], report
     assert "tuple[" in report

@@ -1,12 +1,10 @@
 import importlib
 import inspect
 import re
-from pathlib import Path
 
 import oarlock
 import pytest
 from helpers import ROOT
-from oarlock import _core
 
 PAGES = [page for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")] if "```python" in page.read_text()]
 
@@ -31,12 +29,6 @@ def test_each_public_name_has_a_docstring_and_is_in_the_manual():
             if inspect.isfunction(item) and item.__module__.startswith("oarlock"):
                 assert item.__doc__, name
                 assert re.search(rf"`(oarlock\.)?{name}\b", manual), name
-
-
-def test_the_stub_lists_what_the_extension_has():
-    stub = Path(_core.__file__).with_name("_core.pyi").read_text()
-    listed = re.findall(r"^(?:def|class) (\w+)", stub, re.MULTILINE)
-    assert sorted(listed) == [name for name in dir(_core) if not name.startswith("_")]
 
 
 def test_the_tables_of_speed_are_the_recorded_results(monkeypatch):
