@@ -5,10 +5,14 @@ import sys
 from pathlib import Path
 
 PREAMBLE = """#undef NDEBUG
+#include <gtest/gtest.h>
+
+#include <atomic>
 #include <cassert>
 #include <cmath>
+#include <stdexcept>
 
-#include "manual/page.hpp"
+#include "oarlock/oarlock.hpp"
 using namespace oarlock;
 """
 
@@ -20,7 +24,7 @@ def as_test(page):
         for block in re.finditer(r"^```cpp\n(.*?)^```", text, re.MULTILINE | re.DOTALL)
     )
     name = page.stem.replace("-", "_")
-    return f"TEST_F(Page, {name}) {{ run([] {{\n{body}}}); }}\n" if body else ""
+    return f"TEST(Page, {name}) {{\n{body}}}\n" if body else ""
 
 
 output, *pages = map(Path, sys.argv[1:])

@@ -13,6 +13,7 @@
 #include "backends/vendor/search.hpp"
 #include "core/convert.hpp"
 #include "linalg/matrix.hpp"
+#include "oarlock/backend.hpp"
 
 namespace oarlock::test {
 namespace {
@@ -33,8 +34,18 @@ void require(bool condition, const char* rule) {
   if (!condition) throw_error(ErrorCode::device, std::string("the simulated device requires ") + rule);
 }
 
+/// The reference libraries check their arguments and stay inside them. Without them, any others serve.
+Context strictest_libraries() {
+  try {
+    if (!backend_info("reference").lapack_path.empty()) return Context({.backend = "reference"});
+  } catch (const Error& error) {
+    if (error.code() != ErrorCode::unavailable) throw;
+  }
+  return Context({.backend = "native"});
+}
+
 const vendor::Library& reference(vendor::Interface role) {
-  static const Context context({.backend = "reference"});
+  static const Context context = strictest_libraries();
   // The BLAS goes first, so that the LAPACK binds to it. OpenBLAS's cgemv reads past a vector's end.
   vendor::blas_of(state_of(context));
   return vendor::library_of(state_of(context), role);
