@@ -196,6 +196,52 @@ def test_both_decoders_read_rotary_settings(source, settings, base, slowing, tmp
     assert json.loads(decoder(model, program="Python").stdout).items() <= report.items()
 
 
+LLAMA3 = {"rope_type": "llama3", "factor": 8, "low_freq_factor": 1.5, "high_freq_factor": 5}
+
+
+def llama3_slowing(context):
+    """By wavelength, as Llama 3.1 defines it. Also gives each pair's band."""
+    factor, low, high = (LLAMA3[key] for key in ("factor", "low_freq_factor", "high_freq_factor"))
+    slowing, bands = [], []
+    for wavelength in 2 * np.pi * 500 ** (np.arange(0, SIZE, 2) / SIZE):
+        if wavelength < context / high:
+            band, slowed_by = "short", 1
+        elif wavelength > context / low:
+            band, slowed_by = "long", factor
+        else:
+            smooth = (context / wavelength - low) / (high - low)
+            band, slowed_by = "middle", 1 / ((1 - smooth) / factor + smooth)
+        slowing.append(slowed_by)
+        bands.append(band)
+    return np.array(slowing), np.array(bands)
+
+
+@pytest.mark.parametrize(
+    ("settings", "context"),
+    [
+        ({"rope_scaling": LLAMA3 | {"original_max_position_embeddings": 110}}, 110),
+        ({"rope_parameters": LLAMA3 | {"original_max_position_embeddings": 56}}, 56),
+        ({"rope_scaling": LLAMA3}, CONFIG["max_position_embeddings"]),
+    ],
+)
+def test_both_decoders_scale_each_band_as_llama3_does(settings, context, tmp_path):
+    model = write_model("folder", tmp_path, settings)
+    report = json.loads(decoder(model, "--logits", tmp_path / "logits").stdout)
+    logits = np.fromfile(tmp_path / "logits", np.float32).reshape(6, -1)
+
+    def error_with(slowing):
+        expected = reference_logits(random_tensors("llama"), PROMPT + report["tokens"][:-1], slowing=slowing)
+        return np.abs(logits - expected[-6:]).max()
+
+    slowing, bands = llama3_slowing(context)
+    assert error_with(slowing) < 1e-4
+    assert json.loads(decoder(model, program="Python").stdout).items() <= report.items()
+    # The model is sensitive enough to show any band that was treated as another.
+    factor = LLAMA3["factor"]
+    for band, wrong in ("short", factor), ("middle", 1), ("middle", factor), ("long", 1):
+        assert error_with(np.where(bands == band, wrong, slowing)) > 1e-2, band
+
+
 VECTOR = np.ones(WIDTH, np.float32)
 # The source, changes to its settings and to its tensors, and what the refusal names.
 NOT_IMPLEMENTED = [
