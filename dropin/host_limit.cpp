@@ -20,6 +20,7 @@ int no_limit() { return 0; }
 constinit std::atomic<Getter> host_threads = nullptr;
 constinit std::atomic<int> host_default = 0;
 
+/// Only the host's own copy knows its limit, and wheels rename that and load it out of sight of `dlsym`.
 const char* path_of_host_blas() {
   const char* found = nullptr;
   dl_iterate_phdr(

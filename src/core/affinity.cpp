@@ -66,7 +66,8 @@ void confine_this_thread(std::span<const int> cpus) {
   sched_setaffinity(0, sizeof mask, mask.data());
 }
 
-/// By name, since wheels rename them and load them out of sight of `dlsym`.
+/// The host's, since linking one would load a second. They are found by name, since wheels rename them and
+/// load them out of sight of `dlsym`.
 std::vector<std::string> openmp_runtimes() {
   struct Found {
     std::array<const char*, 8> paths;

@@ -4,7 +4,8 @@
 #include <string>
 #include <vector>
 
-// Which CPUs the process may use, and where its threads go.
+// Which CPUs the process may use, and where its threads go. hwloc reads neither a cgroup's quota nor OpenMP's
+// places, and would bring libudev with it.
 
 namespace oarlock {
 

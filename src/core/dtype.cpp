@@ -7,7 +7,8 @@
 namespace oarlock {
 namespace {
 
-/// Rounds a double to a 16-bit float in one step. Integer arithmetic keeps it clear of the rounding mode.
+/// Rounds a double to a 16-bit float in one step, where FP16 and Highway take a float and so would round
+/// twice. Integer arithmetic keeps it clear of the rounding mode.
 template <int MantissaBits>
 std::uint16_t narrow(double value) {
   constexpr int bias = (1 << (14 - MantissaBits)) - 1;

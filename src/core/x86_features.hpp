@@ -16,6 +16,8 @@ struct X86Registers {
 };
 
 /// By feature bits alone: the compilers' `__builtin_cpu_supports` denies them all to Hygon and Zhaoxin.
+/// Debian 12's cpu_features, cpuinfo and libcpuid lack AVX-VNNI, and glibc does not tell the vendor or the
+/// family.
 struct alignas(8) X86Features {
   constexpr X86Features() = default;
   constexpr explicit X86Features(const X86Registers& given) : is_known(true) {
