@@ -203,10 +203,13 @@ Tensor layer(const ConstView& x, const PackedWeight& weight, const LinearOptions
          << " kind " << &kind - kinds.data() << ", " << m << "x" << n << "x" << k;
 }
 
-Context with_dot_products(Isa isa, bool has_them) {
-  Machine machine = state_of(Context({.isa = isa}));
-  machine.has_byte_dot_product = has_them;
-  return context_for(machine);
+void expect_stored_bits(const Context& context) {
+  std::string bytes;
+  const Tensor x = random_tensor(DType::f32, {11, 700}, 1);
+  for (const Kind& kind : kinds)
+    bytes += bytes_in(layer(x, Weight(kind, 50, 700).packed, {.arithmetic = kind.arithmetic()}, context));
+  EXPECT_EQ(digest_of(bytes), "d0351df8803be368")
+      << "dot products: " << state_of(context).has_byte_dot_product;
 }
 
 OARLOCK_TEST_ON_EACH_ISA(Quantized);
@@ -235,7 +238,7 @@ TEST_P(Quantized, FullArithmeticMultipliesTheUnpackedValues) {
 }
 
 TEST_P(Quantized, FollowsTheStatedOrderAtEveryEdge) {
-  for (const Context& on : {context, with_dot_products(GetParam(), false)}) {
+  for (const Context& on : each_way_to_multiply_bytes(GetParam())) {
     for (const Kind& kind : kinds) {
       for (Index m = 1; m <= 10; ++m) ASSERT_TRUE(has_stated_bits(kind, m, 1 + m * 37 % 90, 33 + m * 7, on));
       ASSERT_TRUE(has_stated_bits(kind, 19, 5, 1030, on));
@@ -259,6 +262,7 @@ TEST_P(Quantized, FollowsItWithEmulatedVnni) {
   Tensor c = Tensor::zeros(DType::i32, {7, 70});
   gemm(a, b, c, {}, on);
   EXPECT_TRUE(holds(c, reference_product(a, b, c).values));
+  expect_stored_bits(on);
 }
 
 TEST_P(Quantized, ExtremeIntegersNeverSaturate) {
@@ -382,11 +386,7 @@ TEST_P(Quantized, RaggedLinearGivesEachSequenceItsWeight) {
 }
 
 TEST_P(Quantized, KeepsItsBitsInEveryRelease) {
-  std::string bytes;
-  const Tensor x = random_tensor(DType::f32, {11, 700}, 1);
-  for (const Kind& kind : kinds)
-    bytes += bytes_in(layer(x, Weight(kind, 50, 700).packed, {.arithmetic = kind.arithmetic()}, on(2)));
-  EXPECT_EQ(digest_of(bytes), "d0351df8803be368");
+  for (const Context& each : each_way_to_multiply_bytes(GetParam(), 2)) expect_stored_bits(each);
 }
 
 TEST(QuantizedChecks, NameThePairingsThatExist) {
