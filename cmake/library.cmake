@@ -31,7 +31,9 @@ set(oarlock_highway_neon HWY_COMPILE_ONLY_STATIC HWY_BASELINE_TARGETS=HWY_NEON T
 if(oarlock_isas MATCHES avx)
   set(oarlock_align_branches $<$<CXX_COMPILER_ID:GNU>:-Wa,-mbranches-within-32B-boundaries>
                              $<$<CXX_COMPILER_ID:Clang>:-mbranches-within-32B-boundaries>)
-  target_compile_options(oarlock_objects PRIVATE ${oarlock_align_branches})
+  # g++ would clear and copy a plan with string instructions, which take as long to start as a small product.
+  target_compile_options(oarlock_objects PRIVATE ${oarlock_align_branches}
+                                                 $<$<CXX_COMPILER_ID:GNU>:-mstringop-strategy=libcall>)
 endif()
 foreach(isa IN LISTS oarlock_isas)
   add_library(oarlock_kernels_${isa} OBJECT src/kernels/simd.hpp)

@@ -62,8 +62,8 @@ def clang_tidy_passes(files: list[Path], build: Path) -> bool:
         units, key=lambda unit: -sum(source.stat().st_size for source in sources_in(unit) if source.exists())
     )
     with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(os.cpu_count()) as pool:
-        # clang rejects g++'s options for scheduling instructions.
-        database = re.sub(r" -fsched[\w-]+", "", json.dumps(list(commands.values())))
+        # clang rejects g++'s options for tuning.
+        database = re.sub(r" -(fsched|mstringop)[\w=-]+", "", json.dumps(list(commands.values())))
         Path(folder, "compile_commands.json").write_text(database)
         tidy = ("clang-tidy", "--quiet", "-p", folder, "--extra-arg=-Wno-unknown-warning-option")
         results = []

@@ -69,7 +69,7 @@ struct Format {
   constexpr int group_multiple() const { return std::max(steps_per_line, 8); }
   /// What an unsigned integer exceeds its stored, signed form by.
   constexpr int middle() const { return 1 << (bits - 1); }
-  constexpr int words() const { return std::max(bits * steps_per_line / 32, 1); }
+  constexpr int words() const { return is_narrow() ? bits * steps_per_line / 32 : 1; }
   constexpr int line_bytes() const { return words() * static_cast<int>(cache_line); }
 
   /// For whole bytes: where a value begins in its line.

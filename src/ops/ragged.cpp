@@ -113,14 +113,15 @@ void ragged_matmul(const ConstView& x, Offsets offsets, const ConstView& matrice
 
   const Product all{0, n, k, Matrix::of(x), Matrix::of(matrices), Matrix::of(y), epilogue_of(options)};
   const JobsFrom products(sequences.count(), [&](Index s) {
-    Product product = all;
+    Job job{.product = all};
+    Product& product = job.product;
     product.m = sequences.length(s);
     product.c = all.c.from(sequences.start(s), 0);
     if (k > 0) {
       product.a = all.a.from(sequences.start(s), 0);
       product.b = all.b.moved(s * matrices.strides()[0]);
     }
-    return Job{product};
+    return job;
   });
   multiply(check, products, y.place(), context);
 }

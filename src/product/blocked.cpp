@@ -55,7 +55,7 @@ void BlockLoops::add_span(const Part& part, const Part& piece, const Matrix& c) 
   const auto region_after = [&](Index column_block, Index next_step) -> kernels::Region {
     if (next_step < span_end) return region_of_b(product_, window_at(column_block, next_step));
     if (column_block + 1 < column_blocks) return region_of_b(product_, window_at(column_block + 1, piece.step));
-    return next_step < end ? region_of_b(product_, window_at(0, next_step)) : kernels::Region{};
+    return next_step < end ? region_of_b(product_, window_at(0, next_step)) : product_.next_b;
   };
 
   kernels::Block block;

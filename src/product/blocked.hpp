@@ -21,7 +21,7 @@ class InPlaceProduct {
   /// `c` begins at the part's corner.
   InPlaceProduct(const Product& computed, const Method& method, const Part& part, const Matrix& c, bool reversed)
       : kernel_(method.in_place) {
-    // One by one, since g++ clears an aggregate with an instruction that takes long to start.
+    // One by one, since an aggregate would be cleared first.
     block_.rows = part.rows;
     block_.columns = part.columns;
     block_.depth = computed.k;
@@ -37,6 +37,8 @@ class InPlaceProduct {
     block_.c_row_stride = c.row_bytes();
     block_.c_column_stride = c.column_bytes();
     block_.epilogue = computed.epilogue_from(part.column);
+    block_.streams_a = method.streams_a;
+    if (method.streams_a) block_.ahead = computed.next_b;
     block_.depth_block = method.depth_block;
     block_.prefetches_near = method.prefetches_near;
     block_.reversed = reversed;

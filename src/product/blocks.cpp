@@ -39,7 +39,7 @@ class BlockSizes {
           std::min(blocks.columns, round_up(share(c_percent) / blocks.rows + 1, blocks.column_block));
     blocks.prefetches_b =
         blocks.rows > (scheme_.is_dots ? few_rows_of_dots : most_rows_without_prefetch) &&
-        blocks.rows < streaming_rows && !fits(product_.k, product_.n, share(wide_b_percent));
+        blocks.rows < streaming_rows && (product_.is_listed || !fits(product_.k, product_.n, share(wide_b_percent)));
     if (method_.stages_c) cut_staged_c(blocks);
     if (stages_own_a_) {
       const Index stride = staged_rows(product_, method_, blocks.span).stride;
@@ -51,7 +51,7 @@ class BlockSizes {
     blocks.b_bytes = method_.last_scheme->room_for(depth_, blocks.column_block);
     blocks.output_rows = blocks.rows;
     blocks.output_columns = blocks.columns;
-    blocks.streams_a &= method_.stages_a || product_.a.column_stride == 1;
+    blocks.streams_a |= product_.is_listed && blocks.column_block > scheme_.tile_columns;
     return blocks;
   }
 
@@ -104,7 +104,7 @@ class BlockSizes {
     const Index tile = tile_columns();
     const bool splits_lines_of_c =
         rows >= least_rows_to_split_lines && !method_.stages_c && product_.c.row_bytes() % cache_line != 0;
-    if (!blocks.streams_a && !splits_lines_of_c) {
+    if (!blocks.streams_a && !product_.is_listed && !splits_lines_of_c) {
       const Index least = tile == panel_width ? 2 * tile : tile;
       return std::max(least, std::min(shallow_block_elements / depth_, widest_column_block) / least * least);
     }

@@ -119,8 +119,13 @@ void multiply_native(const Product& product, const Batch& batch, const ContextSt
 
 void multiply_each(const JobList& jobs, Index first, Index end, const ContextState& context) {
   for (Index index = first; index < end; ++index) {
-    const Job job = jobs.at(index);
-    const Product& p = job.product;
+    Job job = jobs.at(index);
+    Product& p = job.product;
+    p.is_listed = p.k * p.n > listed_b_elements;
+    if (p.is_listed && index + 1 < end) {
+      const Product next = jobs.at(index + 1).product;
+      if (next.m > 0 && next.n > 0 && !next.ignores_inputs()) p.next_b = region_of_b(next, next.whole());
+    }
     stop_if_interrupted(static_cast<double>(job.batch.count() * p.m * p.n) * static_cast<double>(p.k));
     multiply_native(p, job.batch, context);
   }

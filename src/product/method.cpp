@@ -202,9 +202,14 @@ class Methods {
   }
 
   Method in_place_if_one_block(Method method) const {
-    if (!method.stages_a && !method.stages_b() && !method.stages_c && product_.k <= method.depth_block &&
-        std::max(m_, n_) * k_ * element_ <= cache_ * one_block_share)
-      method.in_place = method.scheme->repeat;
+    const double room = cache_ * one_block_share;
+    const bool is_small = m_ * n_ * element_ <= room || product_.n <= geometry_.tile_columns;
+    if (method.stages_a || method.stages_c || product_.k > method.depth_block || std::max(m_, n_) * k_ * element_ > room ||
+        (method.stages_b() && (!is_small || product_.is_symmetric)))
+      return method;
+    method.streams_a = product_.is_listed && !method.stages_b();
+    if (method.scheme == &kernels_.tiles && is_small && !method.streams_a) method.scheme = &kernels_.small_tiles;
+    method.in_place = method.scheme->repeat;
     return method;
   }
 
@@ -271,7 +276,7 @@ Method small_method(const Product& p, const Machine& machine) {
   const double cycles = static_cast<double>(rows * lines_in_a_row(p) * p.k) * fma_cycles;
   if (p.packed == nullptr && is_tiny(p, Geometry(machine.isa, p.c.dtype))) return in_registers(p, machine, cycles);
   const kernels::ProductKernels& kernels = kernels::product_kernels(machine.isa, p.c.dtype);
-  return in_place(p.packed != nullptr || p.b.column_stride == 1 ? kernels.tiles : kernels.tiles_on_copy, cycles);
+  return in_place(p.packed == nullptr && p.b.column_stride != 1 ? kernels.tiles_on_copy : kernels.small_tiles, cycles);
 }
 
 Method cheaper(const Method& a, const Method& b) { return b.cycles < a.cycles ? b : a; }
@@ -300,7 +305,7 @@ Method on_matrices(const Product& product, const Machine& machine) {
   const Methods methods(product, machine);
   const Method by_tiles = methods.by_tiles();
   const bool is_plain =
-      by_tiles.in_place != nullptr && by_tiles.scheme != &kernels::product_kernels(machine.isa, product.sums()).thin_row && product.n > 1 && product.k > 1;
+      by_tiles.in_place != nullptr && !by_tiles.stages_b() && by_tiles.scheme != &kernels::product_kernels(machine.isa, product.sums()).thin_row && product.n > 1 && product.k > 1;
   if (product.is_layer() || is_plain) return by_tiles;
 
   const Product transposed = product.transposed();
@@ -376,7 +381,7 @@ Method choose_method(const Product& p, const Machine& machine, bool is_alone) {
   Method cheapest = cheapest_method(p, machine, is_alone);
   cheapest.prefetches_near = machine.prefers_near_prefetch;
   // Tiles sum in one order, whichever way round they go.
-  const bool may_skip_staging = cheapest.in_place == nullptr && !cheapest.scheme->is_dots && p.packed == nullptr;
+  const bool may_skip_staging = (cheapest.in_place == nullptr || cheapest.stages_b()) && !cheapest.scheme->is_dots && p.packed == nullptr;
   return may_skip_staging && is_too_small_to_stage(p) ? small_method(p, machine) : cheapest;
 }
 

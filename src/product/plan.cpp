@@ -25,10 +25,15 @@ Product computed_product(const Product& product, const Method& method, void* unp
 Plan plan_product(const Product& product, Index members, const Machine& machine, int threads) {
   Plan plan{.method = choose_method(product, machine)};
   const bool is_shared =
-      threads > 1 && plan.method.cycles * static_cast<double>(members) >= 2 * tuning::cycles_per_thread;
+      threads > 1 && plan.method.cycles * static_cast<double>(members) >= tuning::least_shared_cycles;
+  if (members > 1) {
+    const auto m = static_cast<double>(product.m), n = static_cast<double>(product.n), k = static_cast<double>(product.k);
+    plan.method.streams_a = 
+        static_cast<double>(members * bytes_of(product.c.dtype)) * ((m + n) * k + m * n) > tuning::cached_batch_share * static_cast<double>(machine.l2_cache_bytes);
+  }
   if (plan.method.in_place != nullptr && !is_shared) return plan;
   const Product computed = computed_product(product, plan.method);
-  plan.partition = choose_partition(computed, members, plan.method, threads);
+  plan.partition = choose_partition(computed, members, plan.method, is_shared ? threads : 1);
   if (plan.method.in_place == nullptr) plan.blocks = choose_blocks(computed, plan.method, plan.partition, machine);
   return plan;
 }

@@ -27,6 +27,8 @@ struct Method {
   bool stages_c = false;
   /// Whether the depth is the outer loop, so that b is read along its rows.
   bool walks_rows_of_b = false;
+  /// In place: whether the operands come from beyond the cache, and are worth prefetching.
+  bool streams_a = false;
   /// See `Machine::prefers_near_prefetch`.
   bool prefetches_near = false;
   /// See `Panels::run`.

@@ -52,6 +52,9 @@ struct Product {
   Arithmetic arithmetic = Arithmetic::full;
   /// Whether b is a's transpose and c is not read, so that one triangle gives the other.
   bool is_symmetric = false;
+  /// For one of a list, whose operands are unlikely to be in the cache: what the thread will read as b next.
+  bool is_listed = false;
+  kernels::Region next_b = {};
 
   /// The type that sums are kept in.
   DType sums() const { return is_half(c.dtype) ? DType::f32 : c.dtype; }

@@ -146,6 +146,8 @@ inline constexpr Index one_row_elements = 4096;
 inline constexpr Index shallow_block_elements = 2048;
 /// Transposing b for one row reads a stream for each column, and should leave the block in the L1 cache.
 inline constexpr Index one_row_staged_columns = 32;
+/// A batch of more than this many L2 caches is worth prefetching, a member ahead.
+inline constexpr double cached_batch_share = 4;
 /// A prefetcher stops at the end of a page.
 inline constexpr Index page_bytes = 4096;
 /// The columns of a backward block that keep it in the L1 cache: transposed, and by dot products.
@@ -165,7 +167,9 @@ inline constexpr Index gated_piece_elements = 32768;
 
 // The partition.
 
-/// The least work that pays for waking a thread.
+/// The least work that pays for waking any thread, which takes some 3 µs if it shares no cache with the caller;
+/// and then for each one.
+inline constexpr double least_shared_cycles = 16000;
 inline constexpr double cycles_per_thread = 4000;
 /// Cutting a thread's work into parts of this size lets a fast core take some over from a slow one.
 inline constexpr double cycles_per_part = 40000;
@@ -205,6 +209,8 @@ inline constexpr double list_entry_cycles = 300;
 inline constexpr Index list_extra_rows = 4;
 /// The jobs that are cut into parts within one waking.
 inline constexpr Index most_cut_jobs = 32;
+/// A larger b is worth prefetching while the product before it runs.
+inline constexpr Index listed_b_elements = 8192;
 /// A product runs on all threads if it is this fraction of one thread's share, and this many wakings.
 inline constexpr double large_entry_fraction = 4;
 inline constexpr double large_entry_wakings = 20;

@@ -34,7 +34,7 @@ TEST(Records, DealEachBitOfALineToOneInteger) {
     for (int step = 0; step < format.steps_per_line; ++step)
       EXPECT_EQ(format.step_of(format.quad_of(step), format.byte_in_quad(step)), step) << format.name;
     // Without VNNI, 16 bits hold half of a run's products.
-    if (format.bits <= 6) EXPECT_LE((2 * format.middle() - 1) * 127 * format.longest_run / 2, 65535) << format.name;
+    EXPECT_TRUE(format.bits > 6 || format.middle() * 127 * format.longest_run / 2 <= 32767) << format.name;
   }
 }
 

@@ -400,7 +400,7 @@ TEST(QuantizedChecks, NameThePairingsThatExist) {
                         "int8 arithmetic needs int8, int6 or int4, int16 needs int16",
                         [&] { layer(x, weight, options, {}); }));
   }
-  EXPECT_TRUE(refuses(ErrorCode::invalid_argument, "have groups to choose", [&] {
+  EXPECT_TRUE(refuses(ErrorCode::invalid_argument, "has groups to choose", [&] {
     pack(x, {Storage::int16, 32});
   }));
   EXPECT_TRUE(refuses(ErrorCode::invalid_argument, "multiple of 16", [&] { pack(x, {Storage::int6, 8}); }));

@@ -53,7 +53,7 @@ struct Block {
   const Groups* groups = nullptr;
   /// What the next block will read.
   Region ahead = {};
-  /// Whether a's rows come from beyond the cache, and are worth prefetching.
+  /// Whether a's rows, or a batch's members, come from beyond the cache, and are worth prefetching.
   bool streams_a = false;
   /// See `Machine::prefers_near_prefetch`.
   bool prefetches_near = false;
@@ -169,6 +169,8 @@ struct ProductKernels {
   /// Broadcast a's elements against b's lines: where they lie, copied into panels, or transposed from a
   /// weight's.
   Scheme tiles, tiles_on_copy, backward_tiles;
+  /// The same, in place, for operands that the cache holds.
+  Scheme small_tiles;
   /// For a b that is contiguous along the depth. a's rows are contiguous. f32 sums also take a b of halves.
   Scheme dots, dots_on_bf16, dots_on_f16;
   /// One row against: a row-major b of any size, which it reads in order; a b that is at most a vector wide,

@@ -56,7 +56,7 @@ void repeat_tiles_on_copy(const Block& shape, const Repeats& repeats) {
     block.b_line_stride = shape.b_line_stride;
     block.b_column_stride = shape.b_column_stride;
     copy_b<T>(block, room.data());
-    multiply_by_tiles<T>(block);
+    multiply_by_small_tiles<T>(block, {.a = block.a, .b = block.b, .c = block.c});
   });
 }
 
@@ -101,6 +101,7 @@ constexpr ProductKernels kernels_for() {
       .tiles = with(tiles<T>, multiply_by_tiles<T>, repeat<multiply_by_tiles<T>>),
       .tiles_on_copy = with(unpacking(tiles<T>, copy_b<T>, sizeof(T)), multiply_by_tiles<T>, repeat_tiles_on_copy<T>),
       .backward_tiles = unpacking(tiles<T>, transpose_panels<T>, sizeof(T)),
+      .small_tiles = in_place("small tiles", multiply_by_small_tiles<T>),
       .dots = with(dots<T>, multiply_by_dots<T>, repeat<multiply_by_dots<T>>),
       .dots_on_bf16 = with(dots<float>, dots_on_halves<BFloat16>, repeat<dots_on_halves<BFloat16>>),
       .dots_on_f16 = with(dots<float>, dots_on_halves<Float16>, repeat<dots_on_halves<Float16>>),

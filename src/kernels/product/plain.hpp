@@ -10,6 +10,8 @@ namespace oarlock::kernels::OARLOCK_ISA {
 template <class T>
 void multiply_by_tiles(const Block& block);
 template <class T>
+void multiply_by_small_tiles(const Block& block, const Repeats& repeats);
+template <class T>
 void multiply_by_dots(const Block& block);
 /// Unpacks a block of a weight whose outputs run along the depth.
 template <class T>

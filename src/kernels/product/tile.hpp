@@ -94,6 +94,7 @@ HWY_INLINE void store_tile(Vec<T> (&sums)[Rows][Vectors], const Block& block, T*
   }
   OARLOCK_UNROLL
   for (int r = 0; r < Rows; ++r, c = static_cast<T*>(advance(c, row_stride))) {
+    asm("" : "+r"(c));  // Or g++ works out every row's address beforehand, and spills them.
     OARLOCK_UNROLL
     for (int v = 0; v + 1 < Vectors; ++v) store(sums[r][v], c + v * lanes<T>);
     last.store(sums[r][Vectors - 1], c + (Vectors - 1) * lanes<T>);
@@ -143,7 +144,7 @@ void multiply_tile(const Block& block, Index row, Index column, Lookahead& share
   Vec<Sum> sums[Rows][Vectors];
   OARLOCK_UNROLL
   for (int i = 0; i < Rows * Vectors; ++i) sums[i / Vectors][i % Vectors] = hn::Zero(Tag<Sum>());
-  if constexpr (streams) {
+  if constexpr (streams || is_row_major) {
     Cursors<1> output(c, 0);
     for (int r = 0; r < Rows; ++r, output.move(block.c_row_stride)) {
       OARLOCK_UNROLL

@@ -39,12 +39,13 @@ class Tiling {
     const Index lines = lines_in<Format>(block) * (Format::line_bytes / cache_line);
     const Index row_bytes = lines_in<Format>(block) * Format::steps_per_line * Format::words_per_step * sizeof(Sum);
     const TileLayout layout = layout_of(block);
+    const bool streams_a = block.streams_a && (!Format::has_every_width || block.a_step_stride == sizeof(Sum));
     const bool walks_backwards = block.reversed && ((block.columns | wide) & (wide - 1)) == 0;
 
     // The first tile of each row prefetches the next rows of a, and the others share the next block.
     Lookahead next_block;
     if (block.ahead.runs != 0) {
-      const Index column_tiles = ceil_div(block.columns, wide) - (block.streams_a ? 1 : 0);
+      const Index column_tiles = ceil_div(block.columns, wide) - (streams_a ? 1 : 0);
       next_block = Lookahead(block.ahead, ceil_div(block.rows, tall) * column_tiles * lines);
     }
     for (Index row = 0; row < block.rows;) {
@@ -52,7 +53,7 @@ class Tiling {
       // The last two tiles are split evenly: a tile of one or two rows would wait on its loads.
       const Index rows = rows_left >= 2 * tall ? tall : rows_left > tall ? (rows_left + 1) / 2 : rows_left;
       Lookahead next_rows;
-      if (block.streams_a) {
+      if (streams_a) {
         next_rows =
             Lookahead({.start = advance(block.a, (row + rows) * block.a_row_stride), .run_bytes = row_bytes,
                        .run_stride = block.a_row_stride, .runs = std::min(rows_left - rows, tall)},
@@ -62,7 +63,7 @@ class Tiling {
         const Index columns = columns_of_next_tile(block.columns - done, wide);
         const Index column = walks_backwards ? block.columns - done - columns : done;
         tile_for(rows, columns, layout)(block, row, column,
-                                        block.streams_a && done == 0 ? next_rows : next_block);
+                                        streams_a && done == 0 ? next_rows : next_block);
         done += columns;
       }
       if constexpr (std::floating_point<Output>) {

@@ -36,20 +36,23 @@ class ScaledStore {
   /// For `Rows` rows of c from `c`, which it moves past them.
   template <int Rows>
   HWY_INLINE void write(hn::Vec<D> (&sums)[Rows], void*& c, Index row_stride) const {
-    if (HWY_UNLIKELY(!is_plain_)) {
-      for_each_constant<Rows>([&](auto r) OARLOCK_INLINE_LAMBDA {
-        const auto* old = static_cast<const T*>(advance(c, r * row_stride));
-        sums[r] = reads_c_ ? fma(sums[r], hn::Set(D(), alpha_), hn::Set(D(), beta_) * some_.load(old))
-                           : sums[r] * hn::Set(D(), alpha_);
-      });
-    }
+    HWY_LIKELY(is_plain_) ? write_rows<true>(sums, c, row_stride) : write_rows<false>(sums, c, row_stride);
+  }
+
+ private:
+  template <bool IsPlain, int Rows>
+  HWY_INLINE void write_rows(hn::Vec<D> (&sums)[Rows], void*& c, Index row_stride) const {
     for_each_constant<Rows>([&](auto r) OARLOCK_INLINE_LAMBDA {
+      asm("" : "+r"(c));  // Or g++ works out every row's address beforehand, and spills them.
+      if constexpr (!IsPlain) {
+        const auto alpha = hn::Set(D(), alpha_);
+        sums[r] = reads_c_ ? fma(sums[r], alpha, hn::Set(D(), beta_) * some_.load(static_cast<const T*>(c))) : sums[r] * alpha;
+      }
       some_.store(sums[r], static_cast<T*>(c));
       c = advance(c, row_stride);
     });
   }
 
- private:
   FirstLanes<D> some_;
   T alpha_;
   T beta_;
@@ -60,8 +63,7 @@ class ScaledStore {
 /// Stops the compiler from finishing one chain before it begins the next.
 template <class V, int Count>
 HWY_INLINE void keep_in_order(V (&sums)[Count]) {
-  OARLOCK_UNROLL
-  for (V& sum : sums) keep_in_register(sum);
+  for_each_constant<Count>([&](auto i) OARLOCK_INLINE_LAMBDA { keep_in_register(sums[i]); });
 }
 
 template <class D, int Depth, bool Transposes>
@@ -107,7 +109,7 @@ void multiply_tiny(const Block& block, const Repeats& repeats) {
     const void* a = std::exchange(batch.a, advance(batch.a, batch.a_stride));
     void* c = std::exchange(batch.c, advance(batch.c, batch.c_stride));
     batch.b = advance(batch.b, batch.b_stride);
-    if (is_deep && batch.count > 1) {
+    if (is_deep && block.streams_a && batch.count > 1) {
       for (Index line = 0; line < std::min<Index>(std::max<Index>(rows, Depth), 16); ++line) {
         prefetch_to_l1(advance(batch.a, line * a_row));
         prefetch_to_l1(advance(batch.b, line * (Transposes ? b_column : b_line)));
@@ -123,16 +125,15 @@ void multiply_tiny(const Block& block, const Repeats& repeats) {
         left[r] = static_cast<const T*>(std::exchange(a, advance(a, a_row)));
         sums[r] = hn::Zero(d);
       });
-      OARLOCK_UNROLL
-      for (int k = 0; k < Depth; ++k) {
-        OARLOCK_UNROLL
-        for (int r = 0; r < Rows; ++r) sums[r] = fma(hn::Set(d, left[r][k]), right[k], sums[r]);
+      for_each_constant<Depth>([&](auto k) OARLOCK_INLINE_LAMBDA {
+        for_each_constant<Rows>([&](auto r) OARLOCK_INLINE_LAMBDA { sums[r] = fma(hn::Set(d, left[r][k]), right[k], sums[r]); });
         if (Rows > 1) keep_in_order(sums);
-      }
+      });
       output.write(sums, c, c_row);
     };
     Index rows_left = rows;
     if constexpr (is_deep) {
+      for (; vector_registers == 32 && rows_left >= 8; rows_left -= 8) multiply_rows(std::integral_constant<int, 8>());
       for (; rows_left >= 4; rows_left -= 4) multiply_rows(std::integral_constant<int, 4>());
     }
     for (; rows_left > 0; --rows_left) multiply_rows(std::integral_constant<int, 1>());
