@@ -30,6 +30,8 @@ QUESTIONS = {
         Line("Packed f32 layers, hot", "packed", ("hot",)),
         Line("One product, with each transpose", "gemm"),
         Line("Batches of small products", "batch"),
+        Line("1 to 50 rows by a hot 200×96 weight", "edges", ("layers",)),
+        Line("Batches of 12³ and 20×28×9", "edges", ("batches",)),
         Line("Ragged batches", "ragged"),
         Line("A prepared product, 4³ to 32³", "prepared"),
         Line("Awkward shapes", "cliffs", ("products",)),

@@ -23,7 +23,8 @@ constexpr const char* group_help = "The inputs that share a scale, or -1 for all
 
 std::string storage_help() {
   std::string names;
-  for (auto number = static_cast<int>(Storage::f64); name_of(static_cast<Storage>(number)) != "unknown"; ++number)
+  for (auto number = static_cast<int>(Storage::f64); name_of(static_cast<Storage>(number)) != "unknown";
+       ++number)
     names += fmt::format("{}, ", name_of(static_cast<Storage>(number)));
   return names + "or exact; default: as given";
 }

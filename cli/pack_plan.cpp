@@ -169,9 +169,9 @@ PackPlan::PackPlan(const PackArguments& arguments) {
     requests[entry.name] = {options, matches(arguments.transpose, entry)};
   }
   if (!arguments.calibration.empty() && !is_any_calibrated) {
-    throw Error(ErrorCode::invalid_argument,
-                arguments.calibration +
-                    ": has no matrix under the name of a weight that is to be rounded in groups");
+    throw Error(
+        ErrorCode::invalid_argument,
+        arguments.calibration + ": has no matrix under the name of a weight that is to be rounded in groups");
   }
 }
 

@@ -116,6 +116,7 @@ ODD_GEMMS = [(n, n, n) for n in (13, 61, 509)] + [
     (8191, 5, 257),
     (512, 512, 4096),
 ]
+EDGE_BATCHES = [(12, 12, 12), (20, 28, 9)]
 
 SUITES = {
     "packed": Suite(cold_then_hot(PACKED)),
@@ -127,6 +128,12 @@ SUITES = {
         )
     ),
     "batch": Suite([case for dtype in TYPES for case in batches(dtype)]),
+    "edges": Suite(
+        [
+            *(replace(product("packed", m, 200, 96), group="layers") for m in (1, 2, 3, 4, 5, 7, 13, 25, 50)),
+            *(replace(product("batch", *shape, count=500), group="batches") for shape in EDGE_BATCHES),
+        ]
+    ),
     "prepared": Suite(
         [prepared(order, dtype) for dtype in TYPES for order in (4, 6, 8, 13, 16, 23, 32)], peers=("libxsmm",)
     ),

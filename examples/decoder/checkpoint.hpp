@@ -47,7 +47,7 @@ class Checkpoint {
   oarlock::PackedWeight weight(const std::string& name) const {
     using oarlock::Arithmetic, oarlock::Storage;
     const oarlock::ModelEntry& entry = model_.entry(spelt(name));
-    const bool is_quantized = entry.layout && entry.layout->storage >= Storage::int8;
+    const bool is_quantized = entry.layout && traits_of(entry.layout->storage).is_integer;
     if (is_quantized || (entry.layout && arithmetic_ == Arithmetic::full)) return model_.weight(entry.name);
     const Storage storage =
         arithmetic_ == Arithmetic::full ? Storage::exact : oarlock::storage_named(name_of(arithmetic_));

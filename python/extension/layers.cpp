@@ -105,7 +105,7 @@ nb::typed<nb::tuple, NumpyArray, NumpyArray, NumpyArray, std::optional<NumpyArra
   const auto part = [&](DType dtype, std::int64_t columns) {
     return new_array(dtype, std::array{layout.outputs, columns}, Place::cpu());
   };
-  const nb::object values = part(layout.storage == Storage::int16 ? DType::i16 : DType::i8, layout.inputs);
+  const nb::object values = part(traits_of(layout.storage).bits > 8 ? DType::i16 : DType::i8, layout.inputs);
   const nb::object scales = part(DType::f32, groups);
   const nb::object zero_points = part(DType::i8, groups);
   const nb::object offsets = layout.has_offsets ? part(DType::f32, groups) : nb::none();
@@ -120,7 +120,7 @@ nb::typed<nb::tuple, NumpyArray, NumpyArray, NumpyArray, std::optional<NumpyArra
 
 bool takes_halves(const PackedWeight& weight) {
   return weight.dtype() == DType::f32 && weight.place().is_cpu() &&
-         weight.layout().version != vendor_layout_version;
+         weight.layout().version == packed_layout_version;
 }
 
 }  // namespace

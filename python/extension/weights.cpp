@@ -5,6 +5,8 @@
 namespace oarlock::python {
 namespace {
 
+StorageTraits traits_by_name(std::string_view storage) { return traits_of(storage_named(storage)); }
+
 PackedWeight pack_weight(nb::handle weight, nb::handle choices) {
   const Input matrix(weight);
   const Packing packing(choices);
@@ -45,7 +47,7 @@ ArrayObject gather_packed(const PackedWeight& table, nb::handle ids, nb::handle 
 nb::typed<nb::tuple, nb::any, nb::ellipsis> weight_state(nb::handle self) {
   const auto& weight = nb::cast<const PackedWeight&>(self);
   const PackedLayout& layout = weight.layout();
-  if (!weight.place().is_cpu() || layout.version == vendor_layout_version)
+  if (!weight.place().is_cpu() || layout.version != packed_layout_version)
     throw nb::type_error("cannot pickle a weight that is on a device or in a vendor's format");
   const ConstView bytes(weight.bytes().data(), DType::u8, {weight.bytes().size()});
   return nb::make_tuple(array_over(bytes, self, false), name_of(layout.storage), layout.outputs,
@@ -71,6 +73,10 @@ PackedWeight restore_weight(nb::handle bytes, std::string_view storage, std::int
 }  // namespace
 
 void bind_weights(nb::module_& module) {
+  nb::class_<StorageTraits>(module, "StorageTraits")
+      .def_ro("bits", &StorageTraits::bits)
+      .def_ro("has_groups", &StorageTraits::has_groups);
+  define(module, "traits_of", &traits_by_name, "storage");
   nb::class_<PackedWeight>(module, "Weight")
       .def_prop_ro(
           "shape",

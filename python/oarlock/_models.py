@@ -8,11 +8,9 @@ from typing import Any, TypeAlias
 from oarlock import _core
 from oarlock._arrays import Array, Operand
 from oarlock._core import as_array
-from oarlock._weights import PackedWeight, Packing, ScaleType, Storage, rounding
+from oarlock._weights import ANY_GROUPED, GROUPED, PackedWeight, Packing, ScaleType, Storage, rounding
 
 FilePath: TypeAlias = str | os.PathLike[str]
-
-_ROUNDED = ("int8", "int6", "int4")
 
 
 class Model(Mapping[str, Any]):
@@ -104,8 +102,8 @@ def _check_calibration(
 ) -> None:
     if strays := [name for name in moments if name not in model]:
         raise ValueError(f"pack_model: calibration has {strays[0]!r}, which the model lacks")
-    if not any(storages.get(name) in _ROUNDED for name in moments):
-        raise ValueError("pack_model: calibration has none of the names that are to be int8, int6 or int4")
+    if not any(storages.get(name) in GROUPED for name in moments):
+        raise ValueError(f"pack_model: calibration has none of the names that are to be {ANY_GROUPED}")
     files = moments.files if isinstance(moments, Model) and Path(path).exists() else []
     if any(file.exists() and file.samefile(path) for file in files):
         raise ValueError(f"{path}: holds the calibration; write to another file")
@@ -141,7 +139,7 @@ def pack_model(
         _check_calibration(moments, model, storages, path)
 
     def packing(name: str, storage: Storage) -> Packing:
-        if storage not in _ROUNDED:
+        if storage not in GROUPED:
             return Packing(str(storage))
         return rounding(storage, group_size, scale_type, search_scales, zero_points, moments.get(name))
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from operator import index
-from typing import Any, Literal, NamedTuple, NoReturn, TypeAlias
+from typing import Any, Literal, NamedTuple, NoReturn, TypeAlias, get_args
 
 from oarlock import _core
 from oarlock._arrays import BF16, F32, F64, I8, Array, DType, Operand, Out, cast, widened
@@ -10,6 +10,10 @@ from oarlock._core import as_array
 
 Storage: TypeAlias = Literal["f64", "f32", "bf16", "f16", "int16", "int8", "int6", "int4", "exact"]
 ScaleType: TypeAlias = Literal["f32", "f16"]
+
+# The storages whose groups and rounding are the user's to choose, and their names for a message.
+GROUPED = tuple(storage for storage in get_args(Storage) if _core.traits_of(storage).has_groups)
+ANY_GROUPED = f"{', '.join(GROUPED[:-1])} or {GROUPED[-1]}"
 
 
 class Packing(NamedTuple):

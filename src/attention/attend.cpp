@@ -34,7 +34,8 @@ void for_each_band(const Attention& attention, std::span<const Sequence> sequenc
     const Index even = round_up(ceil_div(rows, ceil_div(rows, height)), most_weighed_rows);
     for (Index first = (rows - 1) / even * even; first >= 0; first -= even) {
       for (Index head = 0; head < attention.key_heads; ++head)
-        use(Band{.sequence = &sequence, .key_head = head, .first = first, .rows = std::min(even, rows - first)});
+        use(Band{
+            .sequence = &sequence, .key_head = head, .first = first, .rows = std::min(even, rows - first)});
     }
   }
 }

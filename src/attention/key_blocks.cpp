@@ -15,8 +15,9 @@ using kernels::keys_per_block;
 const kernels::Scheme& scheme_for(const HeadKeys& source, const Matrix& operand, Index rows, Isa isa) {
   if (source.cache != nullptr) {
     const Format& format = format_of(source.cache->storage());
-    return format.is_narrow() ? kernels::narrow_schemes(isa, {.storage = format.storage}).for_rows(rows, format)
-                              : kernels::f32_products(isa).tiles;
+    return format.is_narrow()
+               ? kernels::narrow_schemes(isa, {.storage = format.storage}).for_rows(rows, format)
+               : kernels::f32_products(isa).tiles;
   }
   const bool is_in_place =
       operand.dtype == DType::f32 && operand.column_stride == 1 && rows <= tuning::most_rows_on_b_in_place;
@@ -38,17 +39,20 @@ void KeyBlock::Operand::unpack(Index depth, Index columns) {
   if (scheme.unpack != nullptr) scheme.unpack(block, room);
 }
 
-KeyBlock::KeyBlock(const HeadKeys& source, Index head_size, Index value_size, Index rows, const Machine& machine,
-                   Arena& arena)
+KeyBlock::KeyBlock(const HeadKeys& source, Index head_size, Index value_size, Index rows,
+                   const Machine& machine, Arena& arena)
     : source_(source),
       head_size_(head_size),
       value_size_(value_size),
       rows_(rows),
       isa_(machine.isa),
       // Scores are whole lines of keys, which would reach past a matrix.
-      keys_(scheme_for(source, source.keys.t(), source.cache != nullptr ? rows : many_rows, isa_), head_size, keys_per_block, machine, arena),
+      keys_(scheme_for(source, source.keys.t(), source.cache != nullptr ? rows : many_rows, isa_), head_size,
+            keys_per_block, machine, arena),
       values_(scheme_for(source, source.values, rows, isa_), keys_per_block, value_size, machine, arena),
-      gathered_(arena.take(source.rows != nullptr ? keys_per_block * std::max(head_size, value_size) * Index{sizeof(float)} : 0)) {}
+      gathered_(arena.take(source.rows != nullptr
+                               ? keys_per_block * std::max(head_size, value_size) * Index{sizeof(float)}
+                               : 0)) {}
 
 /// A block's keys or values: where they lie if their rows are neighbours, or else gathered until the next
 /// call.
@@ -88,8 +92,11 @@ void KeyBlock::open(Index block, Index keys, bool has_next) {
   values_.unpack(keys, value_size_);
   // Each product fetches the operand of the next, unless many rows make the wait for it small.
   if (rows_ > kernels::most_weighed_rows) return;
-  keys_.block.ahead = {.start = data + key_bytes, .run_bytes = layout.block_bytes - key_bytes, .runs = keys == keys_per_block ? 1 : 0};
-  values_.block.ahead = {.start = data + layout.block_bytes, .run_bytes = key_bytes, .runs = has_next ? 1 : 0};
+  keys_.block.ahead = {.start = data + key_bytes,
+                       .run_bytes = layout.block_bytes - key_bytes,
+                       .runs = keys == keys_per_block ? 1 : 0};
+  values_.block.ahead = {
+      .start = data + layout.block_bytes, .run_bytes = key_bytes, .runs = has_next ? 1 : 0};
 }
 
 void KeyBlock::score(const Matrix& queries, Index rows, kernels::KeyRange lines, float scale,
@@ -113,7 +120,8 @@ void KeyBlock::combine(const float* weights, Index rows, kernels::KeyRange keys,
   block.depth = keys.end - keys.begin;
   block.a = weights + keys.begin;
   block.a_row_stride = keys_per_block * sizeof(float);
-  if (keys.begin != 0) block.b = advance(block.b, keys.begin / values_.scheme.steps_per_line * block.b_line_stride);
+  if (keys.begin != 0)
+    block.b = advance(block.b, keys.begin / values_.scheme.steps_per_line * block.b_line_stride);
   block.c = records.data;
   block.c_row_stride = records.stride() * Index{sizeof(float)};
   values_.scheme.multiply(block);
@@ -122,8 +130,8 @@ void KeyBlock::combine(const float* weights, Index rows, kernels::KeyRange keys,
 void KeyBlock::combine_weighted_only(const float* weights, kernels::KeyRange keys,
                                      kernels::Records record) const {
   for (Index column = 0; column < value_size_; ++column) {
-    const auto* panel =
-        static_cast<const float*>(advance(values_.block.b, column / floats_per_line * values_.block.b_panel_stride));
+    const auto* panel = static_cast<const float*>(
+        advance(values_.block.b, column / floats_per_line * values_.block.b_panel_stride));
     float sum = 0;
     for (Index key = keys.begin; key < keys.end; ++key) {
       if (weights[key] != 0)

@@ -46,7 +46,8 @@ struct HeadKeys {
 /// How many queries will meet each block, to ask for operands that `combine_weighted_only` can read.
 inline constexpr Index many_rows = 1024;
 
-/// Presents a head's blocks to the product's schemes: where they lie if they can be read so, or else unpacked.
+/// Presents a head's blocks to the product's schemes: where they lie if they can be read so, or else
+/// unpacked.
 class KeyBlock {
  public:
   /// `rows` is how many queries will meet each block.

@@ -16,11 +16,13 @@ using kernels::keys_per_block;
 
 constexpr double appended_per_thread = 8192;
 
-/// Where a weight [output, input] lies in panels of `T`. The format is a constant, since this is the inner loop.
+/// Where a weight [output, input] lies in panels of `T`. The format is a constant, since this is the inner
+/// loop.
 template <class T>
 T& element(const Panels& panels, std::byte* data, Index output, Index input) {
   static constexpr Format format = format_of(storage_for(dtype_of<T>));
-  return *reinterpret_cast<T*>(data + output / panel_width * panels.stride + input / format.steps_per_line * cache_line +
+  return *reinterpret_cast<T*>(data + output / panel_width * panels.stride +
+                               input / format.steps_per_line * cache_line +
                                format.byte_of(input % format.steps_per_line, output % panel_width));
 }
 

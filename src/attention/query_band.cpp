@@ -34,13 +34,15 @@ QueryBand::QueryBand(const Attention& attention, const Band& band, const Machine
       tile_(take_records(most_weighed_rows)),
       totals_(take_records(band.rows)),
       staged_(padded_matrix(arena_, DType::f32, band.rows, attention.head_size)),
-      keys_(source_, attention.head_size, attention.value_size, skips_unweighted ? many_rows : band.rows, machine,
-            arena_),
+      keys_(source_, attention.head_size, attention.value_size, skips_unweighted ? many_rows : band.rows,
+            machine, arena_),
       queries_(arena_.take<Query>(band.rows)) {
   Index token = band.first / attention.group;
   Index member = band.first % attention.group;
   for (Index row = 0; row < band.rows; ++row) {
-    queries_[row] = {.head = band.key_head * attention.group + member, .token = token, .seen = seen_by(attention, sequence_, token)};
+    queries_[row] = {.head = band.key_head * attention.group + member,
+                     .token = token,
+                     .seen = seen_by(attention, sequence_, token)};
     if (++member < attention.group) continue;
     member = 0;
     ++token;
@@ -54,7 +56,8 @@ Records QueryBand::take_records(Index rows) {
 void QueryBand::stage_queries() {
   const Index group = attention_.group;
   for (Index row = 0; row < std::min(group, band_.rows); ++row) {
-    const Matrix every_token = Matrix::by_rows(staged_.from(row, 0).data, DType::f32, group * staged_.row_bytes());
+    const Matrix every_token =
+        Matrix::by_rows(staged_.from(row, 0).data, DType::f32, group * staged_.row_bytes());
     copy_matrix(machine_.isa, sequence_.q.at(queries_[row].head).from(queries_[row].token, 0), every_token,
                 ceil_div(band_.rows - row, group), attention_.head_size);
   }
@@ -112,9 +115,11 @@ bool QueryBand::meet(Index block, Index first, Index rows, Records records) {
   const auto inside = [&](Index key) {
     return std::clamp<Index>(key - block * keys_per_block, 0, keys_per_block);
   };
-  const KeyRange keys{.begin = inside(queries_[first].seen.begin), .end = inside(queries_[first + rows - 1].seen.end)};
+  const KeyRange keys{.begin = inside(queries_[first].seen.begin),
+                      .end = inside(queries_[first + rows - 1].seen.end)};
   if (keys.end <= keys.begin) return false;
-  const KeyRange lines{.begin = keys.begin & -floats_per_line, .end = (keys.end + floats_per_line - 1) & -floats_per_line};
+  const KeyRange lines{.begin = keys.begin & -floats_per_line,
+                       .end = (keys.end + floats_per_line - 1) & -floats_per_line};
   keys_.score(staged_.from(first, 0), rows, lines, attention_.scale, scores_);
   for (Index row = 0; row < rows; ++row) {
     const Query& query = queries_[first + row];
@@ -154,7 +159,8 @@ void QueryBand::finish() const {
     if (!kernels_.finish(totals_.from(row), size, result)) {
       // A hidden value that is not finite, times its weight of 0, may be to blame.
       if (!skips_unweighted_) {
-        const Band alone{.sequence = &sequence_, .key_head = band_.key_head, .first = band_.first + row, .rows = 1};
+        const Band alone{
+            .sequence = &sequence_, .key_head = band_.key_head, .first = band_.first + row, .rows = 1};
         QueryBand(attention_, alone, machine_, /*skips_unweighted=*/true).attend();
         continue;
       }

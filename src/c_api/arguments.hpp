@@ -6,9 +6,9 @@
 #include <vector>
 
 #include "core/text.hpp"
+#include "formats/formats.hpp"
 #include "io/model_memory.hpp"
 #include "oarlock/model.hpp"
-#include "formats/formats.hpp"
 #include "oarlock/oarlock.h"
 #include "oarlock/products.hpp"
 

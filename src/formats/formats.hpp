@@ -157,12 +157,14 @@ inline constexpr auto formats = std::to_array<Format>({
 
 constexpr bool is_known(Storage storage) { return static_cast<std::size_t>(storage) < formats.size(); }
 constexpr const Format& format_of(Storage storage) { return formats[static_cast<std::size_t>(storage)]; }
-static_assert(std::ranges::all_of(formats, [](const Format& each) { return &format_of(each.storage) == &each; }));
+static_assert(std::ranges::all_of(formats,
+                                  [](const Format& each) { return &format_of(each.storage) == &each; }));
 
 /// The storage that holds a type's values as they are, or else `as_given`.
 constexpr Storage storage_for(DType dtype) {
-  const auto* found = std::ranges::find_if(
-      formats, [&](const Format& format) { return format.element == dtype && format.bits == 8 * bytes_of(dtype); });
+  const auto* found = std::ranges::find_if(formats, [&](const Format& format) {
+    return format.element == dtype && format.bits == 8 * bytes_of(dtype);
+  });
   return found == formats.end() || dtype == DType::i16 ? Storage::as_given : found->storage;
 }
 
@@ -186,6 +188,9 @@ constexpr bool has_one_plain_scale(const PackedLayout& layout) {
 }
 /// The most inputs whose products of bytes cannot overflow 32 bits.
 inline constexpr Index most_inputs_for_one_scale = Index{1} << 17;
+
+inline constexpr Index newest_file_version =
+    std::ranges::max(formats, {}, &Format::file_version).file_version;
 
 /// The first version of the packed file that holds a layout.
 constexpr Index file_version_of(const PackedLayout& layout) {

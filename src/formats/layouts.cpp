@@ -24,7 +24,8 @@ void check_groups(const PackedLayout& layout) {
     fail(ErrorCode::invalid_argument, "packed weight: only {} has groups to choose, but the storage is {}",
          storages_with_groups(), format.name);
   }
-  if (layout.group_size < 0 || layout.group_size % format.group_multiple() != 0 || layout.group_size > longest) {
+  if (layout.group_size < 0 || layout.group_size % format.group_multiple() != 0 ||
+      layout.group_size > longest) {
     fail(ErrorCode::invalid_argument, "packed weight: group_size is {} but must be a multiple of {}",
          layout.group_size, format.group_multiple());
   }

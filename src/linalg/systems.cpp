@@ -103,7 +103,7 @@ Status invert(const Engine& engine, Workspace& workspace, const Family& family) 
 
   const Matrix x = engine.matrix(workspace, n, n);
   const double work = static_cast<double>(n * n) * static_cast<double>(n) / 2;
-  // Narrow bands skip more of the zeros, and wide ones read the factors less often.
+  // Thin bands skip more of the zeros, and wide ones read the factors less often.
   in_bands(engine, n, std::min<Index>(round_up(ceil_div(n, 8), 64), 256), work / 3,
            [&](Index first, Index columns) {
              const Matrix below = x.block(first, first, n - first, columns);

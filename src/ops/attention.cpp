@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <cmath>
 
+#include "attention/checks.hpp"
 #include "core/memory.hpp"
 #include "core/shapes.hpp"
-#include "attention/checks.hpp"
 #include "ops/sequences.hpp"
 #include "trace/trace.hpp"
 

@@ -38,7 +38,10 @@ class CheckedLayer {
             .a = rows_of(x, x_offset),
             .b = {},
             .c = rows_of(layer_.y, y_offset),
-            .epilogue = {.alpha = options.alpha, .beta = options.beta, .bias = bias_, .activation = options.activation},
+            .epilogue = {.alpha = options.alpha,
+                         .beta = options.beta,
+                         .bias = bias_,
+                         .activation = options.activation},
             .packed = &panels_,
             .arithmetic = options.arithmetic};
   }
@@ -90,12 +93,13 @@ struct RowAxes {
 };
 
 /// Checks all the layers, and then runs them on each band of rows that is low enough to stage whole.
-void multiply_layers(const Checks& check, const ConstView& x, std::span<const LinearLayer> layers, bool is_gated,
-                     const ContextState& context) {
+void multiply_layers(const Checks& check, const ConstView& x, std::span<const LinearLayer> layers,
+                     bool is_gated, const ContextState& context) {
   if (layers.empty()) return;
   Arena arena;
   auto* checked = arena.take<CheckedLayer>(std::ssize(layers));
-  for (std::size_t i = 0; i < layers.size(); ++i) new (checked + i) CheckedLayer(check, x, layers[i], context.isa, arena);
+  for (std::size_t i = 0; i < layers.size(); ++i)
+    new (checked + i) CheckedLayer(check, x, layers[i], context.isa, arena);
 
   const RowAxes axes(x, layers);
   const Index bands = ceil_div(axes.rows, tallest_shared_band(x.shape(-1), layers[0].weight->dtype()));

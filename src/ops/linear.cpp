@@ -152,7 +152,8 @@ void linear(const ConstView& x, const PackedWeight& weight, const View& y, const
   }
   check_layer(check, x, weight, y, options);
   if (options.bias) check.shape("the bias", options.bias, {weight.layout().outputs});
-  if (const ForeignWeight* foreign = ForeignWeight::of(weight)) return foreign->linear(x, y, options, context);
+  if (const ForeignWeight* foreign = ForeignWeight::of(weight))
+    return foreign->linear(x, y, options, context);
 
   const ContiguousBias bias(options.bias, context);
   const Panels panels = panels_of(weight);

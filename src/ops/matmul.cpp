@@ -108,7 +108,7 @@ Dims matmul_shape(const Dims& a, const Dims& b) {
 }
 
 Job checked_matmul(const Checks& check, const ConstView& a, const ConstView& b, const ConstView& c,
-                              const ProductOptions& options) {
+                   const ProductOptions& options) {
   check.shape("c", c, matmul_shape(a.shape(), b.shape()));
   check_operands(check, a, b, c, options);
   if (c.size() == 0) return {};

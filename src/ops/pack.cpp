@@ -3,16 +3,17 @@
 #include "backends/cuda/weights.hpp"
 #include "backends/vendor/packing.hpp"
 #include "oarlock/packed.hpp"
-#include "weights/rounding/quantize.hpp"
 #include "trace/trace.hpp"
 #include "weights/encode.hpp"
+#include "weights/rounding/quantize.hpp"
 
 namespace oarlock {
 namespace {
 
 Storage own_storage(const Checks& check, DType dtype) {
   if (const Storage storage = storage_for(dtype); storage != Storage::as_given) return storage;
-  fail(ErrorCode::type_mismatch, "{}: the weight is {} but must be f64, f32, bf16, f16 or i8", check.operation(), dtype);
+  fail(ErrorCode::type_mismatch, "{}: the weight is {} but must be f64, f32, bf16, f16 or i8",
+       check.operation(), dtype);
 }
 
 /// f64 stays f64: any other storage would lower the precision of the activations and the sums.
@@ -27,8 +28,7 @@ Index group_size_for(Storage storage, Index asked, Index inputs) {
   if (!is_known(storage)) return asked;
   const Format& format = format_of(storage);
   if (asked == 0) return format.default_group;
-  const bool is_whole_row =
-      asked == -1 || (asked == inputs && asked % format.group_multiple() != 0);
+  const bool is_whole_row = asked == -1 || (asked == inputs && asked % format.group_multiple() != 0);
   return is_whole_row && format.has_groups() ? 0 : asked;
 }
 

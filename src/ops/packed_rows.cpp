@@ -77,8 +77,7 @@ void unpack_quantized(const PackedWeight& weight, const QuantizedParts& parts, c
     check.writable(name, part);
     check_apart(check, weight, name, part);
   };
-  check_part("values", parts.values, weight.layout().inputs,
-panels.format().element);
+  check_part("values", parts.values, weight.layout().inputs, panels.format().element);
   check_part("scales", parts.scales, panels.groups, DType::f32);
   check_part("zero_points", parts.zero_points, panels.groups, DType::i8);
   check_part("offsets", parts.offsets, panels.groups, DType::f32);

@@ -22,7 +22,8 @@ struct Prepared {
 template <bool Transposes>
 void run_in_place(const void* state, const void* a, const void* b, void* c) {
   // NOLINTNEXTLINE(bugprone-unchecked-optional-access)
-  static_cast<const Prepared*>(state)->in_place->run({.a = Transposes ? b : a, .b = Transposes ? a : b, .c = c});
+  static_cast<const Prepared*>(state)->in_place->run(
+      {.a = Transposes ? b : a, .b = Transposes ? a : b, .c = c});
 }
 
 void run_whole(const void* state, const void* a, const void* b, void* c) {
@@ -47,7 +48,8 @@ PreparedProduct::PreparedProduct(const ConstView& a, const ConstView& b, const V
   constexpr Checks check("prepared product");
   const auto [product, batch, factor] = checked_matmul(check, a, b, c, options);
   check.on_cpu(c.place());
-  const auto prepared = std::make_shared<Prepared>(Prepared{.in_place = {}, .product = product, .batch = batch, .context = context, .plan = {}});
+  const auto prepared = std::make_shared<Prepared>(
+      Prepared{.in_place = {}, .product = product, .batch = batch, .context = context, .plan = {}});
   state_ = prepared;
   const ContextState& state = state_of(context);
   if (c.size() == 0 || product.ignores_inputs() || goes_to_vendor(product, state) ||

@@ -147,17 +147,18 @@ void ragged_linear(const ConstView& x, Offsets offsets, std::span<const PackedWe
   const ContiguousBias bias(options.bias, context);
   const Scratch scratch(std::ssize(weights) * Index{sizeof(Panels)});
   auto* panels = scratch.data<Panels>();
-  for (std::size_t s = 0; s < weights.size(); ++s) std::construct_at(panels + s, panels_of(*weights[s], check.operation()));
+  for (std::size_t s = 0; s < weights.size(); ++s)
+    std::construct_at(panels + s, panels_of(*weights[s], check.operation()));
   const JobsFrom products(sequences.count(), [&](Index s) {
     return Job{{.m = sequences.length(s),
-                           .n = n,
-                           .k = x.shape(1),
-                           .a = Matrix::of(x).from(x.size() == 0 ? 0 : sequences.start(s), 0),
-                           .b = {},
-                           .c = Matrix::of(y).from(sequences.start(s), 0),
-                           .epilogue = {options.alpha, options.beta, bias.row(s), options.activation},
-                           .packed = panels + s,
-                           .arithmetic = options.arithmetic}};
+                .n = n,
+                .k = x.shape(1),
+                .a = Matrix::of(x).from(x.size() == 0 ? 0 : sequences.start(s), 0),
+                .b = {},
+                .c = Matrix::of(y).from(sequences.start(s), 0),
+                .epilogue = {options.alpha, options.beta, bias.row(s), options.activation},
+                .packed = panels + s,
+                .arithmetic = options.arithmetic}};
   });
   multiply(check, products, y.place(), context);
 }
@@ -177,11 +178,10 @@ void ragged_scores(const ConstView& queries, Offsets query_offsets, const ConstV
   const ScorePairs pairs(check, "queries", queries, query_offsets, "keys", keys, key_offsets, scores);
   check_operands(check, queries, keys, scores, options, {"queries", "keys", "scores"});
   const JobsFrom products(pairs.queries.count(), [&](Index s) {
-    return Job{
-        {pairs.queries.length(s), pairs.keys.length(s), pairs.query_rows.width, pairs.query_matrix(s),
-         pairs.key_matrix(s).t(), pairs.score_matrix(s), epilogue_of(options)},
-        pairs.over_heads(
-            {pairs.query_rows.head_stride, pairs.key_rows.head_stride, pairs.score_head_stride(s)})};
+    return Job{{pairs.queries.length(s), pairs.keys.length(s), pairs.query_rows.width, pairs.query_matrix(s),
+                pairs.key_matrix(s).t(), pairs.score_matrix(s), epilogue_of(options)},
+               pairs.over_heads(
+                   {pairs.query_rows.head_stride, pairs.key_rows.head_stride, pairs.score_head_stride(s)})};
   });
   multiply(check, products, scores.place(), context);
 }
@@ -194,11 +194,10 @@ void ragged_combine(const ConstView& scores, Offsets query_offsets, const ConstV
   const ScorePairs pairs(check, "out", out, query_offsets, "values", values, key_offsets, scores);
   check_operands(check, scores, values, out, options, {"scores", "values", "out"});
   const JobsFrom products(pairs.queries.count(), [&](Index s) {
-    return Job{
-        {pairs.queries.length(s), pairs.query_rows.width, pairs.keys.length(s), pairs.score_matrix(s),
-         pairs.key_matrix(s), pairs.query_matrix(s), epilogue_of(options)},
-        pairs.over_heads(
-            {pairs.score_head_stride(s), pairs.key_rows.head_stride, pairs.query_rows.head_stride})};
+    return Job{{pairs.queries.length(s), pairs.query_rows.width, pairs.keys.length(s), pairs.score_matrix(s),
+                pairs.key_matrix(s), pairs.query_matrix(s), epilogue_of(options)},
+               pairs.over_heads(
+                   {pairs.score_head_stride(s), pairs.key_rows.head_stride, pairs.query_rows.head_stride})};
   });
   multiply(check, products, out.place(), context);
 }

@@ -49,7 +49,7 @@ void check_gemm(const Checks& check, const ConstView& a, const ConstView& b, con
 
 /// All the checks of `matmul`, and the product that it comes to.
 Job checked_matmul(const Checks& check, const ConstView& a, const ConstView& b, const ConstView& c,
-                              const ProductOptions& options);
+                   const ProductOptions& options);
 
 inline Product product_of(const ConstView& a, const ConstView& b, const ConstView& c,
                           const ProductOptions& options) {

@@ -16,7 +16,8 @@ BlockLoops::BlockLoops(const Execution& execution, const Product& member, Arena&
       shared_a_(execution.shared_a != nullptr ? execution.shared_a->ready() : Rows{}) {}
 
 void BlockLoops::sum(const Part& part, const Matrix& c) {
-  if (method_.in_place != nullptr) return InPlaceProduct(product_, method_, part, c, execution_.reversed).run();
+  if (method_.in_place != nullptr)
+    return InPlaceProduct(product_, method_, part, c, execution_.reversed).run();
   for_each_piece(part, blocks_.rows, blocks_.columns, [&](Part piece) {
     for (const Index end = part.step + part.depth; piece.step < end; piece.step += blocks_.span) {
       piece.depth = std::min(blocks_.span, end - piece.step);
@@ -54,7 +55,8 @@ void BlockLoops::add_span(const Part& part, const Part& piece, const Matrix& c) 
   };
   const auto region_after = [&](Index column_block, Index next_step) -> kernels::Region {
     if (next_step < span_end) return region_of_b(product_, window_at(column_block, next_step));
-    if (column_block + 1 < column_blocks) return region_of_b(product_, window_at(column_block + 1, piece.step));
+    if (column_block + 1 < column_blocks)
+      return region_of_b(product_, window_at(column_block + 1, piece.step));
     return next_step < end ? region_of_b(product_, window_at(0, next_step)) : product_.next_b;
   };
 
@@ -80,7 +82,8 @@ void BlockLoops::add_span(const Part& part, const Part& piece, const Matrix& c) 
       block.c = c.from(0, window.column - piece.column).data;
       block.epilogue = epilogue_of_block(product_.epilogue_from(window.column), step == part.step, is_last);
       if (blocks_.prefetches_b) block.ahead = region_after(column_block, step + window.depth);
-      const kernels::Scheme& scheme = step + window.depth == product_.k ? *method_.last_scheme : *method_.scheme;
+      const kernels::Scheme& scheme =
+          step + window.depth == product_.k ? *method_.last_scheme : *method_.scheme;
       point_at(block, product_, step, window.column, groups);
       if (scheme.unpack != nullptr) scheme.unpack(block, room_for_b_);
       scheme.multiply(block);

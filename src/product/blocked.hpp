@@ -19,7 +19,8 @@ struct Execution {
 class InPlaceProduct {
  public:
   /// `c` begins at the part's corner.
-  InPlaceProduct(const Product& computed, const Method& method, const Part& part, const Matrix& c, bool reversed)
+  InPlaceProduct(const Product& computed, const Method& method, const Part& part, const Matrix& c,
+                 bool reversed)
       : kernel_(method.in_place) {
     // One by one, since an aggregate would be cleared first.
     block_.rows = part.rows;

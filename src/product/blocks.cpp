@@ -37,9 +37,9 @@ class BlockSizes {
     if (method_.walks_rows_of_b)
       blocks.columns =
           std::min(blocks.columns, round_up(share(c_percent) / blocks.rows + 1, blocks.column_block));
-    blocks.prefetches_b =
-        blocks.rows > (scheme_.is_dots ? few_rows_of_dots : most_rows_without_prefetch) &&
-        blocks.rows < streaming_rows && (product_.is_listed || !fits(product_.k, product_.n, share(wide_b_percent)));
+    blocks.prefetches_b = blocks.rows > (scheme_.is_dots ? few_rows_of_dots : most_rows_without_prefetch) &&
+                          blocks.rows < streaming_rows &&
+                          (product_.is_listed || !fits(product_.k, product_.n, share(wide_b_percent)));
     if (method_.stages_c) cut_staged_c(blocks);
     if (stages_own_a_) {
       const Index stride = staged_rows(product_, method_, blocks.span).stride;
@@ -93,8 +93,7 @@ class BlockSizes {
     }
     if (scheme_.is_dots) return rows <= few_rows_of_dots ? few_dots_columns : dots_columns;
     if (partition_.is_triangle) return triangle_columns;
-    const bool reads_b_once =
-        scheme_.spreads && depth_ == product_.k && rows <= most_rows_without_prefetch;
+    const bool reads_b_once = scheme_.spreads && depth_ == product_.k && rows <= most_rows_without_prefetch;
     if (reads_b_once) return part_.columns;
     if (rows == 1) {
       const Index least =

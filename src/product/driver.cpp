@@ -98,7 +98,9 @@ void run_plan(const Product& product, const Batch& batch, const Plan& plan, cons
   if (!plan.is_one_call() || batch.count() > 1) return schedule_alone(product, batch, plan, context);
   // Nothing is shared, and setting up to share would take as long as the product.
   const auto run = [&](const Product& computed) {
-    InPlaceProduct(computed, plan.method, computed.whole(), computed.c, walks_backwards(computed, plan.method)).run();
+    InPlaceProduct(computed, plan.method, computed.whole(), computed.c,
+                   walks_backwards(computed, plan.method))
+        .run();
   };
   plan.method.transposes ? run(product.transposed()) : run(product);
 }
@@ -149,7 +151,8 @@ void multiply_native(const JobList& jobs, const ContextState& context) {
       schedule.emplace(context, std::min(jobs.size, most_cut_jobs + most_parts_each * threads));
       for (; end < jobs.size && !schedule->is_full(); ++end) {
         const Job job = jobs.at(end);
-        if (const double cycles = rough_cycles(job); (jobs.shares_rows || cycles > large) && can_be_cut(job)) {
+        if (const double cycles = rough_cycles(job);
+            (jobs.shares_rows || cycles > large) && can_be_cut(job)) {
           add_cut(*schedule, job, jobs.shares_rows, context);
         } else {
           schedule->add_whole(jobs, end, cycles, share);

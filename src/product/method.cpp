@@ -22,7 +22,9 @@ Method in_place(const kernels::Scheme& scheme, double cycles) {
 
 Method in_registers(const Product& p, const Machine& machine, double cycles) {
   const kernels::ProductKernels& kernels = kernels::product_kernels(machine.isa, p.c.dtype);
-  return {.scheme = &kernels.tiny, .in_place = kernels.tiny_kernel(p.n, p.k, p.b.column_stride != 1), .cycles = cycles};
+  return {.scheme = &kernels.tiny,
+          .in_place = kernels.tiny_kernel(p.n, p.k, p.b.column_stride != 1),
+          .cycles = cycles};
 }
 
 bool has_one_real_type(const Product& p) {
@@ -61,9 +63,11 @@ class Methods {
                   .cycles = tile_cycles()};
     if (!weight.format().is_narrow()) return in_place_if_one_block(method);
     const kernels::NarrowKernels& narrow = kernels::narrow_kernels(machine_.isa);
-    const kernels::NarrowSchemes& schemes = rounds ? narrow.rounding_to_bf16 : kernels::narrow_schemes(machine_.isa, weight.layout);
+    const kernels::NarrowSchemes& schemes =
+        rounds ? narrow.rounding_to_bf16 : kernels::narrow_schemes(machine_.isa, weight.layout);
     method.scheme = &schemes.for_rows(product_.m, weight.format());
-    method.last_scheme = (product_.k & (weight.steps_per_line() - 1)) == 0 ? method.scheme : &schemes.decoded_once;
+    method.last_scheme =
+        (product_.k & (weight.steps_per_line() - 1)) == 0 ? method.scheme : &schemes.decoded_once;
     if (rounds && machine_.has_bf16_dot_product) method.scheme = method.last_scheme = &narrow.fused_bf16;
     return method;
   }
@@ -74,12 +78,15 @@ class Methods {
     const bool is_shallow = product_.m <= most_rows_for_shallow_backward;
     const kernels::NarrowSchemes& narrow = kernels::narrow_schemes(machine_.isa, weight.layout);
     const Index panels = product_.m == 1 ? backward_panels_for_one_row : backward_panels;
-    return {.scheme = weight.format().is_narrow() ? (takes_dots ? &narrow.backward_dots : &narrow.backward_tiles)
-                                                  : (takes_dots ? &kernels_.dots : &kernels_.backward_tiles),
+    return {.scheme = weight.format().is_narrow()
+                          ? (takes_dots ? &narrow.backward_dots : &narrow.backward_tiles)
+                          : (takes_dots ? &kernels_.dots : &kernels_.backward_tiles),
             .stages_a = !is_row_major(product_.a),
             .stages_c = !is_row_major(product_.c),
             .walks_rows_of_b = is_shallow,
-            .depth_block = takes_dots ? panels * weight.width() : is_shallow ? shallow_depth_block : depth_block,
+            .depth_block = takes_dots   ? panels * weight.width()
+                           : is_shallow ? shallow_depth_block
+                                        : depth_block,
             .cycles = tile_cycles()};
   }
 
@@ -92,7 +99,9 @@ class Methods {
   Method on_thin_weight() const {
     const Product& p = product_;
     const bool is_dot = p.n == 1 && p.k > 1 && is_row_major(p.a) && p.c.row_stride == 1;
-    const kernels::Scheme& scheme = is_dot ? kernels_.transposed_row : is_row_major(p.a.t()) ? kernels_.tiles : kernels_.tiles_on_copy;
+    const kernels::Scheme& scheme = is_dot                  ? kernels_.transposed_row
+                                    : is_row_major(p.a.t()) ? kernels_.tiles
+                                                            : kernels_.tiles_on_copy;
     return {.scheme = &scheme,
             .in_place = is_dot ? scheme.repeat : nullptr,
             .unpacks_weight = true,
@@ -103,7 +112,8 @@ class Methods {
 
   Method by_integers() const {
     const Product& p = product_;
-    const kernels::IntegerSchemes& schemes = kernels::integer_schemes(machine_.isa, machine_.has_byte_dot_product);
+    const kernels::IntegerSchemes& schemes =
+        kernels::integer_schemes(machine_.isa, machine_.has_byte_dot_product);
     Method method{.scheme = &schemes.one_scale,
                   .stages_a = true,
                   .stages_c = !is_row_major(p.c),
@@ -112,7 +122,8 @@ class Methods {
     if (sums_ == DType::i32) {
       const auto& on_bytes = p.a.dtype == DType::u8 ? schemes.unsigned_rows : schemes.signed_rows;
       method.scheme = p.packed != nullptr ? &on_bytes.on_weight : &on_bytes.on_matrix;
-      method.stages_a = !method.scheme->stager.only_pads || p.a.column_stride != 1 || p.k % 4 != 0 || rows_of_a_collide();
+      method.stages_a =
+          !method.scheme->stager.only_pads || p.a.column_stride != 1 || p.k % 4 != 0 || rows_of_a_collide();
       method.depth_block = byte_depth_block;
     } else if (const PackedLayout& layout = p.packed->layout; !has_one_plain_scale(layout)) {
       method.scheme = &schemes.in_groups[static_cast<std::size_t>(layout.storage)];
@@ -204,11 +215,13 @@ class Methods {
   Method in_place_if_one_block(Method method) const {
     const double room = cache_ * one_block_share;
     const bool is_small = m_ * n_ * element_ <= room || product_.n <= geometry_.tile_columns;
-    if (method.stages_a || method.stages_c || product_.k > method.depth_block || std::max(m_, n_) * k_ * element_ > room ||
+    if (method.stages_a || method.stages_c || product_.k > method.depth_block ||
+        std::max(m_, n_) * k_ * element_ > room ||
         (method.stages_b() && (!is_small || product_.is_symmetric)))
       return method;
     method.streams_a = product_.is_listed && !method.stages_b();
-    if (method.scheme == &kernels_.tiles && is_small && !method.streams_a) method.scheme = &kernels_.small_tiles;
+    if (method.scheme == &kernels_.tiles && is_small && !method.streams_a)
+      method.scheme = &kernels_.small_tiles;
     method.in_place = method.scheme->repeat;
     return method;
   }
@@ -274,9 +287,11 @@ bool is_too_small_to_stage(const Product& p) {
 Method small_method(const Product& p, const Machine& machine) {
   const auto rows = std::max<Index>(p.m, kernels::usual_tile_rows(machine.isa));
   const double cycles = static_cast<double>(rows * lines_in_a_row(p) * p.k) * fma_cycles;
-  if (p.packed == nullptr && is_tiny(p, Geometry(machine.isa, p.c.dtype))) return in_registers(p, machine, cycles);
+  if (p.packed == nullptr && is_tiny(p, Geometry(machine.isa, p.c.dtype)))
+    return in_registers(p, machine, cycles);
   const kernels::ProductKernels& kernels = kernels::product_kernels(machine.isa, p.c.dtype);
-  return in_place(p.packed == nullptr && p.b.column_stride != 1 ? kernels.tiles_on_copy : kernels.small_tiles, cycles);
+  return in_place(p.packed == nullptr && p.b.column_stride != 1 ? kernels.tiles_on_copy : kernels.small_tiles,
+                  cycles);
 }
 
 Method cheaper(const Method& a, const Method& b) { return b.cycles < a.cycles ? b : a; }
@@ -304,8 +319,9 @@ Method on_weight(const Product& product, const Machine& machine, bool is_alone) 
 Method on_matrices(const Product& product, const Machine& machine) {
   const Methods methods(product, machine);
   const Method by_tiles = methods.by_tiles();
-  const bool is_plain =
-      by_tiles.in_place != nullptr && !by_tiles.stages_b() && by_tiles.scheme != &kernels::product_kernels(machine.isa, product.sums()).thin_row && product.n > 1 && product.k > 1;
+  const bool is_plain = by_tiles.in_place != nullptr && !by_tiles.stages_b() &&
+                        by_tiles.scheme != &kernels::product_kernels(machine.isa, product.sums()).thin_row &&
+                        product.n > 1 && product.k > 1;
   if (product.is_layer() || is_plain) return by_tiles;
 
   const Product transposed = product.transposed();
@@ -316,7 +332,8 @@ Method on_matrices(const Product& product, const Machine& machine) {
 }
 
 /// Keeps b in registers if it fits either way round.
-Method in_registers_if_tiny(const Product& product, const Method& method, const Machine& machine, const Geometry& geometry) {
+Method in_registers_if_tiny(const Product& product, const Method& method, const Machine& machine,
+                            const Geometry& geometry) {
   if (product.k > std::min<Index>(geometry.tiny_depth, method.depth_block) || !has_one_real_type(product))
     return method;
   const bool fits = is_tiny(product, geometry);
@@ -345,7 +362,8 @@ std::optional<Method> along_columns(const Product& p, const Machine& machine, co
 [[gnu::noinline]] Method cheapest_method(const Product& product, const Machine& machine, bool is_alone) {
   if (is_complex(product.c.dtype)) {
     const auto multiplications = static_cast<double>(product.m * product.n * product.k);
-    return in_place(kernels::product_kernels(machine.isa, product.c.dtype).complex, multiplications * complex_multiplication_cycles);
+    return in_place(kernels::product_kernels(machine.isa, product.c.dtype).complex,
+                    multiplications * complex_multiplication_cycles);
   }
   if (product.c.dtype == DType::i32) return on_bytes(product, machine);
   if (product.packed != nullptr) return on_weight(product, machine, is_alone);
@@ -381,7 +399,8 @@ Method choose_method(const Product& p, const Machine& machine, bool is_alone) {
   Method cheapest = cheapest_method(p, machine, is_alone);
   cheapest.prefetches_near = machine.prefers_near_prefetch;
   // Tiles sum in one order, whichever way round they go.
-  const bool may_skip_staging = (cheapest.in_place == nullptr || cheapest.stages_b()) && !cheapest.scheme->is_dots && p.packed == nullptr;
+  const bool may_skip_staging = (cheapest.in_place == nullptr || cheapest.stages_b()) &&
+                                !cheapest.scheme->is_dots && p.packed == nullptr;
   return may_skip_staging && is_too_small_to_stage(p) ? small_method(p, machine) : cheapest;
 }
 

@@ -17,7 +17,8 @@ inline void point_at(kernels::Block& block, const Matrix& b) {
 }
 
 /// The same for a product's b, from a step and a column.
-inline void point_at(kernels::Block& block, const Product& product, Index step, Index column, Groups& groups) {
+inline void point_at(kernels::Block& block, const Product& product, Index step, Index column,
+                     Groups& groups) {
   if (product.packed == nullptr) return point_at(block, product.b.from(step, column));
   if (product.backward) std::swap(step, column);
   block.point_at(*product.packed, column, step, groups);
@@ -26,7 +27,8 @@ inline void point_at(kernels::Block& block, const Product& product, Index step, 
 /// The memory that a part of a product reads of b.
 inline kernels::Region region_of_b(const Product& product, Part part) {
   if (const Panels* packed = product.packed) {
-    if (product.backward) part = {.column = part.step, .columns = part.depth, .step = part.column, .depth = part.columns};
+    if (product.backward)
+      part = {.column = part.step, .columns = part.depth, .step = part.column, .depth = part.columns};
     return {.start = packed->line(part.column, part.step),
             .run_bytes = packed->lines(part.depth) * packed->line_bytes,
             .run_stride = packed->stride,
@@ -35,7 +37,8 @@ inline kernels::Region region_of_b(const Product& product, Part part) {
   const Matrix b = product.b.from(part.step, part.column);
   const auto runs_of = [&](Index length, Index stride, Index count) -> kernels::Region {
     const Index bytes = length * bytes_of(b.dtype);
-    if (stride == bytes) return {.start = b.data, .run_bytes = bytes * count, .run_stride = bytes * count, .runs = 1};
+    if (stride == bytes)
+      return {.start = b.data, .run_bytes = bytes * count, .run_stride = bytes * count, .runs = 1};
     return {.start = b.data, .run_bytes = bytes, .run_stride = stride, .runs = count};
   };
   if (b.column_stride == 1) return runs_of(part.columns, b.row_bytes(), part.depth);

@@ -45,7 +45,8 @@ class GridSearch {
     const Index blocks = may_split_depth && can_split_depth() ? ceil_div(product_.k, method_.depth_block) : 1;
     Grid best;
     for (Index turns = 1; turns <= most_parts_each; ++turns) {
-      for (const auto& [unit, depths] : {std::pair{tile_, Index{1}}, {panel_width, 1}, {panel_width, blocks}}) {
+      for (const auto& [unit, depths] :
+           {std::pair{tile_, Index{1}}, {panel_width, 1}, {panel_width, blocks}}) {
         const Grid grid = quickest(turns, unit, depths);
         if (grid.time < best.time) best = grid;
         if (is_balanced(best)) return best;
@@ -90,7 +91,11 @@ class GridSearch {
     Grid best;
     for (Index few = 1; few * few <= tasks && few <= std::min(product_.m, units); ++few) {
       for (const auto& [rows, columns] : {std::pair{few, tasks / few}, {tasks / few, few}}) {
-        const Grid grid = timed({.rows = std::min(rows, product_.m), .columns = std::min(columns, units), .depths = depths, .column_unit = unit}, units);
+        const Grid grid = timed({.rows = std::min(rows, product_.m),
+                                 .columns = std::min(columns, units),
+                                 .depths = depths,
+                                 .column_unit = unit},
+                                units);
         if (grid.time < best.time) best = grid;
       }
     }
@@ -120,13 +125,15 @@ class GridSearch {
 };
 
 bool suits_triangle(const Product& product, const Method& method, int threads) {
-  return product.is_symmetric && is_f32_or_f64(product.sums()) && !method.scheme->is_dots && method.in_place == nullptr && !method.stages_c &&
+  return product.is_symmetric && is_f32_or_f64(product.sums()) && !method.scheme->is_dots &&
+         method.in_place == nullptr && !method.stages_c &&
          product.n >= (threads + 1) * triangle_tiles_for_each_thread * panel_width;
 }
 
 }  // namespace
 
-Partition choose_partition(const Product& computed, Index members, const Method& method, int threads, bool is_alone) {
+Partition choose_partition(const Product& computed, Index members, const Method& method, int threads,
+                           bool is_alone) {
   const double cycles = method.cycles * static_cast<double>(members);
   Partition partition{.threads =
                           static_cast<int>(std::clamp<double>(cycles / cycles_per_thread, 1, threads))};
@@ -141,8 +148,7 @@ Partition choose_partition(const Product& computed, Index members, const Method&
         members == 1 && method.stages_a &&
         computed.m <= most_shared_a_bytes / staged_rows(computed, method, computed.k).stride;
     // Too few products to deal out evenly are each split.
-    const GridSearch search(computed, method, threads / std::gcd<Index>(threads, members),
-                            may_share_a);
+    const GridSearch search(computed, method, threads / std::gcd<Index>(threads, members), may_share_a);
     Grid grid{.columns = threads};
     if (!partition.is_triangle) grid = search.balanced(members == 1 && is_alone);
     if (!partition.is_triangle && members == 1) grid = search.refined(grid, cycles / threads);

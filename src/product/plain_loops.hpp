@@ -23,7 +23,8 @@ bool has_memory_for(const Work& work, const ContextState& context, const Usual& 
     usual();
     return true;
   } catch (const Error& error) {
-    if (error.code() != ErrorCode::out_of_memory || !context.options.tolerant || !suits_plain_loops(work)) throw;
+    if (error.code() != ErrorCode::out_of_memory || !context.options.tolerant || !suits_plain_loops(work))
+      throw;
   } catch (const std::bad_alloc&) {
     if (!context.options.tolerant || !suits_plain_loops(work)) throw;
   }

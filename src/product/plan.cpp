@@ -8,8 +8,21 @@ namespace {
 Plan with_company(const Product& layer, const Method& method, Partition partition, const Machine& machine) {
   partition.has_company = true;
   partition.shares_a = method.stages_a;
-  return {.method = method, .partition = partition,
+  return {.method = method,
+          .partition = partition,
           .blocks = method.in_place != nullptr ? Blocks{} : choose_blocks(layer, method, partition, machine)};
+}
+
+/// Small tiles prefetch nothing. They stay only where the usual ones would waste part of a vector.
+Method for_distant_members(Method method, const Product& product, const Machine& machine) {
+  const kernels::ProductKernels& kernels = kernels::product_kernels(machine.isa, product.sums());
+  const Index columns = method.transposes ? product.m : product.n;
+  method.streams_a = true;
+  if (method.scheme == &kernels.small_tiles && columns * bytes_of(product.c.dtype) % cache_line == 0) {
+    method.scheme = &kernels.tiles;
+    method.in_place = kernels.tiles.repeat;
+  }
+  return method;
 }
 
 }  // namespace
@@ -27,14 +40,17 @@ Plan plan_product(const Product& product, Index members, const Machine& machine,
   const bool is_shared =
       threads > 1 && plan.method.cycles * static_cast<double>(members) >= tuning::least_shared_cycles;
   if (members > 1) {
-    const auto m = static_cast<double>(product.m), n = static_cast<double>(product.n), k = static_cast<double>(product.k);
-    plan.method.streams_a = 
-        static_cast<double>(members * bytes_of(product.c.dtype)) * ((m + n) * k + m * n) > tuning::cached_batch_share * static_cast<double>(machine.l2_cache_bytes);
+    const auto m = static_cast<double>(product.m), n = static_cast<double>(product.n),
+               k = static_cast<double>(product.k);
+    const double bytes = static_cast<double>(members * bytes_of(product.c.dtype)) * ((m + n) * k + m * n);
+    if (bytes > tuning::cached_batch_share * static_cast<double>(machine.l2_cache_bytes))
+      plan.method = for_distant_members(plan.method, product, machine);
   }
   if (plan.method.in_place != nullptr && !is_shared) return plan;
   const Product computed = computed_product(product, plan.method);
   plan.partition = choose_partition(computed, members, plan.method, is_shared ? threads : 1);
-  if (plan.method.in_place == nullptr) plan.blocks = choose_blocks(computed, plan.method, plan.partition, machine);
+  if (plan.method.in_place == nullptr)
+    plan.blocks = choose_blocks(computed, plan.method, plan.partition, machine);
   return plan;
 }
 
@@ -43,7 +59,8 @@ Plan plan_layer(const Product& layer, const Machine& machine, int threads) {
   return with_company(layer, method, choose_partition(layer, 1, method, threads, false), machine);
 }
 
-std::pair<Plan, Plan> plan_gated(const Product& gate, const Product& factor, const Machine& machine, int threads) {
+std::pair<Plan, Plan> plan_gated(const Product& gate, const Product& factor, const Machine& machine,
+                                 int threads) {
   using namespace tuning;
   Method method = choose_method(gate, machine, false);
   method.cycles *= 2;

@@ -6,8 +6,9 @@
 #include "product/product.hpp"
 #include "product/tuning.hpp"
 
-// A plan decides everything about how a product runs, and holds no pointer to an operand. It is a pure function of
-// shapes, strides, types, the machine and the threads, so it can be printed, kept, and made for any machine.
+// A plan decides everything about how a product runs, and holds no pointer to an operand. It is a pure
+// function of shapes, strides, types, the machine and the threads, so it can be printed, kept, and made for
+// any machine.
 
 namespace oarlock {
 
@@ -81,7 +82,9 @@ struct Plan {
   /// A method that runs in place has no loops.
   Blocks blocks = {};
 
-  bool is_one_call() const { return method.in_place != nullptr && !method.unpacks_weight && partition.threads == 1; }
+  bool is_one_call() const {
+    return method.in_place != nullptr && !method.unpacks_weight && partition.threads == 1;
+  }
 };
 
 /// For `members` products like this one, which is not empty.
@@ -92,11 +95,13 @@ Plan plan_layer(const Product& layer, const Machine& machine, int threads);
 
 /// The most rows of such an a.
 inline Index tallest_shared_band(Index depth, DType sums) {
-  return std::max(tuning::most_shared_a_bytes / std::max<Index>(depth * bytes_of(sums), 1), tuning::least_band);
+  return std::max(tuning::most_shared_a_bytes / std::max<Index>(depth * bytes_of(sums), 1),
+                  tuning::least_band);
 }
 
 /// For two such layers whose results are multiplied. They take the same parts.
-std::pair<Plan, Plan> plan_gated(const Product& gate, const Product& factor, const Machine& machine, int threads);
+std::pair<Plan, Plan> plan_gated(const Product& gate, const Product& factor, const Machine& machine,
+                                 int threads);
 
 /// The three steps of a plan. The last two take the product that is computed. A layer that is not alone
 /// leaves no pass for afterwards.

@@ -5,10 +5,10 @@
 
 #include "core/context_state.hpp"
 #include "core/dtypes.hpp"
+#include "formats/panels.hpp"
 #include "kernels/product/kernels.hpp"
 #include "oarlock/linear.hpp"
 #include "weights/matrix.hpp"
-#include "formats/panels.hpp"
 
 // A product once it has been validated, with its element types erased.
 
@@ -62,14 +62,25 @@ struct Product {
 
   /// cᵀ = bᵀ·aᵀ
   Product transposed() const {
-    return {.m = n, .n = m, .k = k, .a = b.t(), .b = a.t(), .c = c.t(), .epilogue = epilogue, .is_symmetric = is_symmetric};
+    return {.m = n,
+            .n = m,
+            .k = k,
+            .a = b.t(),
+            .b = a.t(),
+            .c = c.t(),
+            .epilogue = epilogue,
+            .is_symmetric = is_symmetric};
   }
 
-  /// With k or alpha 0 only the epilogue is left. A column of zeros by a row gives that, and reads neither input.
+  /// With k or alpha 0 only the epilogue is left. A column of zeros by a row gives that, and reads neither
+  /// input.
   bool ignores_inputs() const { return k == 0 || (epilogue.alpha == 0 && epilogue.alpha_imag == 0); }
   Product without_inputs() const {
     alignas(cache_line) static constexpr std::array<std::byte, cache_line> zeros{};
-    const Matrix none{.data = const_cast<std::byte*>(zeros.data()), .dtype = c.dtype == DType::i32 ? DType::i8 : sums(), .row_stride = 0, .column_stride = 0};
+    const Matrix none{.data = const_cast<std::byte*>(zeros.data()),
+                      .dtype = c.dtype == DType::i32 ? DType::i8 : sums(),
+                      .row_stride = 0,
+                      .column_stride = 0};
     Product product{.m = m, .n = n, .k = 1, .a = none, .b = none, .c = c, .epilogue = epilogue};
     product.epilogue.alpha = 1;
     return product;
@@ -99,7 +110,9 @@ struct Product {
 
 /// The first depth block applies beta, the later ones accumulate, and the last adds the bias and activates.
 inline kernels::Epilogue epilogue_of_block(const kernels::Epilogue& whole, bool is_first, bool is_last) {
-  return {.alpha = whole.alpha, .beta = is_first ? whole.beta : 1, .bias = is_last ? whole.bias : nullptr,
+  return {.alpha = whole.alpha,
+          .beta = is_first ? whole.beta : 1,
+          .bias = is_last ? whole.bias : nullptr,
           .activation = is_last ? whole.activation : Activation::none};
 }
 

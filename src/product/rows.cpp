@@ -29,7 +29,9 @@ Rows staged_rows(const Product& computed, const Method& method, Index depth, std
   const Index before_last = depth <= method.depth_block ? 0 : (depth - 1) / method.depth_block;
   const Index block_bytes = before_last == 0 ? 0 : staged_bytes(computed, method, method.depth_block);
   const Index last_bytes = staged_bytes(computed, method, depth - before_last * method.depth_block);
-  return {.data = memory, .stride = padded_bytes(before_last * block_bytes + last_bytes), .block_stride = block_bytes};
+  return {.data = memory,
+          .stride = padded_bytes(before_last * block_bytes + last_bytes),
+          .block_stride = block_bytes};
 }
 
 void stage_rows(const Product& computed, const Method& method, const Part& part, const Rows& to, Isa isa) {
@@ -37,7 +39,8 @@ void stage_rows(const Product& computed, const Method& method, const Part& part,
   const DType dtype = is_half(a.dtype) ? DType::f32 : a.dtype;
   if (method.scheme->stager.stage == nullptr)
     return copy_matrix(isa, a, Matrix::by_rows(to.data, dtype, to.stride), part.rows, part.depth);
-  if (a.dtype == dtype && a.column_stride == 1) return stage_contiguous_rows(method, a, part.rows, part.depth, to);
+  if (a.dtype == dtype && a.column_stride == 1)
+    return stage_contiguous_rows(method, a, part.rows, part.depth, to);
 
   const Index band = std::min(part.rows, tuning::transposed_staging_rows);
   Arena arena;
@@ -62,7 +65,8 @@ SharedRows::SharedRows(const Product& computed, const Method& method, Isa isa, A
 
 bool SharedRows::serves(const Product& computed, const Method& method) const {
   return computed.a.data == product_.a.data && computed.m == product_.m && method.run == method_.run &&
-         method.scheme->stager.stage == method_.scheme->stager.stage && method.depth_block == method_.depth_block;
+         method.scheme->stager.stage == method_.scheme->stager.stage &&
+         method.depth_block == method_.depth_block;
 }
 
 Rows SharedRows::ready() {
@@ -75,9 +79,11 @@ Rows SharedRows::ready() {
     }
     const Index rows = std::min(band_, product_.m - row);
     try {
-      stage_rows(product_, method_, {.row = row, .rows = rows, .depth = product_.k}, rows_.from(row, 0), isa_);
+      stage_rows(product_, method_, {.row = row, .rows = rows, .depth = product_.k}, rows_.from(row, 0),
+                 isa_);
     } catch (...) {
-      done_.fetch_add(rows, std::memory_order_release);  // The call fails, but the others must not wait for ever.
+      done_.fetch_add(rows,
+                      std::memory_order_release);  // The call fails, but the others must not wait for ever.
       throw;
     }
     done_.fetch_add(rows, std::memory_order_release);

@@ -16,7 +16,9 @@ struct Rows {
   Index block_stride = 0;
 
   Rows from(Index row, Index depth_block) const {
-    return {.data = data + row * stride + depth_block * block_stride, .stride = stride, .block_stride = block_stride};
+    return {.data = data + row * stride + depth_block * block_stride,
+            .stride = stride,
+            .block_stride = block_stride};
   }
 };
 

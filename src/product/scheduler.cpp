@@ -35,10 +35,12 @@ class Schedule::CutJob {
         partition_(main.plan.partition),
         context_(context) {
     if (plan.method.transposes)
-      main.product = computed_product(given_, plan.method, plan.method.unpacks_weight ? unpack(arena) : nullptr);
+      main.product =
+          computed_product(given_, plan.method, plan.method.unpacks_weight ? unpack(arena) : nullptr);
     main.reversed = walks_backwards(main.product, plan.method);
     if (partition_.depth_parts > 1)
-      partial_sums_ = padded_matrix(arena, given_.sums(), partition_.depth_parts * main.product.m, main.product.n);
+      partial_sums_ =
+          padded_matrix(arena, given_.sums(), partition_.depth_parts * main.product.m, main.product.n);
   }
 
   void run(Index item) const {
@@ -54,12 +56,14 @@ class Schedule::CutJob {
   void finish() const {
     for (Index block = 0; partition_.depth_parts > 1 && block < partition_.depth_parts; ++block) {
       fold(partial_sums_.from(block * main.product.m, 0), main.product,
-           epilogue_of_block(main.product.epilogue, block == 0, block + 1 == partition_.depth_parts), main.isa);
+           epilogue_of_block(main.product.epilogue, block == 0, block + 1 == partition_.depth_parts),
+           main.isa);
     }
     // Transposed, the bias runs down the rows, so it and the activation take a pass of their own.
     for (Index at = 0; main.plan.method.unpacks_weight && given_.is_layer() && at < batch_.count(); ++at) {
       const Product member = given_.moved(batch_.offsets(at));
-      fold(member.c, member, {.bias = given_.epilogue.bias, .activation = given_.epilogue.activation}, main.isa);
+      fold(member.c, member, {.bias = given_.epilogue.bias, .activation = given_.epilogue.activation},
+           main.isa);
     }
   }
 
@@ -72,7 +76,8 @@ class Schedule::CutJob {
     const Matrix columns{arena.take(given_.n * given_.k * bytes_of(packed.dtype)), packed.dtype, given_.k, 1};
     const Matrix rows = given_.backward ? columns.t() : columns;
     for (Index row = 0; row < packed.layout.outputs; row += packed.width())
-      read_rows(packed, row, std::min(packed.width(), packed.layout.outputs - row), rows.from(row, 0), main.isa);
+      read_rows(packed, row, std::min(packed.width(), packed.layout.outputs - row), rows.from(row, 0),
+                main.isa);
     return columns.data;
   }
 
@@ -89,12 +94,13 @@ class Schedule::CutJob {
     });
   }
 
-  /// Runs `count` members along the batch's innermost axis. Other tasks may have added to c by now, so if memory
-  /// runs out only this one can be done in another way.
+  /// Runs `count` members along the batch's innermost axis. Other tasks may have added to c by now, so if
+  /// memory runs out only this one can be done in another way.
   void run_members(Product member, const Part& part, Index count) const {
     const Batch::Offsets steps = as_computed(batch_.inner_stride());
     const auto all_at_once = [&] {
-      const InPlaceProduct first(member, main.plan.method, part, member.c.from(part.row, part.column), main.reversed);
+      const InPlaceProduct first(member, main.plan.method, part, member.c.from(part.row, part.column),
+                                 main.reversed);
       kernels::Repeats repeats = first.once();
       repeats.count = count;
       repeats.a_stride = steps[0] * bytes_of(member.a.dtype);
@@ -129,7 +135,8 @@ void Schedule::add(const Job& job, const Plan& plan, const Plan* factor_plan) {
   CutJob& cut = *new (arena_.take<CutJob>(1)) CutJob(job, plan, context_, arena_);
   if (job.factor) {
     cut.main.product = gate_of(job);
-    cut.factor = new (arena_.take<Execution>(1)) Execution{.product = factor_of(job), .plan = *factor_plan, .isa = context_.isa};
+    cut.factor = new (arena_.take<Execution>(1))
+        Execution{.product = factor_of(job), .plan = *factor_plan, .isa = context_.isa};
     cut.factor->reversed = walks_backwards(cut.factor->product, factor_plan->method);
   }
   entries_[count_++] = {.first_item = std::exchange(items_, items_ + items_of(plan.partition)), .cut = &cut};
@@ -144,12 +151,15 @@ void Schedule::share_rows(Execution& execution) {
     if (entry.cut == nullptr) continue;
     for (const Execution* other : {&entry.cut->main, entry.cut->factor}) {
       if (other == nullptr || other->shared_a == nullptr) continue;
-      if (other->shared_a->serves(execution.product, execution.plan.method)) execution.shared_a = other->shared_a;
+      if (other->shared_a->serves(execution.product, execution.plan.method))
+        execution.shared_a = other->shared_a;
     }
   }
   if (execution.shared_a != nullptr) return;
-  execution.shared_a = new (arena_.take<SharedRows>(1)) SharedRows(execution.product, execution.plan.method, context_.isa, arena_);
-  shared_bytes_ += execution.product.m * staged_rows(execution.product, execution.plan.method, execution.product.k).stride;
+  execution.shared_a = new (arena_.take<SharedRows>(1))
+      SharedRows(execution.product, execution.plan.method, context_.isa, arena_);
+  shared_bytes_ +=
+      execution.product.m * staged_rows(execution.product, execution.plan.method, execution.product.k).stride;
 }
 
 void Schedule::add_whole(const JobList& jobs, Index index, double cycles, double share) {
@@ -163,7 +173,8 @@ void Schedule::add_whole(const JobList& jobs, Index index, double cycles, double
 
 void Schedule::run() {
   const std::span entries(entries_, static_cast<std::size_t>(count_));
-  const int threads = cycles_ < tuning::least_shared_cycles ? 1 : threads_for(context_, cycles_, tuning::cycles_per_thread);
+  const int threads =
+      cycles_ < tuning::least_shared_cycles ? 1 : threads_for(context_, cycles_, tuning::cycles_per_thread);
   parallel_for(context_, threads, items_, [&](Index item) {
     const Entry& entry = *--std::ranges::upper_bound(entries, item, {}, &Entry::first_item);
     if (entry.cut != nullptr) return entry.cut->run(item - entry.first_item);

@@ -167,8 +167,8 @@ inline constexpr Index gated_piece_elements = 32768;
 
 // The partition.
 
-/// The least work that pays for waking any thread, which takes some 3 µs if it shares no cache with the caller;
-/// and then for each one.
+/// The least work that pays for waking any thread, which takes some 3 µs if it shares no cache with the
+/// caller; and then for each one.
 inline constexpr double least_shared_cycles = 16000;
 inline constexpr double cycles_per_thread = 4000;
 /// Cutting a thread's work into parts of this size lets a fast core take some over from a slow one.

@@ -193,8 +193,7 @@ void encode_weight(const ConstView& weight, const Panels& panels, const ContextS
   if (panels.bytes() == 0) return;
   if (weight.dtype() == DType::i8) return encode_integers(weight, panels, context);
   for_each_share_of_outputs(weight, context, [&](Index begin, Index end) {
-    if (!panels.format().is_narrow())
-      return encode_plain_panels(weight, panels, begin, end, context.isa);
+    if (!panels.format().is_narrow()) return encode_plain_panels(weight, panels, begin, end, context.isa);
     for (Index output = begin; output < end; output += panel_width)
       encode_narrow_panel(weight, panels, output, context.isa);
   });

@@ -46,7 +46,8 @@ void copy_matrix(Isa isa, const Matrix& from, const Matrix& to, Index rows, Inde
 void copy_to_panels(Isa isa, const Matrix& from, Index rows, Index columns, DType dtype, void* panels,
                     Index panel_stride) {
   if (kernel_converts(from.dtype, dtype))
-    return kernels::product_kernels(isa, dtype).copy_to_panels(copy_of(from, rows, columns, panels, cache_line, panel_stride));
+    return kernels::product_kernels(isa, dtype)
+        .copy_to_panels(copy_of(from, rows, columns, panels, cache_line, panel_stride));
   const Index width = cache_line / bytes_of(dtype);
   for (Index column = 0; column < columns; column += width) {
     const Matrix panel{advance(panels, column / width * panel_stride), dtype, width, 1};

@@ -15,8 +15,7 @@ namespace {
 class Integers {
  public:
   Integers(const ConstView& view, Storage storage)
-      : matrix_(Matrix::of(view)),
-        offset_(view.dtype() == DType::i8 ? 0 : format_of(storage).middle()) {}
+      : matrix_(Matrix::of(view)), offset_(view.dtype() == DType::i8 ? 0 : format_of(storage).middle()) {}
 
   int offset() const { return offset_; }
   int given(Index row, Index column) const {

@@ -23,13 +23,13 @@ float entry_of(const GroupTable& table, const Panels& panels, Index group, Index
     case ScaleType::f16: return static_cast<float>(static_cast<const Float16*>(table.entries)[entry]);
     case ScaleType::two_level: break;
   }
-  const Float16 factor =
-      table.factors[group * panels.group_size() / inputs_per_factor * width + lane];
+  const Float16 factor = table.factors[group * panels.group_size() / inputs_per_factor * width + lane];
   return static_cast<float>(factor) *
          static_cast<float>(static_cast<const std::int8_t*>(table.entries)[entry]);
 }
 
-/// Copies `count` rows of narrow weights from `first`, which lie in one panel. `unscaled` gives their integers.
+/// Copies `count` rows of narrow weights from `first`, which lie in one panel. `unscaled` gives their
+/// integers.
 void decode_rows(const Panels& panels, Index first, Index count, const Matrix& out, bool unscaled, Isa isa) {
   const Index lane = first % width;
   const PackedLayout layout = unscaled ? PackedLayout{.storage = panels.layout.storage} : panels.layout;
@@ -53,15 +53,15 @@ void decode_rows(const Panels& panels, Index first, Index count, const Matrix& o
 
 void read_rows(const Panels& panels, Index first, Index count, const Matrix& out, Isa isa) {
   if (panels.format().is_narrow()) return decode_rows(panels, first, count, out, false, isa);
-  copy_matrix(isa, {panels.value(first, 0), panels.dtype, 1, panels.width()}, out, count, panels.layout.inputs);
+  copy_matrix(isa, {panels.value(first, 0), panels.dtype, 1, panels.width()}, out, count,
+              panels.layout.inputs);
 }
 
 void read_quantized_panel(const Panels& panels, Index first, const QuantizedParts& parts, Isa isa) {
   const PackedLayout& layout = panels.layout;
   const Index count = std::min(width, layout.outputs - first);
   if (parts.values) decode_rows(panels, first, count, Matrix::of(parts.values).from(first, 0), true, isa);
-  const auto lowest =
-      static_cast<std::int8_t>(layout.has_offsets ? -format_of(layout.storage).middle() : 0);
+  const auto lowest = static_cast<std::int8_t>(layout.has_offsets ? -format_of(layout.storage).middle() : 0);
   for (Index lane = 0; lane < count; ++lane) {
     for (Index group = 0; group < panels.groups; ++group) {
       set(parts.scales, first + lane, group, entry_of(panels.scales(first), panels, group, lane));

@@ -9,7 +9,8 @@
 namespace oarlock::test {
 namespace {
 
-/// Takes each size in a scope inside the last, fills it, and checks it once the inner ones have come and gone.
+/// Takes each size in a scope inside the last, fills it, and checks it once the inner ones have come and
+/// gone.
 void nest(std::span<const Index> sizes, std::vector<const void*>& places) {
   if (sizes.empty()) return;
   Arena arena;

@@ -52,7 +52,8 @@ TEST(Records, AreWhatTheInterfacesTell) {
   EXPECT_EQ(oarlock_traits_of(std::ssize(formats), &int6), OARLOCK_INVALID_ARGUMENT);
   EXPECT_TRUE(traits_of(Storage::int16).is_integer && !traits_of(Storage::int16).has_groups);
   EXPECT_TRUE(refuses(ErrorCode::invalid_argument, "200 is no storage", [] { traits_of(Storage{200}); }));
-  EXPECT_TRUE(refuses(ErrorCode::invalid_argument, "f64, f32, bf16, f16, int16, int8", [] { storage_named("fp4"); }));
+  EXPECT_TRUE(
+      refuses(ErrorCode::invalid_argument, "f64, f32, bf16, f16, int16, int8", [] { storage_named("fp4"); }));
 }
 
 OARLOCK_TEST_ON_EACH_ISA(Storages);
@@ -61,19 +62,23 @@ TEST_P(Storages, HoldEachIntegerWhereTheirRecordSays) {
   constexpr Index n = 19, k = 96;
   for (const Format& format : formats_that(&Format::has_groups)) {
     const Values given = random_integers(n * k, 1, -format.middle(), format.middle() - 1);
-    const PackedWeight weight = pack_quantized(
-        {tensor_of(DType::i8, {n, k}, given), tensor_of(DType::f32, {n, k / 32}, {1})}, {format.storage, 32}, context);
+    const PackedWeight weight =
+        pack_quantized({tensor_of(DType::i8, {n, k}, given), tensor_of(DType::f32, {n, k / 32}, {1})},
+                       {format.storage, 32}, context);
     const Panels panels(weight.layout(), weight.bytes().data());
     for (Index i = 0; i < n * k; ++i) {
       const int step = static_cast<int>(i % k % format.steps_per_line);
       const Quad& quad = format.quads[format.quad_of(step)];
-      const std::byte* bytes = panels.line(i / k, i % k) + i / k % panel_width * 4 + format.byte_in_quad(step);
+      const std::byte* bytes =
+          panels.line(i / k, i % k) + i / k % panel_width * 4 + format.byte_in_quad(step);
       unsigned bits = 0;
       for (int number = 0; number < 3; ++number) {
         const Slice slice = quad.slices[number];
-        bits |= (static_cast<unsigned>(bytes[slice.word * cache_line]) >> slice.shift & slice.mask()) << quad.bits_below(number);
+        bits |= (static_cast<unsigned>(bytes[slice.word * cache_line]) >> slice.shift & slice.mask())
+                << quad.bits_below(number);
       }
-      ASSERT_EQ(static_cast<int>(bits ^ format.middle()) - format.middle(), given[i]) << format.name << " " << i;
+      ASSERT_EQ(static_cast<int>(bits ^ format.middle()) - format.middle(), given[i])
+          << format.name << " " << i;
     }
   }
 }
@@ -87,7 +92,8 @@ TEST_P(Storages, MultiplyTheValuesThatTheyGiveBack) {
       const PackedWeight weight = pack(given, {format.storage}, context);
       Tensor values(DType::f32, {n, k}), y(DType::f32, {m, n}), expected(DType::f32, {m, n});
       unpack(weight, values, context);
-      EXPECT_TRUE(holds(values, values_of(given), std::ldexp(1.01, 1 - std::min(format.bits, 8)))) << format.name;
+      EXPECT_TRUE(holds(values, values_of(given), std::ldexp(1.01, 1 - std::min(format.bits, 8))))
+          << format.name;
       linear(x, pack(values), expected, {}, context);
       linear(x, weight, y, {}, context);
       EXPECT_TRUE(same_bits(y, expected)) << format.name;

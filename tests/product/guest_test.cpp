@@ -113,8 +113,10 @@ class InTurn final : public Executor {
 };
 
 /// Makes a call twice on a thread that has kept nothing, planned for one core and for three.
-void expect_no_allocation_once_warm(const std::string& name, const std::function<void(const Context&)>& call) {
-  for (const Context& context : {Context({.threads = 1}), Context({.executor = std::make_shared<InTurn>()})}) {
+void expect_no_allocation_once_warm(const std::string& name,
+                                    const std::function<void(const Context&)>& call) {
+  for (const Context& context :
+       {Context({.threads = 1}), Context({.executor = std::make_shared<InTurn>()})}) {
     std::jthread([&] {
       call(context);
       const std::int64_t before = allocations;
@@ -135,7 +137,8 @@ TEST(Memory, AWarmLayerAllocatesNothing) {
     const PackedWeight weight = pack(values, packing);
     const std::array weights{&weight, &weight};
     for (const Arithmetic arithmetic : std::set{Arithmetic::full, traits_of(packing.storage).arithmetic}) {
-      for (const auto& [m, dtype] : {std::pair<Index, DType>{1, DType::f32}, {5, DType::bf16}, {40, DType::f32}, {40, DType::f16}}) {
+      for (const auto& [m, dtype] :
+           {std::pair<Index, DType>{1, DType::f32}, {5, DType::bf16}, {40, DType::f32}, {40, DType::f16}}) {
         // Halves lie by columns too, which takes every kind of staging.
         const auto matrix = [m = m, dtype = dtype](Index columns) {
           return Tensor::zeros(dtype, dtype == DType::f32 ? Dims{m, columns} : Dims{columns, m});
@@ -146,11 +149,13 @@ TEST(Memory, AWarmLayerAllocatesNothing) {
         const LinearOptions options{.bias = bias, .activation = Activation::gelu, .arithmetic = arithmetic};
         const std::array<LinearLayer, 2> layers{{{&weight, y, options}, {&weight, z, options}}};
         const std::array<Index, 3> offsets{0, m / 4, m};
-        const std::string name = text("{} under {}, {} rows of {}", name_of(packing.storage), name_of(arithmetic), m, dtype);
+        const std::string name =
+            text("{} under {}, {} rows of {}", name_of(packing.storage), name_of(arithmetic), m, dtype);
         expect_no_allocation_once_warm(name, [&](const Context& context) {
           linear(x, weight, y, options, context);
           multi_linear(x, layers, context);
-          gated_linear(x, weight, weight, y, {.arithmetic = arithmetic, .gate_bias = bias, .up_bias = bias}, context);
+          gated_linear(x, weight, weight, y, {.arithmetic = arithmetic, .gate_bias = bias, .up_bias = bias},
+                       context);
           ragged_linear(x, offsets, weights, y, options, context);
           if (x.dtype() == DType::f32) linear_transposed(y, weight, x, {}, context);
         });
@@ -165,7 +170,8 @@ TEST(Memory, AWarmProductAllocatesNothing) {
     Tensor c(dtype == DType::i8 ? DType::i32 : dtype, {3, 120, 120});
     const ConstView square = a.view().select(0, 0);
     const View result = c.view().select(0, 0);
-    const std::array<GemmArguments, 2> group{{{square, square.t(), result}, {square.t(), square, c.view().select(0, 1)}}};
+    const std::array<GemmArguments, 2> group{
+        {{square, square.t(), result}, {square.t(), square, c.view().select(0, 1)}}};
     const std::array<Index, 4> offsets{0, 1, 30, 120};
     expect_no_allocation_once_warm(std::string(name_of(dtype)), [&](const Context& context) {
       gemm(square.t(), square.t(), result.t(), {}, context);

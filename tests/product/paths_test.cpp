@@ -212,7 +212,8 @@ TEST(LayersOnOneInput, MayBeMoreAndTallerThanOneWakingTakes) {
 TEST(Lists, RunLargeAndSmallJobsInOneWaking) {
   const auto cores = std::make_shared<ManyCores>();
   const std::array<Index, 7> offsets{0, 2, 2, 1500, 1501, 3000, 3010};
-  const Tensor x = random_tensor(DType::f32, {3010, 256}, 1), matrices = random_tensor(DType::f32, {6, 256, 96}, 2);
+  const Tensor x = random_tensor(DType::f32, {3010, 256}, 1),
+               matrices = random_tensor(DType::f32, {6, 256, 96}, 2);
   Tensor y(DType::f32, {3010, 96}), expected(DType::f32, {3010, 96});
   ragged_matmul(x, offsets, matrices, expected, {}, Context({.threads = 1}));
   ragged_matmul(x, offsets, matrices, y, {}, Context({.threads = 4, .executor = cores}));

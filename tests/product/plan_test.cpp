@@ -21,8 +21,7 @@ Product plain(Index m, Index n, Index k) { return {m, n, k, by_rows(k), by_rows(
 
 struct Layer {
   Layer(Index m, Index n, Index k, Storage storage = Storage::f32)
-      : panels({storage, n, k, storage == Storage::int8 ? 0 : format_of(storage).default_group},
-               nullptr),
+      : panels({storage, n, k, storage == Storage::int8 ? 0 : format_of(storage).default_group}, nullptr),
         product(plain(m, n, k)) {
     product.packed = &panels;
     product.arithmetic = format_of(storage).arithmetic;
@@ -59,11 +58,11 @@ TEST(Plans, GiveEachShapeItsScheme) {
             "dots, transposed");
   EXPECT_EQ(
       scheme_of({2048, 1, 2048, by_rows(2048, DType::i8), by_rows(1, DType::i8), by_rows(1, DType::i32), {}},
-              arm),
+                arm),
       "dots, in place");
   EXPECT_EQ(
       scheme_of({1000, 1000, 900, by_rows(900), by_columns(900), by_rows(1000), {}, nullptr, false, {}, true},
-              server),
+                server),
       "tiles, one triangle, stages b");
 }
 

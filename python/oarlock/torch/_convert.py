@@ -7,19 +7,19 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from oarlock._core import traits_of
 from oarlock._layers import Arithmetic, linear
-from oarlock._weights import Storage, pack
+from oarlock._weights import ANY_GROUPED, GROUPED, Storage, pack
 from oarlock.torch._attention import switch_attention
 from oarlock.torch._calibration import batches, second_moments
 from oarlock.torch._dense import Conv1D, holder_for, source_of
 from oarlock.torch._norms import is_norm, replace_norm
 from oarlock.torch._report import note_left
 from oarlock.torch._selection import Reasons, groups_to_pack, kept_modules, routers
-from oarlock.torch._source import QUANTIZED, Source, Traits, rounding_options
+from oarlock.torch._source import Source, Traits, rounding_options
 from oarlock.torch._tensors import become, packed_parameter
 
 Model = TypeVar("Model", bound=nn.Module)
-BITS = {"bf16": 16, "f16": 16, "int16": 16, "int8": 8, "int6": 6, "int4": 4}
 
 
 def adopt(group: list[nn.Module], source: Source) -> None:
@@ -44,14 +44,14 @@ def replace_the_rest(model: nn.Module, kept: Reasons) -> None:
 
 def _storage_for(model: nn.Module, group: list[nn.Module], chosen: str) -> Any:
     gives_logits = isinstance(group[-1], nn.Embedding) or group[0] is getattr(model, "lm_head", None)
-    return "int8" if chosen in QUANTIZED and gives_logits else chosen
+    return "int8" if chosen in GROUPED and gives_logits else chosen
 
 
 def _refuse_widening(model: nn.Module, groups: list[list[nn.Module]], chosen: str) -> None:
     for group in groups:
         if (source := source_of(group[0])) and source.is_rounded:
             held, wanted = source.weight().storage, _storage_for(model, group, chosen)
-            if BITS.get(wanted, 32) > BITS[held]:
+            if not 0 < traits_of(wanted).bits <= traits_of(held).bits:  # "exact" has no bits of its own.
                 name = next(name for name, module in model.named_modules() if module is group[0])
                 raise ValueError(
                     f"convert: {name or 'the layer'!r} is already rounded to {held}, so it cannot be"
@@ -71,7 +71,7 @@ def _source_for(
         and moments is None
     ):
         held = old.weight()
-        has_the_groups = storage not in QUANTIZED or (held.group_size or -1) == (group_size or 32)
+        has_the_groups = storage not in GROUPED or (held.group_size or -1) == (group_size or 32)
         if storage == ("exact" if old.traits.is_exact else held.storage) and has_the_groups:
             return old if old.traits == traits else Source(old.packed, old.layout, traits)
     matrix = layer.weight.data.T if traits.is_transposed else layer.weight.data
@@ -116,10 +116,10 @@ def convert(
         if isinstance(calibration, Tensor | Mapping)
         else list(calibration)
     )
-    if calibration is not None and (chosen not in QUANTIZED or not samples):
-        raise ValueError("convert: calibration needs int8, int6 or int4 storage, and at least one sample")
+    if calibration is not None and (chosen not in GROUPED or not samples):
+        raise ValueError(f"convert: calibration needs {ANY_GROUPED} storage, and at least one sample")
     kept = kept_modules(model, [keep] if isinstance(keep, str) else keep)
-    groups, left = groups_to_pack(model, chosen, (routers(model) if chosen in QUANTIZED else {}) | kept)
+    groups, left = groups_to_pack(model, chosen, (routers(model) if chosen in GROUPED else {}) | kept)
     _refuse_widening(model, groups, chosen)
 
     group_of = {group[0]: group for group in groups}

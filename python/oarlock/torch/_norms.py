@@ -19,7 +19,7 @@ PLAIN_NAMES = {
 
 
 class Norm(Extension):
-    def run(self, x: Any, bias: Tensor | None, eps: Any, centres: bool) -> Tensor | None:
+    def run(self, x: Any, bias: Tensor | None, eps: Any, *, centres: bool) -> Tensor | None:
         """None where the original `forward` must run."""
         gains = self.weight
         if (
@@ -46,7 +46,7 @@ class Norm(Extension):
 class LayerNorm(Norm):
     def forward(self, input: Tensor) -> Tensor:
         fits = isinstance(input, Tensor) and (input.size(-1),) == self.normalized_shape
-        y = self.run(input, self.bias, self.eps, True) if fits else None
+        y = self.run(input, self.bias, self.eps, centres=True) if fits else None
         return super().forward(input) if y is None else y
 
 
@@ -55,7 +55,7 @@ class RmsNorm(Norm):
 
     def forward(self, *inputs: Any, **named: Any) -> Any:
         is_plain_call = len(inputs) == 1 and not named and self.weight is not None
-        y = self.run(inputs[0], None, eps_of(self), False) if is_plain_call else None
+        y = self.run(inputs[0], None, eps_of(self), centres=False) if is_plain_call else None
         return super().forward(*inputs, **named) if y is None else y
 
 

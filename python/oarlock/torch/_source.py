@@ -10,10 +10,9 @@ import torch
 from torch import Tensor
 
 from oarlock import _core
-from oarlock._weights import PackedWeight, pack
+from oarlock._weights import GROUPED, PackedWeight, pack
 from oarlock.torch import _operators as operators
 
-QUANTIZED = ("int8", "int6", "int4")
 Packed = tuple[Tensor, Sequence[int]]
 # CPU builds of PyTorch lack it before 2.8. There, a dense copy counts as held for good.
 _count_uses = getattr(torch._C, "_storage_Use_Count", None)
@@ -191,7 +190,7 @@ class Source:
     def _packed_anew(self, dense: Tensor) -> Packed:
         old = self._weight()
         storage: Any = "exact" if self.traits.is_exact else old.storage
-        options = rounding_options(storage, old.group_size or -1 if storage in QUANTIZED else None)
+        options = rounding_options(storage, old.group_size or -1 if storage in GROUPED else None)
         return operators.shared(pack(self._matrix(dense), storage, **options)._packed)
 
     def _point_at(self, packed: Tensor, layout: Sequence[int]) -> None:
@@ -230,4 +229,4 @@ def _free_the_copies_of_recent_sources(newest: Source) -> None:
 
 
 def rounding_options(storage: str, group_size: int | None) -> dict[str, Any]:
-    return {"group_size": group_size} | ({"scale_type": "f16"} if storage in QUANTIZED else {})
+    return {"group_size": group_size} | ({"scale_type": "f16"} if storage in GROUPED else {})

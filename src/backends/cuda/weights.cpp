@@ -31,9 +31,7 @@ PackedWeight allocate_weight(Storage storage, const Dims& shape, Place place) {
 
 }  // namespace
 
-DType element_type(Storage storage) {
-  return format_of(storage).element;
-}
+DType element_type(Storage storage) { return format_of(storage).element; }
 
 View matrix_of(const PackedWeight& weight) {
   return {const_cast<std::byte*>(weight.bytes().data()), element_type(weight.storage()), weight.shape(),
@@ -47,7 +45,8 @@ PackedWeight pack(const Checks& check, const ConstView& weight, const PackOption
   if (!is_on_devices(storage))
     fail(ErrorCode::unsupported, "pack: {} storage is not supported on {}", name_of(storage), weight.place());
   if (options.vendor_format || options.group_size != 0)
-    fail(ErrorCode::unsupported, "pack: groups and a vendor's format are not supported on {}", weight.place());
+    fail(ErrorCode::unsupported, "pack: groups and a vendor's format are not supported on {}",
+         weight.place());
   PackedWeight packed = allocate_weight(storage, weight.shape(), weight.place());
   repack(check, weight, packed, context);
   return packed;

@@ -87,7 +87,8 @@ Sixteen stored_bits(const Panels& panels, Index output, Index input) {
   Sixteen bits{};
 #pragma GCC unroll 16
   for (int i = 0; i < 16; ++i) {
-    const auto* words = reinterpret_cast<const Byte*>(panels.line(output, input + i)) + output % panel_width * 4;
+    const auto* words =
+        reinterpret_cast<const Byte*>(panels.line(output, input + i)) + output % panel_width * 4;
     const int step = static_cast<int>((input / 16 * 16 + i) & (format.steps_per_line - 1));
     const Quad& quad = format.quads[format.quad_of(step)];
 #pragma GCC unroll 3
@@ -127,7 +128,7 @@ void restore_row(const Panels& panels, Index output, std::byte* row) {
     return value;
   };
   const GroupTable scales = panels.scales(output),
-                            offsets = layout.has_offsets ? panels.offsets(output) : scales;
+                   offsets = layout.has_offsets ? panels.offsets(output) : scales;
   for (Index at = 0; at < panels.layout.inputs / elements_of<Block>; ++at) {
     Block block{};
     for (int part = 0; part < elements_of<Block> / 16; ++part) {

@@ -90,7 +90,7 @@ template <class Block>
   const Index columns = std::min(width, panels.layout.outputs - output);
   const auto* rows = reinterpret_cast<const Block*>(source.data());
   const GroupTable scales = panels.scales(output),
-                            offsets = layout.has_offsets ? panels.offsets(output) : scales;
+                   offsets = layout.has_offsets ? panels.offsets(output) : scales;
   // Sixteen short rows at once defeat the CPU's prefetcher, so the next panel's are asked for in order.
   const auto* ahead = reinterpret_cast<const std::byte*>(rows + columns * blocks);
   const std::byte* end = source.data() + source.size();

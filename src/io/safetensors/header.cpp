@@ -9,6 +9,7 @@
 
 #include "core/dtypes.hpp"
 #include "core/text.hpp"
+#include "formats/formats.hpp"
 #include "io/checksum.hpp"
 #include "io/safetensors/json.hpp"
 
@@ -22,7 +23,6 @@ static_assert(std::endian::native == std::endian::little, "files are read in pla
 constexpr Index length_bytes = 8;
 constexpr const char* metadata_key = "__metadata__";
 constexpr const char* our_key = "oarlock";
-constexpr Index newest_version = 2;
 /// How our metadata begins. The checksum's digits follow.
 constexpr std::string_view header_checksum_start = R"({"header_xxh3":")";
 constexpr std::size_t checksum_digits = 16;
@@ -218,9 +218,9 @@ void parse_our_metadata(Header& header) {
   const JsonDocument ours = parse_object(header.metadata.at(our_key), what);
   const Fields top(ours.root, what);
   const Index version = top.size("version");
-  if (version < 1 || version > newest_version) {
+  if (version < 1 || version > newest_file_version) {
     fail(ErrorCode::unsupported, "the file's version is {}, but this release reads versions 1 to {}{}",
-         version, newest_version, version > newest_version ? "; it needs a newer Oarlock" : "");
+         version, newest_file_version, version > newest_file_version ? "; it needs a newer Oarlock" : "");
   }
   check_header(ours.root, header);
   header.metadata.erase(our_key);

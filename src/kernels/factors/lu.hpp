@@ -6,7 +6,7 @@
 HWY_BEFORE_NAMESPACE();
 namespace oarlock::kernels::OARLOCK_ISA::factor {
 
-/// Crout's elimination of a narrow matrix. Pivots are sought in a transposed copy, where a column is
+/// Crout's elimination of a thin matrix. Pivots are sought in a transposed copy, where a column is
 /// contiguous. A row that has been a pivot is finished in the matrix itself and becomes zeros in the copy, so
 /// that no loop needs a mask.
 template <class T>

@@ -71,11 +71,11 @@ void gather_columns(const Strided& from, const std::int32_t* sources, const Stri
     Index j = 0;
 #if HWY_TARGET == HWY_AVX3
     for (; j + lanes<T> <= columns; j += lanes<T>) {
-      const auto narrow = hn::LoadU(hn::Rebind<std::int32_t, Tag<T>>(), sources + j);
+      const auto indices = hn::LoadU(hn::Rebind<std::int32_t, Tag<T>>(), sources + j);
       if constexpr (sizeof(T) == 4) {
-        store(hn::GatherIndex(Tag<T>(), row, narrow), result + j);
+        store(hn::GatherIndex(Tag<T>(), row, indices), result + j);
       } else {
-        store(hn::GatherIndex(Tag<T>(), row, hn::PromoteTo(Tag<std::int64_t>(), narrow)), result + j);
+        store(hn::GatherIndex(Tag<T>(), row, hn::PromoteTo(Tag<std::int64_t>(), indices)), result + j);
       }
     }
 #endif

@@ -44,8 +44,8 @@ HWY_INLINE void store_as_f16(Floats values, Float16* to) {
 #if HWY_TARGET == HWY_SCALAR
   *to = Float16(values.raw);  // Highway's own truncates.
 #else
-  const hn::Rebind<std::uint16_t, Tag<float> > words;
-  hn::StoreU(hn::BitCast(words, hn::DemoteTo(hn::Rebind<hwy::float16_t, Tag<float> >(), values)), words,
+  const hn::Rebind<std::uint16_t, Tag<float>> words;
+  hn::StoreU(hn::BitCast(words, hn::DemoteTo(hn::Rebind<hwy::float16_t, Tag<float>>(), values)), words,
              reinterpret_cast<std::uint16_t*>(to));
 #endif
 }
@@ -68,8 +68,7 @@ struct BFloat16Codec {
 struct Float16Codec {
   template <int Step>
   static HWY_INLINE Floats decode(const float* lane, int column) {
-    return load_as<float>(reinterpret_cast<const Float16*>(lane - column) + Step * panel_width +
-                          column);
+    return load_as<float>(reinterpret_cast<const Float16*>(lane - column) + Step * panel_width + column);
   }
 
   static HWY_INLINE void encode(const Floats (&steps)[2], float* line, int column) {
@@ -121,12 +120,14 @@ struct IntegerCodec {
       constexpr Slice lowest = format.quads[format.quad_of(Step)].slices[0];
       constexpr bool is_whole = lowest.bits == bits;
       constexpr int first = 8 * format.byte_in_quad(Step) + (is_whole ? lowest.shift : 0);
-      const Ints word = is_whole ? load_bits(lane + lowest.word * panel_width) : quad<format.quad_of(Step)>(lane);
+      const Ints word =
+          is_whole ? load_bits(lane + lowest.word * panel_width) : quad<format.quad_of(Step)>(lane);
 #if HWY_TARGET == HWY_AVX3
       if constexpr (bits == 4) {
         // The permutation looks only at the low four bits of each index.
         static constexpr float values[] = {0, 1, 2, 3, 4, 5, 6, 7, -8, -7, -6, -5, -4, -3, -2, -1};
-        return Floats{_mm512_maskz_permutexvar_ps(0xFFFF, logical_shift_right<first>(word).raw, load(values).raw)};
+        return Floats{
+            _mm512_maskz_permutexvar_ps(0xFFFF, logical_shift_right<first>(word).raw, load(values).raw)};
       }
 #endif
       return signed_field<first, bits>(word);
@@ -136,21 +137,26 @@ struct IntegerCodec {
   static HWY_INLINE void encode(const Floats (&steps)[format.steps_per_line], float* line, int column) {
     Ints words[format.words()];
     for (Ints& word : words) word = splat(0);
-    const auto joined = [&]<int Size>(std::integral_constant<int, Size>, const auto& step_of) OARLOCK_INLINE_LAMBDA {
+    const auto joined = [&]<int Size>(std::integral_constant<int, Size>,
+                                      const auto& step_of) OARLOCK_INLINE_LAMBDA {
       Ints word = splat(0);
       for_each_constant<32 / Size>([&](auto i) OARLOCK_INLINE_LAMBDA {
-        word = hn::Or(logical_shift_right<Size>(word), hn::ShiftLeft<32 - Size>(nearest_in_bits<bits>(steps[step_of(i)])));
+        word = hn::Or(logical_shift_right<Size>(word),
+                      hn::ShiftLeft<32 - Size>(nearest_in_bits<bits>(steps[step_of(i)])));
       });
       return word;
     };
     if constexpr (bits == 16) words[0] = joined(std::integral_constant<int, 16>(), std::identity());
     for_each_constant<quads>([&](auto number) OARLOCK_INLINE_LAMBDA {
-      const Ints bytes = joined(std::integral_constant<int, 8>(), [&](int byte) { return format.step_of(number, byte); });
+      const Ints bytes =
+          joined(std::integral_constant<int, 8>(), [&](int byte) { return format.step_of(number, byte); });
       for_each_slice<number>([&](auto word, auto shift, auto below, std::int32_t mask) OARLOCK_INLINE_LAMBDA {
-        words[word] = hn::Or(words[word], hn::ShiftLeft<shift>(hn::And(logical_shift_right<below>(bytes), splat(mask))));
+        words[word] = hn::Or(words[word],
+                             hn::ShiftLeft<shift>(hn::And(logical_shift_right<below>(bytes), splat(mask))));
       });
     });
-    for (int word = 0; word < format.words(); ++word) store(floats_from(words[word]), line + word * panel_width + column);
+    for (int word = 0; word < format.words(); ++word)
+      store(floats_from(words[word]), line + word * panel_width + column);
   }
 
  private:
@@ -161,7 +167,8 @@ struct IntegerCodec {
       constexpr Slice slice = format.quads[Number].slices[index];
       if constexpr (slice.bits != 0) {
         use(std::integral_constant<int, slice.word>(), std::integral_constant<int, slice.shift>(),
-            std::integral_constant<int, format.quads[Number].bits_below(index)>(), static_cast<std::int32_t>(slice.mask()));
+            std::integral_constant<int, format.quads[Number].bits_below(index)>(),
+            static_cast<std::int32_t>(slice.mask()));
       }
     });
   }

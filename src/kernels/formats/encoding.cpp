@@ -18,8 +18,7 @@ void encode(const float* from, Index lines, const float* scales, void* out) {
       Floats values[steps];
       for (int step = 0; step < steps; ++step) {
         values[step] = load(from + step * panel + column);
-        if constexpr (format_of(Kind).is_integer())
-          values[step] = values[step] / load(scales + column);
+        if constexpr (format_of(Kind).is_integer()) values[step] = values[step] / load(scales + column);
       }
       Codec<Kind>::encode(values, line, column);
     }

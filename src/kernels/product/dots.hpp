@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "kernels/formats/halves.hpp"
-#include "kernels/shuffles.hpp"
 #include "kernels/product/tile.hpp"
+#include "kernels/shuffles.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace oarlock::kernels::OARLOCK_ISA {

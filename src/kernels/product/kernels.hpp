@@ -131,7 +131,8 @@ struct Scheme {
   const char* name = nullptr;
   /// Without one, the kernel reads rows of the sums' type.
   Stager stager = {};
-  /// Makes a block's b ready in `room`, and points the block there. Null if the kernel reads it where it lies.
+  /// Makes a block's b ready in `room`, and points the block there. Null if the kernel reads it where it
+  /// lies.
   void (*unpack)(Block& block, std::byte* room) = nullptr;
   /// The room for each element of b.
   int unpacked_bytes = 0;

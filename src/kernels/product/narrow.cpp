@@ -110,10 +110,11 @@ void decode_and_transpose(Block& block, std::byte* room) {
 template <Storage Kind, bool IsShifted>
 constexpr NarrowSchemes schemes_for(Stager stager = {}) {
   using Format = DecodingFormat<Kind, IsShifted>;
-  NarrowSchemes schemes{.decoding = {},
-                        .decoded_once = unpacking(tiles<float>, decode<Format>, sizeof(float)),
-                        .backward_dots = unpacking(dots<float>, decode_backward<Format>, sizeof(float)),
-                        .backward_tiles = unpacking(tiles<float>, decode_and_transpose<Format>, 2 * sizeof(float))};
+  NarrowSchemes schemes{
+      .decoding = {},
+      .decoded_once = unpacking(tiles<float>, decode<Format>, sizeof(float)),
+      .backward_dots = unpacking(dots<float>, decode_backward<Format>, sizeof(float)),
+      .backward_tiles = unpacking(tiles<float>, decode_and_transpose<Format>, 2 * sizeof(float))};
   schemes.decoded_once.stager = stager;
   if constexpr (format_of(Kind).most_rows_to_decode > 0)
     schemes.decoding = Tiling<Format>::scheme("decoding", Tiling<Format>::multiply, stager);
@@ -131,9 +132,9 @@ void stage_each_vector(const RowsToStage& rows) {
 
 /// Stages rows as `Value`s, padded with zeros to whole vectors.
 template <class Value, void (*Store)(Floats, Value*)>
-constexpr Stager converting{
-    .stage = stage_each_vector<Value, Store>,
-    .bytes = [](Index inputs, int /*run*/) { return round_up(inputs, panel) * Index{sizeof(Value)}; }};
+constexpr Stager converting{.stage = stage_each_vector<Value, Store>, .bytes = [](Index inputs, int /*run*/) {
+                              return round_up(inputs, panel) * Index{sizeof(Value)};
+                            }};
 
 HWY_INLINE void store_rounded(Floats values, float* to) { store(rounded_to_bf16(values), to); }
 
@@ -152,8 +153,8 @@ HWY_INLINE void store_bf16(Floats values, std::uint16_t* to) {
   hn::StoreU(halves, HalfWords(), to);
 }
 
-constexpr Scheme fused_bf16 = Tiling<FusedBFloat16Format>::scheme("bf16", Tiling<FusedBFloat16Format>::multiply,
-                                                                  converting<std::uint16_t, store_bf16>);
+constexpr Scheme fused_bf16 = Tiling<FusedBFloat16Format>::scheme(
+    "bf16", Tiling<FusedBFloat16Format>::multiply, converting<std::uint16_t, store_bf16>);
 #else
 constexpr Scheme fused_bf16{};
 #endif

@@ -97,22 +97,22 @@ constexpr ProductKernels kernels_for() {
   const auto in_place = [](const char* name, BatchKernel repeat) {
     return Scheme{.name = name, .repeat = repeat, .tile_columns = tiles<T>.tile_columns};
   };
-  return {
-      .tiles = with(tiles<T>, multiply_by_tiles<T>, repeat<multiply_by_tiles<T>>),
-      .tiles_on_copy = with(unpacking(tiles<T>, copy_b<T>, sizeof(T)), multiply_by_tiles<T>, repeat_tiles_on_copy<T>),
-      .backward_tiles = unpacking(tiles<T>, transpose_panels<T>, sizeof(T)),
-      .small_tiles = in_place("small tiles", multiply_by_small_tiles<T>),
-      .dots = with(dots<T>, multiply_by_dots<T>, repeat<multiply_by_dots<T>>),
-      .dots_on_bf16 = with(dots<float>, dots_on_halves<BFloat16>, repeat<dots_on_halves<BFloat16>>),
-      .dots_on_f16 = with(dots<float>, dots_on_halves<Float16>, repeat<dots_on_halves<Float16>>),
-      .one_row = in_place("one_row", repeat<multiply_one_row<T>>),
-      .thin_row = in_place("thin_row", repeat<multiply_thin_row<T>>),
-      .transposed_row = in_place("transposed_row", repeat<multiply_transposed_row<T>>),
-      .complex = in_place("complex", repeat<multiply_complex<T>>),
-      .tiny = in_place("tiny", nullptr),
-      .tiny_kernel = tiny_kernel<T>,
-      .fold = fold<T>,
-      .copy_to_panels = copy_to_panels<T>};
+  return {.tiles = with(tiles<T>, multiply_by_tiles<T>, repeat<multiply_by_tiles<T>>),
+          .tiles_on_copy =
+              with(unpacking(tiles<T>, copy_b<T>, sizeof(T)), multiply_by_tiles<T>, repeat_tiles_on_copy<T>),
+          .backward_tiles = unpacking(tiles<T>, transpose_panels<T>, sizeof(T)),
+          .small_tiles = in_place("small tiles", multiply_by_small_tiles<T>),
+          .dots = with(dots<T>, multiply_by_dots<T>, repeat<multiply_by_dots<T>>),
+          .dots_on_bf16 = with(dots<float>, dots_on_halves<BFloat16>, repeat<dots_on_halves<BFloat16>>),
+          .dots_on_f16 = with(dots<float>, dots_on_halves<Float16>, repeat<dots_on_halves<Float16>>),
+          .one_row = in_place("one_row", repeat<multiply_one_row<T>>),
+          .thin_row = in_place("thin_row", repeat<multiply_thin_row<T>>),
+          .transposed_row = in_place("transposed_row", repeat<multiply_transposed_row<T>>),
+          .complex = in_place("complex", repeat<multiply_complex<T>>),
+          .tiny = in_place("tiny", nullptr),
+          .tiny_kernel = tiny_kernel<T>,
+          .fold = fold<T>,
+          .copy_to_panels = copy_to_panels<T>};
 }
 
 }  // namespace

@@ -1,7 +1,7 @@
 #include "kernels/product/plain.hpp"
 
-// Tiles for operands that are in the cache. They prefetch nothing, come in every size that fits the registers,
-// and share a product evenly, so that none has too few sums to hide an FMA's latency.
+// Tiles for operands that are in the cache. They prefetch nothing, come in every size that fits the
+// registers, and share a product evenly, so that none has too few sums to hide an FMA's latency.
 
 HWY_BEFORE_NAMESPACE();
 namespace oarlock::kernels::OARLOCK_ISA {
@@ -15,7 +15,7 @@ class SmallTiling {
   static constexpr int few_rows = tallest_tile_rows(this_isa);
   static constexpr int most_vectors = width == 1 ? 4 : 8;
   /// A tile begins at a panel, or lies inside one.
-  static constexpr unsigned unit = std::min(panel_columns<T>, most_vectors * width);
+  static constexpr unsigned unit = std::min(panel_columns<T>, most_vectors* width);
 
   /// The sums, a vector of b for each column of them, and a broadcast. One row holds no b.
   static constexpr int rows_for(int vectors) {
@@ -24,7 +24,8 @@ class SmallTiling {
 
  public:
   static HWY_INLINE void multiply(const Block& block, const Repeats& repeats) {
-    static constexpr auto sweeps = all_sweeps(std::make_integer_sequence<int, most_rows * most_vectors * 2>());
+    static constexpr auto sweeps =
+        all_sweeps(std::make_integer_sequence<int, most_rows * most_vectors * 2>());
     static constexpr auto heights = table<most_vectors>([](int index) { return rows_for(index + 1); });
     static constexpr auto widths = table<few_rows + 1>([](int index) {
       int vectors = most_vectors;
@@ -32,23 +33,28 @@ class SmallTiling {
       return std::max<int>(vectors * width / unit, 1);
     });
     const auto rows = static_cast<unsigned>(block.rows), columns = static_cast<unsigned>(block.columns);
-    const unsigned units = (columns + unit - 1) / unit, widest = widths[std::min<unsigned>(rows - 1, few_rows)];
+    const unsigned units = (columns + unit - 1) / unit,
+                   widest = widths[std::min<unsigned>(rows - 1, few_rows)];
     const unsigned strips = units <= widest ? 1 : (units + widest - 1) / widest;
     const unsigned least = strips == 1 ? units : units / strips, wider = units - least * strips;
 
     // Members go together only if one sweep does each, so that memory is still read in order.
     const unsigned first_height = heights[(std::min(columns, least * unit) - 1) / width];
-    const bool is_one_sweep = repeats.count > 1 && strips == 1 && rows % ((rows + first_height - 1) / first_height) == 0;
+    const bool is_one_sweep =
+        repeats.count > 1 && strips == 1 && rows % ((rows + first_height - 1) / first_height) == 0;
     const Index members = is_one_sweep ? repeats.count : 1;
     for (Index done = 0; done < repeats.count; done += members) {
       const auto from = [&](unsigned row, unsigned column) OARLOCK_INLINE_LAMBDA {
-        return Repeats{.a = advance(repeats.a, done * repeats.a_stride + row * block.a_row_stride),
-                       .b = advance(repeats.b, done * repeats.b_stride + column / panel_columns<T> * block.b_panel_stride + column % panel_columns<T> * sizeof(T)),
-                       .c = advance(repeats.c, done * repeats.c_stride + row * block.c_row_stride + column * sizeof(T)),
-                       .count = members,
-                       .a_stride = repeats.a_stride,
-                       .b_stride = repeats.b_stride,
-                       .c_stride = repeats.c_stride};
+        return Repeats{
+            .a = advance(repeats.a, done * repeats.a_stride + row * block.a_row_stride),
+            .b = advance(repeats.b, done * repeats.b_stride +
+                                        column / panel_columns<T> * block.b_panel_stride +
+                                        column % panel_columns<T> * sizeof(T)),
+            .c = advance(repeats.c, done * repeats.c_stride + row * block.c_row_stride + column * sizeof(T)),
+            .count = members,
+            .a_stride = repeats.a_stride,
+            .b_stride = repeats.b_stride,
+            .c_stride = repeats.c_stride};
       };
       for (unsigned turn = 0; turn < strips; ++turn) {
         const unsigned strip = block.reversed ? strips - 1 - turn : turn;
@@ -57,12 +63,21 @@ class SmallTiling {
         const unsigned vectors = (count + width - 1) / width, tallest = heights[vectors - 1];
         const Sweep* by_rows = &sweeps[((vectors - 1) * 2 + (count % width != 0)) * most_rows];
         const unsigned tiles = rows <= tallest ? 1 : (rows + tallest - 1) / tallest;
-        const unsigned height = tiles == 1 ? rows : (rows + tiles - 1) / tiles, last = rows - (tiles - 1) * height;
-        by_rows[height - 1](block, {.members = from(0, column), .tiles = last == height ? tiles : tiles - 1, .column = column, .columns = count});
-        if (last != height) by_rows[last - 1](block, {.members = from(rows - last, column), .tiles = 1, .column = column, .columns = count});
+        const unsigned height = tiles == 1 ? rows : (rows + tiles - 1) / tiles,
+                       last = rows - (tiles - 1) * height;
+        by_rows[height - 1](block, {.members = from(0, column),
+                                    .tiles = last == height ? tiles : tiles - 1,
+                                    .column = column,
+                                    .columns = count});
+        if (last != height)
+          by_rows[last - 1](
+              block, {.members = from(rows - last, column), .tiles = 1, .column = column, .columns = count});
       }
-      for (Index member = done; block.epilogue.activation != Activation::none && member < done + members; ++member) {
-        activate_rows(block.epilogue.activation, static_cast<T*>(advance(repeats.c, member * repeats.c_stride)), block.c_row_stride, rows, columns);
+      for (Index member = done; block.epilogue.activation != Activation::none && member < done + members;
+           ++member) {
+        activate_rows(block.epilogue.activation,
+                      static_cast<T*>(advance(repeats.c, member * repeats.c_stride)), block.c_row_stride,
+                      rows, columns);
       }
     }
   }
@@ -119,7 +134,8 @@ class SmallTiling {
   template <int Rows, int Vectors, bool Ragged>
   static constexpr Sweep sweep_for() {
     // AVX-512's masks cost nothing.
-    if constexpr (Rows <= rows_for(Vectors)) return sweep<Rows, Vectors, (Ragged && width > 1) || this_isa == Isa::avx512>;
+    if constexpr (Rows <= rows_for(Vectors))
+      return sweep < Rows, Vectors, (Ragged && width > 1) || this_isa == Isa::avx512 > ;
     return nullptr;
   }
 

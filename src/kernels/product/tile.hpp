@@ -3,7 +3,8 @@
 // The one tile, and its epilogue. A `Format` says how the right operand is stored and multiplied:
 //
 //   Sum, Word, Output  the types of a sum, of what is read from a, and of c
-//   steps_per_line, line_bytes, inputs_per_step, words_per_step      what a line of b holds, and what meets it
+//   steps_per_line, line_bytes, inputs_per_step, words_per_step      what a line of b holds, and what meets
+//   it
 //                      in a
 //   max_rows, vectors_for(rows), has_every_width    the tiles to build
 //   Reader<Vectors>    made at a block's column; `next_run` gives a number of steps, and `get` their vectors

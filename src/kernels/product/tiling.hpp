@@ -22,7 +22,9 @@ class Tiling {
  public:
   /// The scheme of these tiles, given the kernel that calls `multiply`.
   static constexpr Scheme scheme(const char* name, BlockKernel kernel, Stager stager = {}) {
-    const auto columns = [](int rows) { return std::max<int>(Format::vectors_for(rows) * width, panel_width); };
+    const auto columns = [](int rows) {
+      return std::max<int>(Format::vectors_for(rows) * width, panel_width);
+    };
     return {.name = name,
             .stager = stager,
             .multiply = kernel,
@@ -37,9 +39,11 @@ class Tiling {
     const Index tall = takes_tall_tiles(block) ? Format::max_rows : Format::usual_rows;
     const Index wide = Format::vectors_for(static_cast<int>(std::min(block.rows, tall))) * width;
     const Index lines = lines_in<Format>(block) * (Format::line_bytes / cache_line);
-    const Index row_bytes = lines_in<Format>(block) * Format::steps_per_line * Format::words_per_step * sizeof(Sum);
+    const Index row_bytes =
+        lines_in<Format>(block) * Format::steps_per_line * Format::words_per_step * sizeof(Sum);
     const TileLayout layout = layout_of(block);
-    const bool streams_a = block.streams_a && (!Format::has_every_width || block.a_step_stride == sizeof(Sum));
+    const bool streams_a =
+        block.streams_a && (!Format::has_every_width || block.a_step_stride == sizeof(Sum));
     const bool walks_backwards = block.reversed && ((block.columns | wide) & (wide - 1)) == 0;
 
     // The first tile of each row prefetches the next rows of a, and the others share the next block.
@@ -54,16 +58,16 @@ class Tiling {
       const Index rows = rows_left >= 2 * tall ? tall : rows_left > tall ? (rows_left + 1) / 2 : rows_left;
       Lookahead next_rows;
       if (streams_a) {
-        next_rows =
-            Lookahead({.start = advance(block.a, (row + rows) * block.a_row_stride), .run_bytes = row_bytes,
-                       .run_stride = block.a_row_stride, .runs = std::min(rows_left - rows, tall)},
-                      lines);
+        next_rows = Lookahead({.start = advance(block.a, (row + rows) * block.a_row_stride),
+                               .run_bytes = row_bytes,
+                               .run_stride = block.a_row_stride,
+                               .runs = std::min(rows_left - rows, tall)},
+                              lines);
       }
       for (Index done = multiply_spread(block, wide, next_block); done < block.columns;) {
         const Index columns = columns_of_next_tile(block.columns - done, wide);
         const Index column = walks_backwards ? block.columns - done - columns : done;
-        tile_for(rows, columns, layout)(block, row, column,
-                                        streams_a && done == 0 ? next_rows : next_block);
+        tile_for(rows, columns, layout)(block, row, column, streams_a && done == 0 ? next_rows : next_block);
         done += columns;
       }
       if constexpr (std::floating_point<Output>) {

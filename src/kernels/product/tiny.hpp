@@ -46,7 +46,8 @@ class ScaledStore {
       asm("" : "+r"(c));  // Or g++ works out every row's address beforehand, and spills them.
       if constexpr (!IsPlain) {
         const auto alpha = hn::Set(D(), alpha_);
-        sums[r] = reads_c_ ? fma(sums[r], alpha, hn::Set(D(), beta_) * some_.load(static_cast<const T*>(c))) : sums[r] * alpha;
+        sums[r] = reads_c_ ? fma(sums[r], alpha, hn::Set(D(), beta_) * some_.load(static_cast<const T*>(c)))
+                           : sums[r] * alpha;
       }
       some_.store(sums[r], static_cast<T*>(c));
       c = advance(c, row_stride);
@@ -126,14 +127,16 @@ void multiply_tiny(const Block& block, const Repeats& repeats) {
         sums[r] = hn::Zero(d);
       });
       for_each_constant<Depth>([&](auto k) OARLOCK_INLINE_LAMBDA {
-        for_each_constant<Rows>([&](auto r) OARLOCK_INLINE_LAMBDA { sums[r] = fma(hn::Set(d, left[r][k]), right[k], sums[r]); });
+        for_each_constant<Rows>(
+            [&](auto r) OARLOCK_INLINE_LAMBDA { sums[r] = fma(hn::Set(d, left[r][k]), right[k], sums[r]); });
         if (Rows > 1) keep_in_order(sums);
       });
       output.write(sums, c, c_row);
     };
     Index rows_left = rows;
     if constexpr (is_deep) {
-      for (; vector_registers == 32 && rows_left >= 8; rows_left -= 8) multiply_rows(std::integral_constant<int, 8>());
+      for (; vector_registers == 32 && rows_left >= 8; rows_left -= 8)
+        multiply_rows(std::integral_constant<int, 8>());
       for (; rows_left >= 4; rows_left -= 4) multiply_rows(std::integral_constant<int, 4>());
     }
     for (; rows_left > 0; --rows_left) multiply_rows(std::integral_constant<int, 1>());
@@ -162,9 +165,14 @@ void multiply_many_strips(const Block& block, const Repeats& repeats) {
   const BatchKernel on_whole = tiny_kernel<T>(whole.columns, block.depth, transposes);
   const BatchKernel on_last = tiny_kernel<T>(last.columns, block.depth, transposes);
   for_each_member(whole, repeats, [&]() OARLOCK_INLINE_LAMBDA {
-    on_whole(whole, {.a = whole.a, .b = whole.b, .c = whole.c, .count = before_last / lanes<T>, .b_stride = lanes<T> * block.b_column_stride,
+    on_whole(whole, {.a = whole.a,
+                     .b = whole.b,
+                     .c = whole.c,
+                     .count = before_last / lanes<T>,
+                     .b_stride = lanes<T> * block.b_column_stride,
                      .c_stride = sizeof(Vec<T>)});
-    on_last(last, {.a = whole.a, .b = advance(whole.b, before_last * block.b_column_stride),
+    on_last(last, {.a = whole.a,
+                   .b = advance(whole.b, before_last * block.b_column_stride),
                    .c = static_cast<T*>(whole.c) + before_last});
   });
 }

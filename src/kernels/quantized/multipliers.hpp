@@ -72,7 +72,9 @@ struct FusedBytes : WordMultiplier {
 
 /// For activations that are unsigned.
 struct FusedUnsignedBytes : WordMultiplier {
-  static HWY_INLINE Ints multiply_add(Ints a, Ints b, Ints sum) { return FusedBytes::multiply_add(b, a, sum); }
+  static HWY_INLINE Ints multiply_add(Ints a, Ints b, Ints sum) {
+    return FusedBytes::multiply_add(b, a, sum);
+  }
 };
 
 struct FusedShorts : WordMultiplier {

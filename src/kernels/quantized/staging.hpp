@@ -3,8 +3,8 @@
 #include <bit>
 #include <limits>
 
-#include "kernels/shuffles.hpp"
 #include "kernels/quantized/tiles.hpp"
+#include "kernels/shuffles.hpp"
 
 // Staging the operands of the integer tiles.
 
@@ -201,8 +201,9 @@ struct WholeRowStager {
         constexpr float most = std::numeric_limits<float>::max();
         const float largest = largest_magnitude(row, rows.inputs);
         if (largest > 0 && largest <= most) factor = std::min(127 / largest, most);
-        header[0] = std::bit_cast<std::int32_t>(
-            factor != 0 ? 1 / factor : largest == 0 ? 0 : std::numeric_limits<float>::quiet_NaN());
+        header[0] = std::bit_cast<std::int32_t>(factor != 0    ? 1 / factor
+                                                : largest == 0 ? 0
+                                                               : std::numeric_limits<float>::quiet_NaN());
       }
       Ints of_zeros = splat(0);
       std::int32_t* out = header + Format::header_words;
@@ -214,10 +215,12 @@ struct WholeRowStager {
         for (Index word = 0; 4 * word < count; word += word_lanes) {
           out = put(load(words + word), out);
           if constexpr (Format::bias != 0)
-            of_zeros = Format::multiply_add(load(words + word), splat(Format::in_each_byte(Format::bias)), of_zeros);
+            of_zeros =
+                Format::multiply_add(load(words + word), splat(Format::in_each_byte(Format::bias)), of_zeros);
         }
       }
-      if (Format::bias != 0) header[1] = hn::GetLane(hn::SumOfLanes(Tag<std::int32_t>(), Format::negated(of_zeros)));
+      if (Format::bias != 0)
+        header[1] = hn::GetLane(hn::SumOfLanes(Tag<std::int32_t>(), Format::negated(of_zeros)));
     }
   }
 
@@ -226,7 +229,8 @@ struct WholeRowStager {
     if constexpr (std::floating_point<Input>) {
       const hn::Rebind<std::int8_t, Tag<float>> bytes;
       for_each_vector(from, count, [&](Floats values, Index i) OARLOCK_INLINE_LAMBDA {
-        hn::StoreU(hn::DemoteTo(bytes, factor == 0 ? splat(0) : hn::NearestInt(values * splat(factor))), bytes, to + i);
+        hn::StoreU(hn::DemoteTo(bytes, factor == 0 ? splat(0) : hn::NearestInt(values * splat(factor))),
+                   bytes, to + i);
       });
     } else {
       std::memcpy(to, from, static_cast<std::size_t>(count));
@@ -268,9 +272,15 @@ inline void copy_bytes_to_panels(Block& block, std::byte* room) {
       }
     } else if (row_stride == 1) {
       // A word moves as an f32 would.
-      f32_products.copy_to_panels({.rows = lines, .columns = columns, .from = from, .from_dtype = DType::f32,
-                                   .from_row_stride = steps, .from_column_stride = column_stride, .to = panel,
-                                   .to_line_stride = cache_line, .to_panel_stride = 0});
+      f32_products.copy_to_panels({.rows = lines,
+                                   .columns = columns,
+                                   .from = from,
+                                   .from_dtype = DType::f32,
+                                   .from_row_stride = steps,
+                                   .from_column_stride = column_stride,
+                                   .to = panel,
+                                   .to_line_stride = cache_line,
+                                   .to_panel_stride = 0});
     } else {
       done = 0;
     }

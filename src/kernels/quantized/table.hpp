@@ -9,7 +9,8 @@ namespace oarlock::kernels::OARLOCK_ISA {
 template <Storage Kind, class Multiplier>
 constexpr Scheme in_groups() {
   using Format = GroupFormat<Kind, Multiplier>;
-  Scheme scheme = Tiling<Format>::scheme("integer groups", Tiling<Format>::multiply, {.bytes = Format::row_bytes});
+  Scheme scheme =
+      Tiling<Format>::scheme("integer groups", Tiling<Format>::multiply, {.bytes = Format::row_bytes});
   scheme.element_bytes = 2;  // With its share of what surrounds it.
   if constexpr (Format::bits == 16) {
     scheme.stager.stage = stage_int16;
@@ -21,11 +22,13 @@ constexpr Scheme in_groups() {
 
 template <class Multiplier, class Input>
 constexpr Scheme on_whole_rows() {
-  using Format = WholeRowFormat<Multiplier, std::conditional_t<std::floating_point<Input>, float, std::int32_t>>;
+  using Format =
+      WholeRowFormat<Multiplier, std::conditional_t<std::floating_point<Input>, float, std::int32_t>>;
   using Rows = WholeRowStager<Format, Input>;
-  Scheme scheme = Tiling<Format>::scheme(
-      "integer rows", Tiling<Format>::multiply,
-      {.stage = Rows::stage, .bytes = Rows::bytes, .only_pads = Format::header_words == 0 && !Format::widens});
+  Scheme scheme = Tiling<Format>::scheme("integer rows", Tiling<Format>::multiply,
+                                         {.stage = Rows::stage,
+                                          .bytes = Rows::bytes,
+                                          .only_pads = Format::header_words == 0 && !Format::widens});
   scheme.element_bytes = Format::widens ? 2 : 1;
   return scheme;
 }
@@ -34,11 +37,13 @@ constexpr Scheme on_whole_rows() {
 template <class For>
 constexpr IntegerSchemes integer_table() {
   const auto on_bytes = [](Scheme scheme) {
-    return IntegerSchemes::OnBytes{.on_weight = scheme, .on_matrix = unpacking(scheme, copy_bytes_to_panels, 1)};
+    return IntegerSchemes::OnBytes{.on_weight = scheme,
+                                   .on_matrix = unpacking(scheme, copy_bytes_to_panels, 1)};
   };
   return {.in_groups = for_narrow_storages<Scheme>([](auto storage) -> Scheme {
             constexpr Format format = format_of(storage);
-            using OfBytes = std::conditional_t<format.bits <= 6, typename For::SmallWeights, typename For::ByteWeights>;
+            using OfBytes =
+                std::conditional_t<format.bits <= 6, typename For::SmallWeights, typename For::ByteWeights>;
             using Multiplier = std::conditional_t<format.bits == 16, typename For::ShortWeights, OfBytes>;
             if constexpr (format.is_integer()) return in_groups<storage, Multiplier>();
             return {};

@@ -88,7 +88,8 @@ struct WholeRowFormat : IntegerFormat<Storage::int8, Multiplier> {
           tile[r][v] = Multiplier::total(sums[r][v]);
         } else {
           const auto* scales = static_cast<const float*>(block.groups->scales.entries) + column;
-          tile[r][v] = hn::ConvertTo(Tag<float>(), Multiplier::total(sums[r][v])) * load(scales + v * lanes<float>) *
+          tile[r][v] = hn::ConvertTo(Tag<float>(), Multiplier::total(sums[r][v])) *
+                       load(scales + v * lanes<float>) *
                        splat(*static_cast<const float*>(advance(first_row_, r * block.a_row_stride)));
         }
       });
@@ -109,7 +110,9 @@ struct GroupFormat : IntegerFormat<Kind, Multiplier> {
   using Base::bits, Base::inputs_per_step, typename Base::Word;
   using Output = float;
 
-  static constexpr int words_per_run(int run) { return run / inputs_per_step * Multiplier::words_per_step + 3; }
+  static constexpr int words_per_run(int run) {
+    return run / inputs_per_step * Multiplier::words_per_step + 3;
+  }
   static Index row_bytes(Index inputs, int run) {
     return 4 * (1 + round_up(inputs, std::max(run, activation_group)) / run * words_per_run(run));
   }

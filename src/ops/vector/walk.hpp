@@ -52,7 +52,7 @@ class Conversion {
 };
 
 /// A walk over an output and two inputs, in the order that suits the output's memory. An input that runs
-/// across that order, as in a transpose, is taken in narrow strips so that its cache lines are used up.
+/// across that order, as in a transpose, is taken in thin strips so that its cache lines are used up.
 class ElementWalk {
  public:
   using Offsets = LoopNest<3>::Offsets;

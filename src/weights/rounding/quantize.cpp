@@ -5,11 +5,11 @@
 
 #include "oarlock/products.hpp"
 #include "oarlock/vector.hpp"
-#include "weights/rounding/calibration.hpp"
-#include "weights/rounding/grid.hpp"
 #include "threads/interruption.hpp"
 #include "threads/parallel.hpp"
 #include "weights/encode.hpp"
+#include "weights/rounding/calibration.hpp"
+#include "weights/rounding/grid.hpp"
 
 namespace oarlock::rounding {
 namespace {

@@ -23,11 +23,11 @@ cublasComputeType_t compute_type_of(const GemmCall& call) {
 /// alpha or beta in the precision of the sums. A real product reads only the first part.
 union alignas(16) Factor {
   Factor(const GemmCall& call, const Number& value) : wide{value.real, value.imag} {
-    if (!is_double(call)) narrow = {static_cast<float>(value.real), static_cast<float>(value.imag)};
+    if (!is_double(call)) singles = {static_cast<float>(value.real), static_cast<float>(value.imag)};
   }
 
   std::array<double, 2> wide;
-  std::array<float, 2> narrow;
+  std::array<float, 2> singles;
 };
 
 /// Up to the 256 bytes that cuBLASLt assumes unless told.
