@@ -62,7 +62,7 @@ CLI::Option* in_decimal(CLI::Option* option) { return option->transform(CLI::Val
 
 /// An option that may be repeated, and takes one word each time so that it cannot swallow MODEL.
 template <class T>
-CLI::Option* add_list(CLI::App* command, const char* name, std::vector<T>& values, const char* help) {
+CLI::Option* add_list(CLI::App* command, const char* name, std::vector<T>& values, const std::string& help) {
   return command->add_option(name, values, help)->allow_extra_args(false);
 }
 

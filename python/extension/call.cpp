@@ -102,14 +102,14 @@ class Call::Splitter {
         Layout& layout = piece[position];
         if (!is_given(position) || layout.rank - call_.operands_[position].core_rank < std::ssize(batch))
           continue;
-        if (layout.shape[0] > 1) narrow(layout, begin, length);
+        if (layout.shape[0] > 1) slice_first_axis(layout, begin, length);
         if (descends) drop_first_axis(layout);
       }
       descends ? walk(piece, batch.subspan(1)) : run_piece(piece);
     }
   }
 
-  static void narrow(Layout& layout, std::int64_t begin, std::int64_t length) {
+  static void slice_first_axis(Layout& layout, std::int64_t begin, std::int64_t length) {
     layout.data = static_cast<std::byte*>(layout.data) +
                   begin * layout.strides[0] * static_cast<std::int64_t>(size_of(layout.dtype));
     layout.shape[0] = length;

@@ -155,6 +155,10 @@ inline constexpr auto formats = std::to_array<Format>({
      .file_version = 2},
 });
 
+/// Every line's steps divide this.
+inline constexpr Index most_steps_per_line =
+    std::ranges::max(formats, {}, &Format::steps_per_line).steps_per_line;
+
 constexpr bool is_known(Storage storage) { return static_cast<std::size_t>(storage) < formats.size(); }
 constexpr const Format& format_of(Storage storage) { return formats[static_cast<std::size_t>(storage)]; }
 static_assert(std::ranges::all_of(formats,

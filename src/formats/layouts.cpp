@@ -85,6 +85,9 @@ ScaleType scale_type_named(std::string_view name) {
 }
 
 std::size_t packed_size(const PackedLayout& layout) {
+  if (layout.version == vendor_layout_version)
+    fail(ErrorCode::unsupported,
+         "packed weight: the layout is in a vendor's format, which only pack can make");
   if (layout.version != packed_layout_version) {
     fail(ErrorCode::unsupported, "packed weight: the layout's version is {} but this release reads {}",
          layout.version, packed_layout_version);

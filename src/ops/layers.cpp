@@ -38,10 +38,7 @@ class CheckedLayer {
             .a = rows_of(x, x_offset),
             .b = {},
             .c = rows_of(layer_.y, y_offset),
-            .epilogue = {.alpha = options.alpha,
-                         .beta = options.beta,
-                         .bias = bias_,
-                         .activation = options.activation},
+            .epilogue = epilogue_of(options, bias_),
             .packed = &panels_,
             .arithmetic = options.arithmetic};
   }

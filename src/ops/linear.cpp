@@ -158,7 +158,7 @@ void linear(const ConstView& x, const PackedWeight& weight, const View& y, const
   const ContiguousBias bias(options.bias, context);
   const Panels panels = panels_of(weight);
   Product product;
-  product.epilogue = {options.alpha, options.beta, bias.row(0), options.activation};
+  product.epilogue = epilogue_of(options, bias.row(0));
   product.packed = &panels;
   product.arithmetic = options.arithmetic;
   multiply_rows(check, x, y, product, context);

@@ -90,10 +90,17 @@ void gemv(const ConstView& a, const ConstView& x, const View& y, const ProductOp
   check_depths(check, "x", k, x.shape()[0]);
   if (y.rank() != 1 || y.shape()[0] != m) check.shape("y", y, {m});
   check_operands(check, a, x, y, options, {"a", "x", "y"});
-  multiply(check,
-           {m, 1, k, Matrix::of(a), Stack(x, true, false).matrix, Stack(y, true, false).matrix,
-            epilogue_of(options)},
-           {}, y.place(), context);
+  const auto column = [](const ConstView& vector) {
+    return Stack(vector, /*has_rows=*/true, /*has_columns=*/false).matrix;
+  };
+  const Product product{.m = m,
+                        .n = 1,
+                        .k = k,
+                        .a = Matrix::of(a),
+                        .b = column(x),
+                        .c = column(y),
+                        .epilogue = epilogue_of(options)};
+  multiply(check, product, Batch(), y.place(), context);
 }
 
 Dims matmul_shape(const Dims& a, const Dims& b) {
@@ -113,11 +120,16 @@ Job checked_matmul(const Checks& check, const ConstView& a, const ConstView& b, 
   check_operands(check, a, b, c, options);
   if (c.size() == 0) return {};
 
-  const Stack left(a, a.rank() > 1, true);
-  const Stack right(b, true, b.rank() > 1);
+  const Stack left(a, a.rank() > 1, /*has_columns=*/true);
+  const Stack right(b, /*has_rows=*/true, b.rank() > 1);
   const Stack result(c, a.rank() > 1, b.rank() > 1);
-  Product product{left.rows,    right.columns, left.columns,        left.matrix,
-                  right.matrix, result.matrix, epilogue_of(options)};
+  Product product{.m = left.rows,
+                  .n = right.columns,
+                  .k = left.columns,
+                  .a = left.matrix,
+                  .b = right.matrix,
+                  .c = result.matrix,
+                  .epilogue = epilogue_of(options)};
   Batch batch;
   for (int axis = 0; axis < result.batch_rank; ++axis) {
     batch.add_inner_axis(c.shape()[axis],

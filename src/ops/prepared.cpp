@@ -57,8 +57,10 @@ PreparedProduct::PreparedProduct(const ConstView& a, const ConstView& b, const V
     return;
   const Plan& plan = prepared->plan.emplace(plan_product(product, batch.count(), state, state.threads()));
   if (!plan.is_one_call() || batch.count() > 1 || state.is_traced) return;
+  // A copy of b may find no memory.
+  if (state.options.tolerant && plan.method.stages_b()) return;
   const Product computed = computed_product(product, plan.method);
-  prepared->in_place.emplace(computed, plan.method, computed.whole(), computed.c, false);
+  prepared->in_place.emplace(computed, plan.method, computed.whole(), computed.c, /*reversed=*/false);
   run_ = plan.method.transposes ? run_in_place<true> : run_in_place<false>;
 }
 

@@ -111,7 +111,13 @@ void ragged_matmul(const ConstView& x, Offsets offsets, const ConstView& matrice
   check_operands(check, x, matrices, y, options, {"x", "matrices", "y"});
   if (y.size() == 0) return;
 
-  const Product all{0, n, k, Matrix::of(x), Matrix::of(matrices), Matrix::of(y), epilogue_of(options)};
+  const Product all{.m = 0,
+                    .n = n,
+                    .k = k,
+                    .a = Matrix::of(x),
+                    .b = Matrix::of(matrices),
+                    .c = Matrix::of(y),
+                    .epilogue = epilogue_of(options)};
   const JobsFrom products(sequences.count(), [&](Index s) {
     Job job{.product = all};
     Product& product = job.product;
@@ -156,7 +162,7 @@ void ragged_linear(const ConstView& x, Offsets offsets, std::span<const PackedWe
                 .a = Matrix::of(x).from(x.size() == 0 ? 0 : sequences.start(s), 0),
                 .b = {},
                 .c = Matrix::of(y).from(sequences.start(s), 0),
-                .epilogue = {options.alpha, options.beta, bias.row(s), options.activation},
+                .epilogue = epilogue_of(options, bias.row(s)),
                 .packed = panels + s,
                 .arithmetic = options.arithmetic}};
   });
@@ -178,9 +184,14 @@ void ragged_scores(const ConstView& queries, Offsets query_offsets, const ConstV
   const ScorePairs pairs(check, "queries", queries, query_offsets, "keys", keys, key_offsets, scores);
   check_operands(check, queries, keys, scores, options, {"queries", "keys", "scores"});
   const JobsFrom products(pairs.queries.count(), [&](Index s) {
-    return Job{{pairs.queries.length(s), pairs.keys.length(s), pairs.query_rows.width, pairs.query_matrix(s),
-                pairs.key_matrix(s).t(), pairs.score_matrix(s), epilogue_of(options)},
-               pairs.over_heads(
+    return Job{.product = {.m = pairs.queries.length(s),
+                           .n = pairs.keys.length(s),
+                           .k = pairs.query_rows.width,
+                           .a = pairs.query_matrix(s),
+                           .b = pairs.key_matrix(s).t(),
+                           .c = pairs.score_matrix(s),
+                           .epilogue = epilogue_of(options)},
+               .batch = pairs.over_heads(
                    {pairs.query_rows.head_stride, pairs.key_rows.head_stride, pairs.score_head_stride(s)})};
   });
   multiply(check, products, scores.place(), context);
@@ -194,9 +205,14 @@ void ragged_combine(const ConstView& scores, Offsets query_offsets, const ConstV
   const ScorePairs pairs(check, "out", out, query_offsets, "values", values, key_offsets, scores);
   check_operands(check, scores, values, out, options, {"scores", "values", "out"});
   const JobsFrom products(pairs.queries.count(), [&](Index s) {
-    return Job{{pairs.queries.length(s), pairs.query_rows.width, pairs.keys.length(s), pairs.score_matrix(s),
-                pairs.key_matrix(s), pairs.query_matrix(s), epilogue_of(options)},
-               pairs.over_heads(
+    return Job{.product = {.m = pairs.queries.length(s),
+                           .n = pairs.query_rows.width,
+                           .k = pairs.keys.length(s),
+                           .a = pairs.score_matrix(s),
+                           .b = pairs.key_matrix(s),
+                           .c = pairs.query_matrix(s),
+                           .epilogue = epilogue_of(options)},
+               .batch = pairs.over_heads(
                    {pairs.score_head_stride(s), pairs.key_rows.head_stride, pairs.query_rows.head_stride})};
   });
   multiply(check, products, out.place(), context);

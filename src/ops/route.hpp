@@ -22,6 +22,10 @@ struct OperandNames {
 void check_operands(const Checks& check, const ConstView& a, const ConstView& b, const ConstView& c,
                     const ProductOptions& options, const OperandNames& names = {});
 
+inline kernels::Epilogue epilogue_of(const LinearOptions& options, const void* bias) {
+  return {.alpha = options.alpha, .beta = options.beta, .bias = bias, .activation = options.activation};
+}
+
 inline kernels::Epilogue epilogue_of(const ProductOptions& options) {
   return {.alpha = options.alpha.real(),
           .beta = options.beta.real(),
@@ -53,8 +57,13 @@ Job checked_matmul(const Checks& check, const ConstView& a, const ConstView& b, 
 
 inline Product product_of(const ConstView& a, const ConstView& b, const ConstView& c,
                           const ProductOptions& options) {
-  return {a.shape()[0],  b.shape()[1],  a.shape()[1],        Matrix::of(a),
-          Matrix::of(b), Matrix::of(c), epilogue_of(options)};
+  return {.m = a.shape()[0],
+          .n = b.shape()[1],
+          .k = a.shape()[1],
+          .a = Matrix::of(a),
+          .b = Matrix::of(b),
+          .c = Matrix::of(c),
+          .epilogue = epilogue_of(options)};
 }
 
 void multiply(const Checks& check, const Product& product, const Batch& batch, Place place,

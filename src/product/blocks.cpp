@@ -33,6 +33,7 @@ class BlockSizes {
         fits(blocks.rows, product_.k, share(a_percent)) && !method_.walks_rows_of_b ? product_.k : depth_;
     blocks.streams_a = !fits(blocks.rows, blocks.span, share(a_percent));
     blocks.column_block = column_block(blocks);
+    if (product_.backward) blocks.column_block = round_up(blocks.column_block, product_.column_unit());
     // Sized so that a block which is read more than once stays in the cache.
     if (method_.walks_rows_of_b)
       blocks.columns =

@@ -92,9 +92,7 @@ void add_cut(Schedule& schedule, const Job& job, bool has_company, const Context
   schedule.add(job, gate, &traced(factor, context));
 }
 
-}  // namespace
-
-void run_plan(const Product& product, const Batch& batch, const Plan& plan, const ContextState& context) {
+void follow(const Plan& plan, const Product& product, const Batch& batch, const ContextState& context) {
   if (!plan.is_one_call() || batch.count() > 1) return schedule_alone(product, batch, plan, context);
   // Nothing is shared, and setting up to share would take as long as the product.
   const auto run = [&](const Product& computed) {
@@ -105,18 +103,29 @@ void run_plan(const Product& product, const Batch& batch, const Plan& plan, cons
   plan.method.transposes ? run(product.transposed()) : run(product);
 }
 
+template <class Usual>
+void or_in_plain_loops(const Product& product, const Batch& batch, const ContextState& context,
+                       const Usual& usual) {
+  if (has_memory_for(product, context, usual)) return;
+  for (Index position = 0; position < batch.count(); ++position)
+    multiply_in_plain_loops(product.moved(batch.offsets(position)), product.whole());
+}
+
+}  // namespace
+
+void run_plan(const Product& product, const Batch& batch, const Plan& plan, const ContextState& context) {
+  or_in_plain_loops(product, batch, context, [&] { follow(plan, product, batch, context); });
+}
+
 void multiply_native(const Product& product, const Batch& batch, const ContextState& context) {
   if (product.m == 0 || product.n == 0 || batch.count() == 0) return;
   if (product.ignores_inputs()) return apply_epilogue(product, batch, context);
-  const auto as_planned = [&] {
+  or_in_plain_loops(product, batch, context, [&] {
     if (const Index joined = members_to_join(product, batch); joined > 1)
       return multiply_joined(product, batch, joined, context);
     const Plan plan = plan_product(product, batch.count(), context, available_threads(context));
-    run_plan(product, batch, traced(plan, context), context);
-  };
-  if (has_memory_for(product, context, as_planned)) return;
-  for (Index position = 0; position < batch.count(); ++position)
-    multiply_in_plain_loops(product.moved(batch.offsets(position)), product.whole());
+    follow(traced(plan, context), product, batch, context);
+  });
 }
 
 void multiply_each(const JobList& jobs, Index first, Index end, const ContextState& context) {
@@ -149,8 +158,9 @@ void multiply_native(const JobList& jobs, const ContextState& context) {
     Index end = next;
     const auto fill = [&] {
       schedule.emplace(context, std::min(jobs.size, most_cut_jobs + most_parts_each * threads));
-      for (; end < jobs.size && !schedule->is_full(); ++end) {
+      for (; end < jobs.size; ++end) {
         const Job job = jobs.at(end);
+        if (!schedule->has_room_for(job)) break;
         if (const double cycles = rough_cycles(job);
             (jobs.shares_rows || cycles > large) && can_be_cut(job)) {
           add_cut(*schedule, job, jobs.shares_rows, context);

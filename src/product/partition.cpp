@@ -35,7 +35,7 @@ class GridSearch {
       : product_(product),
         method_(method),
         threads_(threads),
-        tile_(method.scheme->tile_columns),
+        tile_(std::max<Index>(method.scheme->tile_columns, product.column_unit())),
         a_cost_(method.stages_a && !shares_a ? staging_a : reading_a),
         b_cost_(method.stages_b() ? staging_b : reading_b) {}
 
@@ -43,10 +43,10 @@ class GridSearch {
   /// blocks, and then several parts for each.
   Grid balanced(bool may_split_depth) const {
     const Index blocks = may_split_depth && can_split_depth() ? ceil_div(product_.k, method_.depth_block) : 1;
+    const Index panel = product_.column_unit();
     Grid best;
     for (Index turns = 1; turns <= most_parts_each; ++turns) {
-      for (const auto& [unit, depths] :
-           {std::pair{tile_, Index{1}}, {panel_width, 1}, {panel_width, blocks}}) {
+      for (const auto& [unit, depths] : {std::pair{tile_, Index{1}}, {panel, 1}, {panel, blocks}}) {
         const Grid grid = quickest(turns, unit, depths);
         if (grid.time < best.time) best = grid;
         if (is_balanced(best)) return best;

@@ -55,21 +55,24 @@ Plan plan_product(const Product& product, Index members, const Machine& machine,
 }
 
 Plan plan_layer(const Product& layer, const Machine& machine, int threads) {
-  const Method method = choose_method(layer, machine, false);
-  return with_company(layer, method, choose_partition(layer, 1, method, threads, false), machine);
+  const Method method = choose_method(layer, machine, /*is_alone=*/false);
+  return with_company(layer, method, choose_partition(layer, 1, method, threads, /*is_alone=*/false),
+                      machine);
 }
 
 std::pair<Plan, Plan> plan_gated(const Product& gate, const Product& factor, const Machine& machine,
                                  int threads) {
   using namespace tuning;
-  Method method = choose_method(gate, machine, false);
+  Method method = choose_method(gate, machine, /*is_alone=*/false);
   method.cycles *= 2;
-  Plan plan = with_company(gate, method, choose_partition(gate, 1, method, threads, false), machine);
+  Plan plan =
+      with_company(gate, method, choose_partition(gate, 1, method, threads, /*is_alone=*/false), machine);
   const Part part = part_of(gate, method, plan.partition, 0);
   plan.blocks.output_rows = ceil_div(part.rows, ceil_div(part.rows, gated_piece_rows));
   plan.blocks.output_columns =
       std::min(part.columns, round_up(gated_piece_elements / plan.blocks.output_rows, one_row_columns));
-  return {plan, with_company(factor, choose_method(factor, machine, false), plan.partition, machine)};
+  return {plan,
+          with_company(factor, choose_method(factor, machine, /*is_alone=*/false), plan.partition, machine)};
 }
 
 std::string describe(const Plan& plan) {

@@ -8,7 +8,7 @@
 
 // A plan decides everything about how a product runs, and holds no pointer to an operand. It is a pure
 // function of shapes, strides, types, the machine and the threads, so it can be printed, kept, and made for
-// any machine.
+// a machine that is only described. One of another architecture gets the portable kernels' schemes.
 
 namespace oarlock {
 

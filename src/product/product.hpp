@@ -60,6 +60,11 @@ struct Product {
   DType sums() const { return is_half(c.dtype) ? DType::f32 : c.dtype; }
   bool is_layer() const { return epilogue.bias != nullptr || epilogue.activation != Activation::none; }
 
+  /// A cut through the columns falls between b's panels, or with `backward` between its lines too.
+  Index column_unit() const {
+    return backward ? std::max(panel_width, packed->steps_per_line()) : panel_width;
+  }
+
   /// cᵀ = bᵀ·aᵀ
   Product transposed() const {
     return {.m = n,

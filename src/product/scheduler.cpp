@@ -7,6 +7,7 @@
 #include "product/driver.hpp"
 #include "product/output.hpp"
 #include "product/plain_loops.hpp"
+#include "threads/interruption.hpp"
 #include "threads/parallel.hpp"
 #include "weights/rows.hpp"
 
@@ -89,9 +90,17 @@ class Schedule::CutJob {
       into_partial_sums.epilogue = {};
       return run_members(into_partial_sums, part, 1);
     }
-    batch_.for_each_run(begin, end, [&](const Batch::Offsets& offsets, Index count) {
-      run_members(main.product.moved(as_computed(offsets)), part, count);
-    });
+    // One call of a kernel takes no more members than it can do between two looks for an interruption.
+    const double each = static_cast<double>(part.rows * part.columns) * static_cast<double>(part.depth);
+    const Index most =
+        end - begin > 1 ? static_cast<Index>(multiplications_between_looks / std::max(each, 1.0)) + 1 : 1;
+    for (; begin < end; begin += most) {
+      batch_.for_each_run(begin, std::min(begin + most, end),
+                          [&](const Batch::Offsets& offsets, Index count) {
+                            stop_if_interrupted(each * static_cast<double>(count));
+                            run_members(main.product.moved(as_computed(offsets)), part, count);
+                          });
+    }
   }
 
   /// Runs `count` members along the batch's innermost axis. Other tasks may have added to c by now, so if
@@ -130,6 +139,15 @@ class Schedule::CutJob {
 
 Schedule::Schedule(const ContextState& context, Index capacity)
     : context_(context), entries_(arena_.take<Entry>(capacity)), capacity_(capacity) {}
+
+bool Schedule::has_room_for(const Job& job) const {
+  if (count_ == capacity_) return false;
+  // Layers on one band of rows stay together. Another band would take as much again.
+  const CutJob* last = count_ > 0 ? entries_[count_ - 1].cut : nullptr;
+  return 2 * shared_bytes_ <= tuning::most_shared_a_bytes ||
+         (last != nullptr && last->main.plan.partition.has_company &&
+          last->main.product.a.data == job.product.a.data);
+}
 
 void Schedule::add(const Job& job, const Plan& plan, const Plan* factor_plan) {
   CutJob& cut = *new (arena_.take<CutJob>(1)) CutJob(job, plan, context_, arena_);

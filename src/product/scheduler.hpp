@@ -28,8 +28,8 @@ class Schedule {
   /// For up to `capacity` entries, each a job that is cut into parts or a run of whole ones.
   Schedule(const ContextState& context, Index capacity);
 
-  /// Whether it must run before it takes more.
-  bool is_full() const { return count_ == capacity_ || shared_bytes_ >= tuning::most_shared_a_bytes; }
+  /// If not, it must run first.
+  bool has_room_for(const Job& job) const;
 
   /// Cuts a job as its plan says. `factor_plan` is for a job that has a factor.
   void add(const Job& job, const Plan& plan, const Plan* factor_plan = nullptr);

@@ -2,8 +2,9 @@
 
 #include "core/arithmetic.hpp"
 
-// Every number that a plan is made from. Those under "The method" set the order of the sums of `gemm` and
-// `matmul`, so a change to one changes bits. The others change only speed.
+// The numbers that a plan is made from, beside those of a format or a kernel. Those under "The method" set
+// the order of the sums of `gemm` and `matmul`, so a change to one changes bits. The others change only
+// speed.
 
 namespace oarlock::tuning {
 

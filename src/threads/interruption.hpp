@@ -12,11 +12,13 @@ extern constinit thread_local detail::Watch this_threads_watch;
 /// due.
 void stop_if_interrupted();
 
+inline constexpr double multiplications_between_looks = 1e7;
+
 /// The same for a loop of short steps, each of about `multiplications`. It reads the clock only now and then.
 inline void stop_if_interrupted(double multiplications) {
-  constexpr double between_looks = 1e7;
   detail::Watch& watch = this_threads_watch;
-  if (watch.interruption != nullptr && (watch.work_since_look += multiplications) > between_looks)
+  if (watch.interruption != nullptr &&
+      (watch.work_since_look += multiplications) > multiplications_between_looks)
     stop_if_interrupted();
 }
 

@@ -52,7 +52,7 @@ void decode_rows(const Panels& panels, Index first, Index count, const Matrix& o
 }  // namespace
 
 void read_rows(const Panels& panels, Index first, Index count, const Matrix& out, Isa isa) {
-  if (panels.format().is_narrow()) return decode_rows(panels, first, count, out, false, isa);
+  if (panels.format().is_narrow()) return decode_rows(panels, first, count, out, /*unscaled=*/false, isa);
   copy_matrix(isa, {panels.value(first, 0), panels.dtype, 1, panels.width()}, out, count,
               panels.layout.inputs);
 }
@@ -60,7 +60,8 @@ void read_rows(const Panels& panels, Index first, Index count, const Matrix& out
 void read_quantized_panel(const Panels& panels, Index first, const QuantizedParts& parts, Isa isa) {
   const PackedLayout& layout = panels.layout;
   const Index count = std::min(width, layout.outputs - first);
-  if (parts.values) decode_rows(panels, first, count, Matrix::of(parts.values).from(first, 0), true, isa);
+  if (parts.values)
+    decode_rows(panels, first, count, Matrix::of(parts.values).from(first, 0), /*unscaled=*/true, isa);
   const auto lowest = static_cast<std::int8_t>(layout.has_offsets ? -format_of(layout.storage).middle() : 0);
   for (Index lane = 0; lane < count; ++lane) {
     for (Index group = 0; group < panels.groups; ++group) {

@@ -55,7 +55,7 @@ def test_weights_that_are_not_finite_can_be_timed_but_not_quantized(model):
         (["--rows", "0"], "--rows"),
         (["--rows", "1,many"], "--rows"),
         (["--storage", "int3"], "storage is 'int3'"),
-        (["--group-size", "32"], "needs --storage"),
+        (["--group-size", "32"], "needs a --storage that has groups"),
         (["--threads", "-1"], "threads is -1"),
         (["--replay", "trace", "--json"], "excludes"),
         ([""], "empty path"),

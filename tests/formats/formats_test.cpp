@@ -8,6 +8,7 @@
 #include "oarlock/oarlock.h"
 #include "support/described_machine.hpp"
 #include "support/support.hpp"
+#include "support/weights.hpp"
 
 namespace oarlock::test {
 namespace {
@@ -100,6 +101,22 @@ TEST_P(Storages, MultiplyTheValuesThatTheyGiveBack) {
       for (const Context& on_machine : {context, context_for(plain)}) {
         linear(x, weight, y, {.arithmetic = format.arithmetic}, on_machine);
         EXPECT_TRUE(holds(y, values_of(expected), std::sqrt(k) / 127)) << format.name;
+      }
+    }
+  }
+}
+
+TEST_P(Storages, GoBackwardWhereverThreadsCutTheInputs) {
+  constexpr Index n = 200, k = 240;
+  for (const Format& format : formats_that(&Format::is_narrow)) {
+    const PackedWeight weight = pack(random_tensor(DType::f32, {n, k}, 1), {format.storage}, context);
+    for (const Index m : {2, 40}) {
+      const Tensor dy = random_tensor(DType::f32, {m, n}, 2);
+      Tensor dx(DType::f32, {m, k}), expected(DType::f32, {m, k});
+      linear_transposed(dy, pack(unpacked(weight)), expected, {}, context);
+      for (const int threads : {1, 5}) {
+        linear_transposed(dy, weight, dx, {}, on(threads));
+        EXPECT_TRUE(same_bits(dx, expected)) << format.name << " " << m << " " << threads;
       }
     }
   }

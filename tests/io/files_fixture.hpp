@@ -5,6 +5,7 @@
 #include <sstream>
 
 #include "support/support.hpp"
+#include "support/weights.hpp"
 
 namespace oarlock::test {
 
@@ -12,12 +13,6 @@ namespace fs = std::filesystem;
 
 inline std::string contents_of(const std::string& path) {
   return (std::ostringstream() << std::ifstream(path).rdbuf()).str();
-}
-
-inline Tensor unpacked(const PackedWeight& weight) {
-  Tensor values(weight.dtype(), weight.shape());
-  unpack(weight, values);
-  return values;
 }
 
 class Files : public ::testing::Test {

@@ -41,6 +41,10 @@ TEST(NoMemory, EachSumIsAddedOnce) {
         EXPECT_TRUE(holds(c, twice));
         with_failing_allocations(odds, [&] { matmul(a, twice_b, batch, {2, 1}, context); });
         EXPECT_TRUE(holds(batch.view().select(0, 1), once));
+        const PreparedProduct prepared(a, b.t(), c, {2, 0}, context);
+        with_failing_allocations(odds,
+                                 [&] { prepared.run(a.view().data(), b.view().data(), c.view().data()); });
+        EXPECT_TRUE(holds(c, reference_product(a, b.t(), c, 2).values));
         with_failing_allocations(odds, [&] { gemm(b, b.t(), gram, {}, context); });
         EXPECT_TRUE(holds(gram, reference_product(b, b.t(), gram).values));
       }

@@ -12,6 +12,7 @@
 #include "support/machine.hpp"
 #include "support/support.hpp"
 #include "threads/float_modes.hpp"
+#include "threads/interruption.hpp"
 
 namespace {
 std::atomic<std::int64_t> allocations = 0;
@@ -102,6 +103,16 @@ TEST(FloatModes, SubnormalsAreAllFlushedOrAllKept) {
   }
 }
 #endif
+
+TEST(Interruption, StopsABatchBetweenItsMembers) {
+  const Tensor a = tensor_of(DType::f32, {200, 64, 64}, {1});
+  Tensor c = Tensor::zeros(DType::f32, {200, 64, 64});
+  const Interruptible scope([] { throw Error(ErrorCode::io, "stop"); });
+  stop_if_interrupted();  // The first look only starts the clock.
+  std::this_thread::sleep_for(std::chrono::milliseconds(110));
+  EXPECT_TRUE(refuses(ErrorCode::io, "stop", [&] { matmul(a, a.t(), c, {}, Context({.threads = 1})); }));
+  EXPECT_EQ(c.data<float>()[c.view().size() - 1], 0);
+}
 
 /// Runs every task on the calling thread, so that no worker is still cold.
 class InTurn final : public Executor {

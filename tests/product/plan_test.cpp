@@ -40,9 +40,9 @@ std::string scheme_of(const Product& product, const Machine& machine) {
 TEST(Plans, GiveEachShapeItsScheme) {
   EXPECT_EQ(scheme_of(plain(4, 4, 4), server), "tiny, in place");
   EXPECT_EQ(scheme_of(plain(13, 13, 13), server), "tiny, in place");
-  EXPECT_EQ(scheme_of(plain(13, 13, 13), arm), "tiles, in place");
-  EXPECT_EQ(scheme_of(plain(20, 28, 9), server), "tiles, in place");
-  EXPECT_EQ(scheme_of(plain(20, 28, 9), laptop), "tiles, in place");
+  EXPECT_EQ(scheme_of(plain(13, 13, 13), arm), "small tiles, in place");
+  EXPECT_EQ(scheme_of(plain(20, 28, 9), server), "small tiles, in place");
+  EXPECT_EQ(scheme_of(plain(20, 28, 9), laptop), "small tiles, in place");
   EXPECT_EQ(scheme_of({64, 2, 10, by_columns(64), by_columns(10), by_rows(2), {}}, server),
             "tiles, stages b, in place");
   EXPECT_EQ(scheme_of(plain(1000, 1000, 1000), server), "tiles, stages b");
@@ -68,7 +68,7 @@ TEST(Plans, GiveEachShapeItsScheme) {
 
 TEST(Plans, GiveEachLayerItsScheme) {
   for (const Machine& machine : {server, laptop, arm}) {
-    EXPECT_EQ(scheme_of(Layer(4, 64, 64).product, machine), "tiles, in place");
+    EXPECT_EQ(scheme_of(Layer(4, 64, 64).product, machine), "small tiles, in place");
     EXPECT_EQ(scheme_of(Layer(4, 3072, 768, Storage::f16).product, machine), "decoding");
     EXPECT_EQ(scheme_of(Layer(64, 3072, 768, Storage::f16).product, machine), "tiles, stages b");
     EXPECT_EQ(scheme_of(Layer(64, 3072, 768, Storage::int8).product, machine), "integer rows, stages a");
@@ -76,6 +76,13 @@ TEST(Plans, GiveEachLayerItsScheme) {
     EXPECT_EQ(scheme_of(Layer(100000, 1, 16).product, machine),
               "transposed_row, unpacks the weight, transposed, in place");
   }
+}
+
+TEST(Plans, PrefetchTheMembersOfALargeBatch) {
+  EXPECT_EQ(describe(plan_product(plain(32, 32, 32), 100, server, 1)), "small tiles, in place");
+  const Plan plan = plan_product(plain(32, 32, 32), 20000, server, 1);
+  EXPECT_EQ(describe(plan), "tiles, in place");
+  EXPECT_TRUE(plan.method.streams_a);
 }
 
 TEST(Plans, PrefetchAsTheMachinePrefers) {

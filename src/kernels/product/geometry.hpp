@@ -4,8 +4,7 @@
 #include "oarlock/context.hpp"
 #include "oarlock/dtype.hpp"
 
-// The sizes of each instruction set's tiles. They are apart from the kernels, so that any build can plan for
-// any machine.
+// The sizes of each instruction set's usual tiles, which both the kernels and the planner read.
 
 namespace oarlock::kernels {
 

@@ -153,7 +153,8 @@ struct Scheme {
 
   /// The room for a block in whole panels and lines, whichever way it lies.
   Index room_for(Index depth, Index columns) const {
-    return round_up(depth + 1, panel_width) * round_up(columns, panel_width) * unpacked_bytes;
+    constexpr Index unit = std::max(panel_width, most_steps_per_line);
+    return round_up(depth + 1, unit) * round_up(columns, unit) * unpacked_bytes;
   }
 };
 

@@ -2,14 +2,13 @@
 
 // The one tile, and its epilogue. A `Format` says how the right operand is stored and multiplied:
 //
-//   Sum, Word, Output  the types of a sum, of what is read from a, and of c
-//   steps_per_line, line_bytes, inputs_per_step, words_per_step      what a line of b holds, and what meets
-//   it
-//                      in a
-//   max_rows, vectors_for(rows), has_every_width    the tiles to build
-//   Reader<Vectors>    made at a block's column; `next_run` gives a number of steps, and `get` their vectors
-//   left, multiply_add  broadcast one step of a row, and add its products to a vector of sums
-//   Totals<Rows, Vectors>  what becomes of the sums before and after each run, and at the end
+//   Sum, Word, Output                  the types of a sum, of what is read from a, and of c
+//   steps_per_line, line_bytes         what a line of b holds
+//   inputs_per_step, words_per_step    what meets one step of it in a
+//   max_rows, vectors_for(rows), ...   the tiles to build
+//   Reader<Vectors>                    from a column, `next_run` counts steps and `get` gives their vectors
+//   left, multiply_add                 broadcast one step of a row, and add its products to a vector of sums
+//   Totals<Rows, Vectors>              what becomes of the sums before and after each run, and at the end
 
 #include <algorithm>
 #include <utility>

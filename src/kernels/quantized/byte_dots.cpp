@@ -59,7 +59,8 @@ void multiply_by_column(const Block& block) {
 }
 
 template <class Left, class Right>
-constexpr Scheme by_column{.name = "dots", .repeat = repeat<multiply_by_column<Left, Right>>};
+constexpr Scheme by_column{
+    .name = "dots", .repeat = repeat<multiply_by_column<Left, Right>>, .is_dots = true};
 
 }  // namespace
 

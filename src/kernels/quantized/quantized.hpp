@@ -27,7 +27,8 @@ OARLOCK_DECLARE_KERNELS(IntegerSchemes, by_plain_instructions)
 OARLOCK_DECLARE_KERNELS(IntegerSchemes, by_fused_instructions)
 
 inline const IntegerSchemes& integer_schemes(Isa isa, bool has_byte_dot_product) {
-  return has_byte_dot_product ? by_fused_instructions(isa) : by_plain_instructions(isa);
+  const IntegerSchemes& fused = by_fused_instructions(isa);  // Empty in the portable kernels.
+  return has_byte_dot_product && fused.one_scale.multiply != nullptr ? fused : by_plain_instructions(isa);
 }
 
 /// Contiguous rows of bytes by one contiguous column. The bytes are signed unless the name says otherwise.

@@ -1,0 +1,1 @@
+oarlock_test(weights packing_test.cpp)
