@@ -2,6 +2,8 @@
 
 #include <cstddef>
 #include <memory>
+#include <new>
+#include <utility>
 
 #include "core/arithmetic.hpp"
 #include "oarlock/view.hpp"
@@ -26,6 +28,11 @@ class Arena {
   template <class T = std::byte>
   T* take(Index count) {
     return count == 0 ? nullptr : static_cast<T*>(take_bytes(count * Index{sizeof(T)}));
+  }
+
+  template <class T, class... Arguments>
+  T& make(Arguments&&... arguments) {
+    return *new (take<T>(1)) T(std::forward<Arguments>(arguments)...);
   }
 
  private:

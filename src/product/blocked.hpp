@@ -7,8 +7,8 @@ namespace oarlock {
 
 /// A product as it is computed, with what its threads share.
 struct Execution {
-  Product product;
-  Plan plan;
+  const Product& product;
+  const Plan& plan;
   Isa isa;
   /// Asks for the columns to be walked from the last, which changes no bits.
   bool reversed = false;

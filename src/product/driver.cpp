@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "product/output.hpp"
 #include "product/plain_loops.hpp"
 #include "product/scheduler.hpp"
 #include "threads/interruption.hpp"
@@ -93,12 +94,13 @@ void add_cut(Schedule& schedule, const Job& job, bool has_company, const Context
 }
 
 void follow(const Plan& plan, const Product& product, const Batch& batch, const ContextState& context) {
-  if (!plan.is_one_call() || batch.count() > 1) return schedule_alone(product, batch, plan, context);
+  if (plan.partition.threads > 1 || batch.count() > 1 || plan.method.unpacks_weight)
+    return schedule_alone(product, batch, plan, context);
   // Nothing is shared, and setting up to share would take as long as the product.
   const auto run = [&](const Product& computed) {
-    InPlaceProduct(computed, plan.method, computed.whole(), computed.c,
-                   walks_backwards(computed, plan.method))
-        .run();
+    const Execution execution = execution_of(computed, plan, context.isa);
+    if (plan.method.in_place == nullptr) return store_part(execution, computed, computed.whole());
+    InPlaceProduct(computed, plan.method, computed.whole(), computed.c, execution.reversed).run();
   };
   plan.method.transposes ? run(product.transposed()) : run(product);
 }

@@ -133,6 +133,10 @@ class Methods {
       method.cycles = tile_cycles() / quantized_speedup;
     }
     method.last_scheme = method.scheme;
+    const bool needs_blocks =
+        p.k > method.depth_block || (p.m > most_rows_without_prefetch && k_ * n_ > a_bytes_in_l1);
+    if (!method.stages_a && !method.stages_b() && !method.stages_c && !needs_blocks)
+      method.in_place = method.scheme->repeat;
     return method;
   }
 

@@ -26,19 +26,36 @@ bool walks_backwards(const Product& computed, const Method& method) {
   return last.was_backwards;
 }
 
+namespace {
+
+void* unpack_weight(const Product& product, Isa isa, Arena& arena) {
+  const Panels& packed = *product.packed;
+  const Matrix columns{arena.take(product.n * product.k * bytes_of(packed.dtype)), packed.dtype, product.k,
+                       1};
+  const Matrix rows = product.backward ? columns.t() : columns;
+  for (Index row = 0; row < packed.layout.outputs; row += packed.width())
+    read_rows(packed, row, std::min(packed.width(), packed.layout.outputs - row), rows.from(row, 0), isa);
+  return columns.data;
+}
+
+/// One that lasts as long as the arena.
+Execution kept_execution(const Product& product, const Plan& plan, Isa isa, Arena& arena) {
+  void* unpacked = plan.method.unpacks_weight ? unpack_weight(product, isa, arena) : nullptr;
+  return execution_of(arena.make<Product>(computed_product(product, plan.method, unpacked)),
+                      arena.make<Plan>(plan), isa);
+}
+
+}  // namespace
+
 /// A job whose parts go to several threads: what comes before them, each part, and what comes after.
 class Schedule::CutJob {
  public:
   CutJob(const Job& job, const Plan& plan, const ContextState& context, Arena& arena)
-      : main{.product = job.product, .plan = plan, .isa = context.isa},
+      : main(kept_execution(job.factor ? gate_of(job) : job.product, plan, context.isa, arena)),
         given_(job.product),
         batch_(job.batch),
         partition_(main.plan.partition),
         context_(context) {
-    if (plan.method.transposes)
-      main.product =
-          computed_product(given_, plan.method, plan.method.unpacks_weight ? unpack(arena) : nullptr);
-    main.reversed = walks_backwards(main.product, plan.method);
     if (partition_.depth_parts > 1)
       partial_sums_ =
           padded_matrix(arena, given_.sums(), partition_.depth_parts * main.product.m, main.product.n);
@@ -72,16 +89,6 @@ class Schedule::CutJob {
   Execution* factor = nullptr;
 
  private:
-  void* unpack(Arena& arena) const {
-    const Panels& packed = *given_.packed;
-    const Matrix columns{arena.take(given_.n * given_.k * bytes_of(packed.dtype)), packed.dtype, given_.k, 1};
-    const Matrix rows = given_.backward ? columns.t() : columns;
-    for (Index row = 0; row < packed.layout.outputs; row += packed.width())
-      read_rows(packed, row, std::min(packed.width(), packed.layout.outputs - row), rows.from(row, 0),
-                main.isa);
-    return columns.data;
-  }
-
   void run_members(const Part& part, Index begin, Index end) const {
     if (factor != nullptr) return store_gated_part(main, *factor, part, given_.c);
     if (partition_.depth_parts > 1) {
@@ -150,13 +157,9 @@ bool Schedule::has_room_for(const Job& job) const {
 }
 
 void Schedule::add(const Job& job, const Plan& plan, const Plan* factor_plan) {
-  CutJob& cut = *new (arena_.take<CutJob>(1)) CutJob(job, plan, context_, arena_);
-  if (job.factor) {
-    cut.main.product = gate_of(job);
-    cut.factor = new (arena_.take<Execution>(1))
-        Execution{.product = factor_of(job), .plan = *factor_plan, .isa = context_.isa};
-    cut.factor->reversed = walks_backwards(cut.factor->product, factor_plan->method);
-  }
+  CutJob& cut = arena_.make<CutJob>(job, plan, context_, arena_);
+  if (job.factor)
+    cut.factor = &arena_.make<Execution>(kept_execution(factor_of(job), *factor_plan, context_.isa, arena_));
   entries_[count_++] = {.first_item = std::exchange(items_, items_ + items_of(plan.partition)), .cut = &cut};
   cycles_ += plan.method.cycles * static_cast<double>(job.batch.count());
   share_rows(cut.main);
@@ -174,8 +177,8 @@ void Schedule::share_rows(Execution& execution) {
     }
   }
   if (execution.shared_a != nullptr) return;
-  execution.shared_a = new (arena_.take<SharedRows>(1))
-      SharedRows(execution.product, execution.plan.method, context_.isa, arena_);
+  execution.shared_a =
+      &arena_.make<SharedRows>(execution.product, execution.plan.method, context_.isa, arena_);
   shared_bytes_ +=
       execution.product.m * staged_rows(execution.product, execution.plan.method, execution.product.k).stride;
 }

@@ -23,6 +23,10 @@ inline Index part_of_item(const Partition& partition, Index item, bool reversed)
 /// layer, begins where that ended, on what is still in the cache.
 bool walks_backwards(const Product& computed, const Method& method);
 
+inline Execution execution_of(const Product& computed, const Plan& plan, Isa isa) {
+  return {.product = computed, .plan = plan, .isa = isa, .reversed = walks_backwards(computed, plan.method)};
+}
+
 class Schedule {
  public:
   /// For up to `capacity` entries, each a job that is cut into parts or a run of whole ones.

@@ -186,6 +186,7 @@ inline void stage_int16(const RowsToStage& rows) {
 template <class Format, class Input>
 struct WholeRowStager {
   static constexpr Index word_lanes = lanes<float>;
+  static constexpr bool only_pads = Format::header_words == 0 && !Format::widens;
 
   static Index bytes(Index inputs, int /*run*/) {
     return 4 * Format::header_words + round_up(inputs, cache_line) * (Format::widens ? 2 : 1);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "kernels/product/plain.hpp"
+#include "kernels/product/repeat.hpp"
 #include "kernels/quantized/staging.hpp"
 
 HWY_BEFORE_NAMESPACE();
@@ -20,16 +21,21 @@ constexpr Scheme in_groups() {
   return scheme;
 }
 
+template <class Format>
+HWY_NOINLINE void multiply_rows(const Block& block) {
+  Tiling<Format>::multiply(block);
+}
+
 template <class Multiplier, class Input>
 constexpr Scheme on_whole_rows() {
   using Format =
       WholeRowFormat<Multiplier, std::conditional_t<std::floating_point<Input>, float, std::int32_t>>;
   using Rows = WholeRowStager<Format, Input>;
-  Scheme scheme = Tiling<Format>::scheme("integer rows", Tiling<Format>::multiply,
-                                         {.stage = Rows::stage,
-                                          .bytes = Rows::bytes,
-                                          .only_pads = Format::header_words == 0 && !Format::widens});
+  Scheme scheme =
+      Tiling<Format>::scheme("integer rows", multiply_rows<Format>,
+                             {.stage = Rows::stage, .bytes = Rows::bytes, .only_pads = Rows::only_pads});
   scheme.element_bytes = Format::widens ? 2 : 1;
+  if constexpr (Rows::only_pads) scheme.repeat = repeat<multiply_rows<Format>>;
   return scheme;
 }
 
