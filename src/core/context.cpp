@@ -33,7 +33,8 @@ Machine this_machine(std::optional<Isa> cap, const Environment& settings) {
           .has_byte_dot_product = has_byte_dot_product(isa),
           .has_bf16_dot_product = has_bf16_dot_product(isa),
           .follows_long_strides = follows_long_strides(),
-          .prefers_near_prefetch = prefers_near_prefetch()};
+          .prefers_near_prefetch = prefers_near_prefetch(),
+          .has_distant_cores = has_distant_cores()};
 }
 
 }  // namespace

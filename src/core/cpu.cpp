@@ -36,6 +36,8 @@ bool has_bf16_dot_product(Isa isa) { return isa == Isa::avx512 && x86_features()
 
 bool follows_long_strides() { return x86_features().has_amd_cores; }
 
+bool has_distant_cores() { return x86_features().has_amd_cores; }
+
 bool prefers_near_prefetch() { return x86_features().is_zen_4; }
 
 Isa isa_named(std::string_view setting, std::string_view name) {

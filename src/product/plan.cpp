@@ -37,8 +37,8 @@ Product computed_product(const Product& product, const Method& method, void* unp
 
 Plan plan_product(const Product& product, Index members, const Machine& machine, int threads) {
   Plan plan{.method = choose_method(product, machine)};
-  const bool is_shared =
-      threads > 1 && plan.method.cycles * static_cast<double>(members) >= tuning::least_shared_cycles;
+  const bool is_shared = threads > 1 && plan.method.cycles * static_cast<double>(members) >=
+                                            tuning::least_shared_cycles(machine);
   if (members > 1) {
     const auto m = static_cast<double>(product.m), n = static_cast<double>(product.n),
                k = static_cast<double>(product.k);

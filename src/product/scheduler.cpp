@@ -194,8 +194,9 @@ void Schedule::add_whole(const JobList& jobs, Index index, double cycles, double
 
 void Schedule::run() {
   const std::span entries(entries_, static_cast<std::size_t>(count_));
-  const int threads =
-      cycles_ < tuning::least_shared_cycles ? 1 : threads_for(context_, cycles_, tuning::cycles_per_thread);
+  const int threads = cycles_ < tuning::least_shared_cycles(context_)
+                          ? 1
+                          : threads_for(context_, cycles_, tuning::cycles_per_thread);
   parallel_for(context_, threads, items_, [&](Index item) {
     const Entry& entry = *--std::ranges::upper_bound(entries, item, {}, &Entry::first_item);
     if (entry.cut != nullptr) return entry.cut->run(item - entry.first_item);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "core/arithmetic.hpp"
+#include "core/machine.hpp"
 
 // The numbers that a plan is made from, beside those of a format or a kernel. Those under "The method" set
 // the order of the sums of `gemm` and `matmul`, so a change to one changes bits. The others change only
@@ -168,10 +169,11 @@ inline constexpr Index gated_piece_elements = 32768;
 
 // The partition.
 
-/// The least work that pays for waking any thread, which takes some 3 µs if it shares no cache with the
-/// caller; and then for each one.
-inline constexpr double least_shared_cycles = 16000;
+/// The work that pays for each thread, and the least that pays for waking any.
 inline constexpr double cycles_per_thread = 4000;
+constexpr double least_shared_cycles(const Machine& machine) {
+  return (machine.has_distant_cores ? 4 : 2) * cycles_per_thread;
+}
 /// Cutting a thread's work into parts of this size lets a fast core take some over from a slow one.
 inline constexpr double cycles_per_part = 40000;
 /// Parts of a thread. Each copies a plain operand again, and a streamed one wants long runs.

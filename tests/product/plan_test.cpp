@@ -85,6 +85,15 @@ TEST(Plans, PrefetchTheMembersOfALargeBatch) {
   EXPECT_TRUE(plan.method.streams_a);
 }
 
+TEST(Plans, WakeDistantCoresOnlyForMoreWork) {
+  Machine chiplets = server;
+  chiplets.has_distant_cores = true;
+  const Layer few(13, 200, 96), more(50, 200, 96);
+  EXPECT_EQ(plan_product(few.product, 1, server, 2).partition.threads, 2);
+  EXPECT_EQ(plan_product(few.product, 1, chiplets, 2).partition.threads, 1);
+  EXPECT_EQ(plan_product(more.product, 1, chiplets, 2).partition.threads, 2);
+}
+
 TEST(Plans, PrefetchAsTheMachinePrefers) {
   Machine zen_4 = server;
   zen_4.prefers_near_prefetch = true;
