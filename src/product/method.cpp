@@ -219,9 +219,11 @@ class Methods {
   Method in_place_if_one_block(Method method) const {
     const double room = cache_ * one_block_share;
     const bool is_small = m_ * n_ * element_ <= room || product_.n <= geometry_.tile_columns;
+    // A large b from beyond the cache is better copied a block at a time, while the next is prefetched.
+    const bool copies_whole =
+        is_small && !product_.is_symmetric && (!product_.is_listed || b_bytes() <= b_bytes_in_place);
     if (method.stages_a || method.stages_c || product_.k > method.depth_block ||
-        std::max(m_, n_) * k_ * element_ > room ||
-        (method.stages_b() && (!is_small || product_.is_symmetric)))
+        std::max(m_, n_) * k_ * element_ > room || (method.stages_b() && !copies_whole))
       return method;
     method.streams_a = product_.is_listed && !method.stages_b();
     if (method.scheme == &kernels_.tiles && is_small && !method.streams_a)

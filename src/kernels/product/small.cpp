@@ -133,9 +133,10 @@ class SmallTiling {
 
   template <int Rows, int Vectors, bool Ragged>
   static constexpr Sweep sweep_for() {
-    // AVX-512's masks cost nothing.
-    if constexpr (Rows <= rows_for(Vectors))
-      return sweep < Rows, Vectors, (Ragged && width > 1) || this_isa == Isa::avx512 > ;
+    // On AVX-512 a mask costs at most one FMA's turn, so only the tall tiles are built without one too.
+    constexpr bool masks =
+        (Ragged && width > 1) || (this_isa == Isa::avx512 && 3 * Rows < 2 * rows_for(Vectors));
+    if constexpr (Rows <= rows_for(Vectors)) return sweep<Rows, Vectors, masks>;
     return nullptr;
   }
 
