@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "kernels/formats/halves.hpp"
-#include "kernels/product/tile.hpp"
+#include "kernels/product/plain.hpp"
 #include "kernels/shuffles.hpp"
 
 HWY_BEFORE_NAMESPACE();

@@ -143,7 +143,7 @@ struct Scheme {
   int steps_per_line = 1;
   /// What a cut through the columns should be a multiple of, usually and when `suits_tall_tiles`.
   int tile_columns = panel_width;
-  int tall_tile_columns = tile_columns;
+  int tall_tile_columns = panel_width;
   /// What an element of either operand takes in the cache, roughly.
   int element_bytes = 4;
   /// Whether each output is a dot product, summed across the lanes of a vector.
