@@ -31,7 +31,7 @@ need_recent_highway() {
 prepare_machine() {
   local machine=$1 highway=$cache/highway aarch64=$cache/aarch64
   local clang=(-DCMAKE_C_COMPILER=clang -DCMAKE_CXX_COMPILER=clang++)
-  local options=(-DOARLOCK_BUILD_CLI=OFF -DOARLOCK_BUILD_CUDA=OFF -DOARLOCK_BUILD_PYTHON=OFF)
+  local options=(-DOARLOCK_BUILD_CLI=OFF -DOARLOCK_BUILD_CUDA=OFF -DOARLOCK_BUILD_PYTHON=OFF -DOARLOCK_LLAMA_CPP=)
   # Emulators and sanitizers hold locks of their own across a fork.
   [[ $machine == highway ]] || export OARLOCK_TEST_NO_FORKS_AMONG_THREADS=1
   case $machine in
@@ -86,7 +86,8 @@ test_on_machines() {
     shift
     machines=("${all_machines[@]}")
     targets=(all)
-    selection=(--label-exclude 'full|python')
+    # llama.cpp is built for this CPU alone.
+    selection=(--label-exclude 'full|python' --exclude-regex '^ggml$')
   fi
   (($# == 0)) || machines=("$@")
   [[ $(uname -m) == x86_64 ]] || die "the other machines are built and emulated from x86-64"
