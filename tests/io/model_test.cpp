@@ -144,7 +144,9 @@ TEST_F(Files, AFullDiskOrAKillLeavesTheOldFileWhole) {
   }));
   EXPECT_EQ(files_in_folder(), 1);
   EXPECT_FALSE(succeeds_in_child([&] {
-    std::signal(SIGXFSZ, [](int) { std::raise(SIGKILL); });
+    const rlimit no_core{0, 0};
+    setrlimit(RLIMIT_CORE, &no_core);
+    std::signal(SIGXFSZ, SIG_DFL);
     return save_with_little_room();
   }));
   EXPECT_EQ(contents_of(path), before);
