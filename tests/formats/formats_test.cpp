@@ -91,8 +91,8 @@ TEST_P(Storages, MultiplyTheValuesThatTheyGiveBack) {
     for (const auto [m, n, k] : {std::array<Index, 3>{1, 70, 96}, {3, 21, 531}, {30, 40, 70}}) {
       const Tensor given = random_tensor(DType::f32, {n, k}, 1), x = random_tensor(DType::f32, {m, k}, 2);
       const PackedWeight weight = pack(given, {format.storage}, context);
-      Tensor values(DType::f32, {n, k}), y(DType::f32, {m, n}), expected(DType::f32, {m, n});
-      unpack(weight, values, context);
+      const Tensor values = unpacked(weight, context);
+      Tensor y(DType::f32, {m, n}), expected(DType::f32, {m, n});
       EXPECT_TRUE(holds(values, values_of(given), std::ldexp(1.01, 1 - std::min(format.bits, 8))))
           << format.name;
       linear(x, pack(values), expected, {}, context);

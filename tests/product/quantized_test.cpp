@@ -11,6 +11,7 @@
 #include "machines/digest.hpp"
 #include "support/described_machine.hpp"
 #include "support/support.hpp"
+#include "support/weights.hpp"
 
 namespace oarlock::test {
 namespace {
@@ -218,17 +219,14 @@ TEST_P(Quantized, StorageKeepsWhatItWasGiven) {
   for (const Kind& kind : kinds) {
     if (kind.storage == Storage::int16) continue;
     const Weight weight(kind, 21, 530);
-    Tensor values(DType::f32, {21, 530});
-    unpack(weight.packed, values, context);
-    ASSERT_TRUE(holds(values, weight.given)) << &kind - kinds.data();
+    ASSERT_TRUE(holds(unpacked(weight.packed, context), weight.given)) << &kind - kinds.data();
   }
 }
 
 TEST_P(Quantized, FullArithmeticMultipliesTheUnpackedValues) {
   for (const Kind& kind : kinds) {
     const Weight weight(kind, 70, 544);
-    Tensor values(DType::f32, {70, 544});
-    unpack(weight.packed, values, context);
+    const Tensor values = unpacked(weight.packed, context);
     for (const Index m : {1, 3, 14}) {
       const Tensor x = random_tensor(DType::f32, {m, 544}, 3);
       ASSERT_TRUE(same_bits(layer(x, weight.packed, {}, context), layer(x, pack(values), {}, context)))
@@ -292,11 +290,9 @@ TEST_P(Quantized, StaysWithinItsBoundOnHardRows) {
   const Tensor x = tensor_of(DType::f32, {6, k}, rows);
   for (const Kind& kind : kinds) {
     const Weight weight(kind, n, k);
-    Tensor unpacked(DType::f32, {n, k});
-    unpack(weight.packed, unpacked);
     const Tensor y = layer(x, weight.packed, {.arithmetic = kind.arithmetic()}, context);
     ASSERT_TRUE(holds(y, stated(x, weight.packed))) << &kind - kinds.data();
-    const Values w = values_of(unpacked), got = values_of(y), given = values_of(x);
+    const Values w = values_of(unpacked(weight.packed)), got = values_of(y), given = values_of(x);
     const Index group = kind.storage == Storage::int16 ? 512 : 32;
     for (Index i = 0; i < 6 * n; ++i) {
       const std::vector<float> row(given.begin() + i / n * k, given.begin() + (i / n + 1) * k);
