@@ -68,15 +68,17 @@ def means_by_model(suite: str, machine: str, group: str) -> dict[str, float]:
     return {model: statistics.geometric_mean(each) for model, each in ratios.items()}
 
 
-def draw_models(machine: str, path: Path) -> None:
+def draw_models(machines: dict[str, str], path: Path) -> None:
+    """`machines` names the one whose results are drawn, for each suite."""
+    titles = {suite: records.Setting(machine).machine_title for suite, machine in machines.items()}
     figure = Figure(figsize=(8, 6), layout="constrained")
     upper, lower = figure.subplots(2)
     phases = {"prompt": OURS_LIGHT, "decoding": OURS}
     draw_bars(
         upper,
-        "Speed ÷ that of llama.cpp's best setting, on one sequence",
+        f"Speed ÷ that of llama.cpp's best setting, on one sequence, on {titles['decoders']}",
         {
-            (f"Oarlock, {phase}", colour): means_by_model("decoders", machine, phase)
+            (f"Oarlock, {phase}", colour): means_by_model("decoders", machines["decoders"], phase)
             for phase, colour in phases.items()
         },
     )
@@ -88,8 +90,8 @@ def draw_models(machine: str, path: Path) -> None:
     }
     draw_bars(
         lower,
-        "Speed ÷ eager PyTorch's",
-        {(way, colour): means_by_model("pytorch", machine, way) for way, colour in ways.items()},
+        f"Speed ÷ eager PyTorch's, on {titles['pytorch']}",
+        {(way, colour): means_by_model("pytorch", machines["pytorch"], way) for way, colour in ways.items()},
     )
     save(figure, path)
 

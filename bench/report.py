@@ -9,7 +9,7 @@ from tables import Line
 
 DOCS = Path(__file__).parent.parent / "docs"
 PAGE = DOCS / "performance.md"
-MACHINE_OF_MODELS_CHART = "zen-5"
+MACHINES_OF_MODELS_CHART = {"decoders": "ice-lake", "pytorch": "zen-5"}
 
 QUESTIONS = {
     "integer": [
@@ -73,7 +73,7 @@ def main() -> None:
     import chart  # The tests read the tables without Matplotlib.
 
     PAGE.write_text(with_tables(PAGE.read_text()))
-    chart.draw_models(MACHINE_OF_MODELS_CHART, DOCS / "charts/models.svg")
+    chart.draw_models(MACHINES_OF_MODELS_CHART, DOCS / "charts/models.svg")
     for name, lines in QUESTIONS.items():
         chart.draw_cases(lines, DOCS / f"charts/{name}.svg")
 

@@ -111,7 +111,8 @@ void add_pack(CLI::App& app) {
       ->check(CLI::IsMember({"int4"}));
   add_list(pack, "--storage", given->storages, storage_help())->type_name("[PATTERN=]NAME");
   in_decimal(pack->add_option("--group-size", given->options.group_size, group_help));
-  pack->add_option("--scale-type", given->scale_type, "Default: f32")->check(CLI::IsMember({"f32", "f16"}));
+  pack->add_option("--scale-type", given->scale_type, "Default: f32")
+      ->check(CLI::IsMember({"f32", "f16", "e8m0"}));
   pack->add_flag("--search-scales", given->options.search_scales, "Try several scales for each group");
   pack->add_flag("--zero-points", given->options.zero_points, "Give each group a zero point");
   pack->add_option("--calibration", given->calibration,

@@ -70,6 +70,10 @@ class Storages {
 
   bool any_has_groups() const { return has_groups(usual_) || std::ranges::any_of(by_pattern_, has_groups); }
 
+  bool any_is(Storage storage) const {
+    return usual_ == storage || std::ranges::count(by_pattern_, storage) > 0;
+  }
+
   std::vector<std::string> patterns;
 
  private:
@@ -163,6 +167,9 @@ PackPlan::PackPlan(const PackArguments& arguments) {
     // Where no storage has groups, the library says that their options are out of place.
     PackOptions options = has_groups(storage) || !storages.any_has_groups() ? for_groups : PackOptions{};
     options.storage = storage;
+    // Only fp4 takes e8m0, and the other weights of an MXFP4 model have f16 scales.
+    if (options.scale_type == ScaleType::e8m0 && storage != Storage::fp4 && storages.any_is(Storage::fp4))
+      options.scale_type = ScaleType::f16;
     if (has_groups(storage) && calibrated.contains(entry.name))
       options.calibration = calibration.tensor(calibrated.at(entry.name));
     is_any_calibrated |= static_cast<bool>(options.calibration);

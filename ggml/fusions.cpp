@@ -32,16 +32,13 @@ std::vector<Node*> working_nodes(const ggml_cgraph& graph) {
   return nodes;
 }
 
-bool Ahead::is_private(std::size_t position) const {
-  const Node* node = nodes[position];
+bool Ahead::has_readers(const Node& node, Index count) const {
   const ggml_hash_set& set = graph.visited_hash_set;
-  if (node->view_src != nullptr || (node->flags & GGML_TENSOR_FLAG_OUTPUT) != 0 ||
-      graph.use_counts == nullptr)
-    return false;
+  if ((node.flags & GGML_TENSOR_FLAG_OUTPUT) != 0 || graph.use_counts == nullptr) return false;
   for (std::size_t probe = 0; probe < set.size; ++probe) {
-    const std::size_t slot = (ggml_hash(node) + probe) % set.size;
+    const std::size_t slot = (ggml_hash(&node) + probe) % set.size;
     if (!ggml_bitset_get(set.used, slot)) break;
-    if (set.keys[slot] == node) return graph.use_counts[slot] == 1;
+    if (set.keys[slot] == &node) return graph.use_counts[slot] == count;
   }
   return false;
 }
@@ -67,6 +64,32 @@ bool is_gated_layer(const Ahead& ahead) {
          have_one_shape(*first.src[0], *second.src[0]) && ahead.is_private(0) && ahead.is_private(1);
 }
 
+std::size_t nodes_of_expert_block(const Ahead& ahead) {
+  if (!ahead.has(0, GGML_OP_MUL_MAT_ID) || !is_gated_layer(ahead) || !ahead.has(3, GGML_OP_MUL_MAT_ID) ||
+      !ahead.has(4, GGML_OP_MUL))
+    return 0;
+  const Node &ids = *ahead[0].src[2], &down = ahead[3], &weighted = ahead[4], &scores = *weighted.src[1];
+  const Index choices = ids.ne[0];
+  if (choices < 2 || ahead[0].src[1]->ne[1] != 1 || down.src[1] != &ahead[2] || down.src[2] != &ids ||
+      down.src[0]->ne[2] != ahead[0].src[0]->ne[2] || weighted.src[0] != &down || scores.ne[0] != 1 ||
+      scores.ne[1] != choices || scores.ne[2] != ids.ne[1] || !ahead.is_private(2) || !ahead.is_private(3) ||
+      weighted.view_src != nullptr || !ahead.has_readers(weighted, choices))
+    return 0;
+  const auto is_choice = [&](const Node& view, Index choice) {
+    return view.op == GGML_OP_VIEW && view.src[0] == &weighted && view.view_offs == choice * weighted.nb[1] &&
+           view.ne[0] == weighted.ne[0] && view.ne[1] == weighted.ne[2] && is_matrix(view) &&
+           view.nb[1] == weighted.nb[2] && ahead.has_readers(view, 1);
+  };
+  const auto last = static_cast<std::size_t>(3 + choices);
+  for (std::size_t at = 5; at <= last; ++at) {
+    if (!ahead.has(at, GGML_OP_ADD) || !is_choice(*ahead[at].src[1], static_cast<Index>(at - 4))) return 0;
+    if (at == 5 ? !is_choice(*ahead[at].src[0], 0)
+                : ahead[at].src[0] != &ahead[at - 1] || !ahead.is_private(at - 1))
+      return 0;
+  }
+  return last + 1;
+}
+
 bool is_spelt_out_attention(const Ahead& ahead) {
   return ahead.has(0, GGML_OP_MUL_MAT) && ahead.has(1, GGML_OP_SOFT_MAX) && ahead.has(2, GGML_OP_MUL_MAT) &&
          ahead[1].src[0] == &ahead[0] && ahead[2].src[1] == &ahead[1] && ahead.is_private(0) &&
@@ -80,10 +103,16 @@ void prepare_fusions(ggml_cgraph& graph, const ggml_backend_graph_optimize_param
   std::copy_if(graph.nodes, graph.nodes + graph.n_nodes, std::back_inserter(nodes),
                [](const Node* node) { return !ggml_op_is_empty(node->op); });
   for (Ahead ahead{graph, nodes}; !ahead.nodes.empty(); ahead.nodes = ahead.nodes.subspan(1)) {
-    if (!is_gated_layer(ahead) && !is_spelt_out_attention(ahead)) continue;
-    for (Node* input : {ahead[0].src[0], ahead[0].src[1], ahead[1].src[1], ahead[1].src[2]}) {
-      if (input != nullptr && root_of(*input).buffer == nullptr)
-        allocator.add_alloc_dep(allocator.user_data, input, ahead.nodes[2]);
+    const auto keep = [&](std::initializer_list<Node*> inputs, std::size_t until) {
+      for (Node* input : inputs) {
+        if (input != nullptr && root_of(*input).buffer == nullptr)
+          allocator.add_alloc_dep(allocator.user_data, input, ahead.nodes[until]);
+      }
+    };
+    if (const std::size_t count = nodes_of_expert_block(ahead); count > 0) {
+      keep({ahead[0].src[1], ahead[0].src[2], ahead[4].src[1]}, count - 1);
+    } else if (ahead.has(0, GGML_OP_MUL_MAT) && (is_gated_layer(ahead) || is_spelt_out_attention(ahead))) {
+      keep({ahead[0].src[0], ahead[0].src[1], ahead[1].src[1], ahead[1].src[2]}, 2);
     }
   }
 }

@@ -24,13 +24,21 @@ struct Ahead {
     return position < nodes.size() && nodes[position]->op == op;
   }
   /// Whether one node alone reads its result, which therefore need never be stored.
-  bool is_private(std::size_t position) const;
+  bool is_private(std::size_t position) const {
+    return nodes[position]->view_src == nullptr && has_readers(*nodes[position], 1);
+  }
+  /// Whether just that many nodes read it, and nothing outside the graph.
+  bool has_readers(const Node& node, Index count) const;
 };
 
 std::optional<Activation> activation_of_gate(const Node& glu);
 
 /// Whether two products of one input, and a gate of their results, come next.
 bool is_gated_layer(const Ahead& ahead);
+
+/// The nodes of a whole block of experts, if one comes next: a gated layer, a product, the router's scores,
+/// and the sum of each token's choices in order. Otherwise 0.
+std::size_t nodes_of_expert_block(const Ahead& ahead);
 
 /// Whether attention comes next as llama.cpp spells it without flash attention: a product, a softmax and a
 /// product.

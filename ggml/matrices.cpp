@@ -36,27 +36,23 @@ bool can_pack(const Node& tensor) {
          (is_float(tensor) || (has_whole_rows(tensor) && gguf_layout(gguf_matrix_of(tensor))));
 }
 
-Stack::Stack(const Node& tensor, const std::byte* bytes, Arena& arena)
-    : source_(tensor),
-      layout_(gguf_layout(gguf_matrix_of(tensor)).value_or(PackedLayout{})),
-      matrix_bytes_(GGML_PAD(packed_size(layout_), 64)),
-      memory_(arena.take(matrix_bytes_ * tensor.ne[2] * tensor.ne[3])) {
-  for (Index matrix = 0; matrix < tensor.ne[2] * tensor.ne[3]; ++matrix)
-    pack_matrix(tensor, bytes, matrix, memory_of(matrix), one_thread());
+Stack::Stack(const Node& tensor, const std::byte* bytes, Arena& arena) : source_(tensor) {
+  const std::size_t size =
+      GGML_PAD(packed_size(gguf_layout(gguf_matrix_of(tensor)).value_or(PackedLayout{})), 64);
+  const Index count = tensor.ne[2] * tensor.ne[3];
+  memory_ = arena.take(size * count);
+  weights_.reserve(count);
+  for (Index matrix = 0; matrix < count; ++matrix)
+    weights_.push_back(
+        pack_matrix(tensor, bytes, matrix, {memory_.get() + matrix * size, size}, one_thread()));
 }
 
 bool Stack::is_of(const Node& tensor) const { return are_same(source_, tensor); }
 
-std::span<std::byte> Stack::memory_of(Index matrix) const {
-  return {memory_.get() + matrix * matrix_bytes_, matrix_bytes_};
-}
-
-PackedWeight Stack::at(Index matrix) const { return PackedWeight::borrow(memory_of(matrix), layout_); }
-
 void Stack::unpack(std::byte* bytes) const {
   const std::size_t size = source_.ne[1] * ggml_row_size(source_.type, source_.ne[0]);
   for (Index matrix = 0; matrix < source_.ne[2] * source_.ne[3]; ++matrix)
-    unpack_gguf(at(matrix), source_.type, {bytes + matrix * size, size}, one_thread());
+    unpack_gguf(weights_[matrix], source_.type, {bytes + matrix * size, size}, one_thread());
 }
 
 Matrices::Matrices(const Node& tensor) : tensor_(&tensor) {
@@ -66,8 +62,16 @@ Matrices::Matrices(const Node& tensor) : tensor_(&tensor) {
 }
 
 PackedWeight Matrices::at(Index matrix, const Context& context) const {
-  return stack_ != nullptr ? stack_->at(matrix)
-                           : pack_matrix(*tensor_, address_in(*tensor_), matrix, {}, context);
+  if (stack_ == nullptr) return pack_matrix(*tensor_, address_in(*tensor_), matrix, {}, context);
+  const PackedWeight& weight = stack_->weights()[matrix];
+  return PackedWeight::borrow(weight.bytes(), weight.layout());
+}
+
+std::span<const PackedWeight> Matrices::all(std::vector<PackedWeight>& kept, const Context& context) const {
+  if (stack_ != nullptr) return stack_->weights();
+  for (Index matrix = 0; matrix < tensor_->ne[2] * tensor_->ne[3]; ++matrix)
+    kept.push_back(at(matrix, context));
+  return kept;
 }
 
 }  // namespace oarlock::ggml

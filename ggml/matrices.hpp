@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <vector>
 
 #include "oarlock/packed.hpp"
 #include "pages.hpp"
@@ -19,17 +20,14 @@ class Stack {
 
   /// Whether it was packed from the same view of the same memory.
   bool is_of(const Node& tensor) const;
-  PackedWeight at(Index matrix) const;
+  std::span<const PackedWeight> weights() const { return weights_; }
   /// Writes the bytes of a contiguous tensor back.
   void unpack(std::byte* bytes) const;
 
  private:
-  std::span<std::byte> memory_of(Index matrix) const;
-
   Node source_;
-  PackedLayout layout_;
-  std::size_t matrix_bytes_;
   std::shared_ptr<std::byte> memory_;
+  std::vector<PackedWeight> weights_;
 };
 
 /// The first operand of a product: packed once if it is a weight, and otherwise at each use. The bits of the
@@ -39,6 +37,8 @@ class Matrices {
   explicit Matrices(const Node& tensor);
 
   PackedWeight at(Index matrix, const Context& context) const;
+  /// `kept` holds those that are packed for this use.
+  std::span<const PackedWeight> all(std::vector<PackedWeight>& kept, const Context& context) const;
 
  private:
   const Node* tensor_;

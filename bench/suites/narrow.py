@@ -45,6 +45,16 @@ def integer(storage: str, m: int, n: int, k: int) -> Case:
     )
 
 
+def with_gelu(case: Case) -> Case:
+    return replace(
+        case,
+        label=f"{case.label} gelu",
+        request=f"{case.request} activation=gelu",
+        peer_request=f"{case.peer_request} activation=gelu",
+        group="gelu",
+    )
+
+
 def dot_products(dtype: str, m: int, n: int, k: int) -> Case:
     case = product("packed", m, n, k, dtype)
     return replace(
@@ -58,8 +68,15 @@ def dot_products(dtype: str, m: int, n: int, k: int) -> Case:
 FLOAT_ARITHMETIC = ("bf16", "f16", "int8", "int4")
 # The first weight is narrower than one of Q4_K's blocks.
 WIDE_LAYERS = [(m, n, k) for m, n, k in LAYERS if k > 128]
+# Those of small encoders, where quantizing the rows and the activation weigh most.
+ENCODER_LAYERS = [
+    cold(integer("int16", m, n, k))
+    for n, k in ((384, 384), (384, 1536), (1536, 384), (3072, 768))
+    for m in (64, 256)
+]
 
 SUITES = {
+    "int16": Suite(ENCODER_LAYERS + [with_gelu(case) for case in ENCODER_LAYERS], peers=("oarlock",)),
     "narrow": Suite(
         [
             replace(cold(case), label=f"{case.label} cold", group="cold")

@@ -34,9 +34,6 @@ struct Shared {
 /// int8 for quantized weights, unless the node asks for more.
 Arithmetic arithmetic_of(const Node& product);
 
-/// The activation, if a gated layer comes next and can be one call.
-std::optional<Activation> fused_gate(const Ahead& ahead);
-
 Step plan_product(const Ahead& ahead);
 Step plan_experts(const Ahead& ahead);
 

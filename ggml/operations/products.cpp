@@ -11,6 +11,16 @@ bool can_multiply(const Node& node) {
   return can_pack(*node.src[0]) && is_float(*node.src[1]) && is_f32(node) && are_apart(*node.src[1], node);
 }
 
+/// The activation, if a gated layer comes next and can be one call.
+std::optional<Activation> fused_gate(const Ahead& ahead) {
+  if (!is_gated_layer(ahead) || arithmetic_of(ahead[0]) != arithmetic_of(ahead[1])) return {};
+  for (const Node* product : ahead.nodes.first(2)) {
+    const auto is_spared = [&](const Node* input) { return input == nullptr || are_apart(*input, ahead[2]); };
+    if (!can_pack(*product->src[0]) || !std::ranges::all_of(product->src, is_spared)) return {};
+  }
+  return activation_of_gate(ahead[2]);
+}
+
 Step plan_gated_layer(const Node& glu, Activation activation) {
   const Node &gate = *glu.src[0], &up = *glu.src[1];
   return {[&, activation, gates = Matrices(*gate.src[0]), ups = Matrices(*up.src[0])](Workspace& work) {
@@ -77,15 +87,6 @@ Arithmetic arithmetic_of(const Node& product) {
   const ggml_prec least = ggml_prec_get_src(&product, 1);
   const bool allows_int8 = least == GGML_PREC_UNDEFINED || least >= GGML_PREC_Q8;
   return allows_int8 && !is_float(*product.src[0]) ? Arithmetic::int8 : Arithmetic::full;
-}
-
-std::optional<Activation> fused_gate(const Ahead& ahead) {
-  if (!is_gated_layer(ahead) || arithmetic_of(ahead[0]) != arithmetic_of(ahead[1])) return {};
-  for (const Node* product : ahead.nodes.first(2)) {
-    const auto is_spared = [&](const Node* input) { return input == nullptr || are_apart(*input, ahead[2]); };
-    if (!can_pack(*product->src[0]) || !std::ranges::all_of(product->src, is_spared)) return {};
-  }
-  return activation_of_gate(ahead[2]);
 }
 
 Step plan_product(const Ahead& ahead) {

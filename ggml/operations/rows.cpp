@@ -26,7 +26,7 @@ Step plan_packed_rows(const Node& node, std::shared_ptr<const Stack> stack) {
               const Index inner = matrix % node.ne[2], outer = matrix / node.ne[2];
               for (Index row = 0; row < node.ne[1]; ++row)
                 rows[row] = index_in(*node.src[1], row, inner, outer);
-              gather_rows(stack->at(matrix), view(rows), matrix_of(node, inner, outer), work.context);
+              gather_rows(stack->weights()[matrix], view(rows), matrix_of(node, inner, outer), work.context);
             }
           },
           1, true};

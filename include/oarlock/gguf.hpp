@@ -28,7 +28,7 @@ OARLOCK_API std::optional<PackedLayout> gguf_layout(const GgufMatrix& matrix);
 OARLOCK_API PackedWeight pack_gguf(const GgufMatrix& matrix, std::span<const std::byte> rows,
                                    std::span<std::byte> memory = {}, const Context& context = {});
 
-/// Writes the rows that a weight was packed from. MXFP4's -0 comes back as 0, and a NaN may come back quiet.
+/// Writes the rows that a weight was packed from. A NaN may come back quiet.
 OARLOCK_API void unpack_gguf(const PackedWeight& weight, std::uint32_t type, std::span<std::byte> rows,
                              const Context& context = {});
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <span>
 
 #include "oarlock/activation.hpp"
@@ -47,6 +48,8 @@ struct GatedOptions {
   Arithmetic arithmetic = Arithmetic::full;
   Held<ConstView> gate_bias = {};  ///< [outputs]; optional
   Held<ConstView> up_bias = {};
+  /// Takes the place of `silu`.
+  std::optional<ClampedGate> clamp = {};
 };
 
 /// y = activation(x·Gᵀ + gate_bias) times (x·Uᵀ + up_bias), element by element. It prepares x once, wakes the

@@ -82,6 +82,8 @@ class OARLOCK_API Model {
 
   /// A packed weight, which shares the model's memory and may outlive it.
   PackedWeight weight(std::string_view name) const;
+  /// The weights NAME.0, NAME.1 and so on, which a stack of experts becomes.
+  std::vector<PackedWeight> stack(std::string_view name) const;
   /// A plain tensor, valid while this model or a copy of it lives.
   ConstView tensor(std::string_view name) const;
   /// The same, and valid while `owner` lives too.
@@ -101,8 +103,8 @@ struct LoadOptions {
   std::optional<bool> map = {};
   /// Takes and checks every tensor at once. Only files that Oarlock wrote have the checksums for that.
   bool verify = false;
-  /// Gives each layer in fp8 with scales, GPTQ or AWQ as one packed weight. Refuses any other method or
-  /// setting by name.
+  /// Gives each layer in fp8 with scales, GPTQ, AWQ or MXFP4 as one packed weight. Refuses any other method
+  /// or setting by name.
   bool import_quantized = false;
 };
 

@@ -4,6 +4,7 @@
 
 #include "oarlock/c/attention.h"
 #include "oarlock/c/core.h"
+#include "oarlock/c/experts.h"
 #include "oarlock/c/layers.h"
 #include "oarlock/c/linalg.h"
 #include "oarlock/c/machine.h"

@@ -8,6 +8,7 @@
 #include "oarlock/dtype.hpp"
 #include "oarlock/error.hpp"
 #include "oarlock/executor.hpp"
+#include "oarlock/experts.hpp"
 #include "oarlock/gguf.hpp"
 #include "oarlock/interrupt.hpp"
 #include "oarlock/linalg.hpp"

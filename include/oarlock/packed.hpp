@@ -71,16 +71,16 @@ class OARLOCK_API PackedWeight {
 
 struct PackOptions {
   Storage storage = Storage::as_given;
-  /// The inputs that share a scale: a multiple of 8, or of 16 for int6; -1 or their number for all. Default:
-  /// 32, or all for an i8 weight. int16 always has 512.
+  /// The inputs that share a scale: a multiple of 16, or of 8 in 4 and 8 bits; -1 or their number for all.
+  /// Default: 32, or 16 under 4 bits, or all for an i8 weight. int16 always has 512.
   std::int64_t group_size = 0;
   /// Uses MKL's own format, and MKL must be the back end. The weight then serves only `linear` and `repack`,
   /// and a row's bits may depend on the batch.
   bool vendor_format = false;
-  /// For int8, int6 and int4. A weight with a scale too small or too large for f16 gets f32 instead. Only
-  /// `pack_quantized` takes `two_level`.
+  /// For the storages with groups. A weight with a scale too small or too large for f16 gets f32 instead.
+  /// Only `pack_quantized` takes two levels.
   ScaleType scale_type = ScaleType::f32;
-  /// The rest choose how `pack` rounds to those three. This tries several scales for each group.
+  /// The rest choose how `pack` rounds to those. This tries several scales for each group.
   bool search_scales = false;
   /// Gives each group a zero point, which centres its range.
   bool zero_points = false;
@@ -114,13 +114,14 @@ struct QuantizedWeight {
   ConstView scales;            ///< [outputs, groups], f32, f16 or bf16
   ConstView zero_points = {};  ///< [outputs, groups], of the values' type; 0 if not given
   ConstView offsets = {};      ///< Of the scales' shape and type. Needs u8 values and no zero points.
-  /// For `ScaleType::two_level`, where scales and offsets are i8: f16 [outputs, ceil(inputs / 256)].
+  /// For two-level scales, where scales and offsets are i8: f16 [outputs, ceil(inputs / 256)].
   ConstView scale_factors = {};
   ConstView offset_factors = {};
 };
 
-/// Packs with no loss into int8, int6 or int4. For int4, i8 values lie in [-8, 7], and u8 ones in [0, 15].
-/// In int8, one column of scales needs no `group_size`.
+/// Packs with no loss into a storage with groups. For int4, i8 values lie in [-8, 7], and u8 ones in [0, 15].
+/// For iq4 and fp4 they are i8, and each is one of the storage's levels. In int8, one column of scales needs
+/// no `group_size`.
 OARLOCK_API PackedWeight pack_quantized(const QuantizedWeight& weight, const PackOptions& options,
                                         const Context& context = {});
 

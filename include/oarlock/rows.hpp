@@ -38,6 +38,11 @@ OARLOCK_API void sum(const ConstView& x, const View& y, int axis = -1, const Con
 OARLOCK_API void max(const ConstView& x, const View& y, int axis = -1, const Context& context = {});
 OARLOCK_API void argmax(const ConstView& x, const View& y, int axis = -1, const Context& context = {});
 
+/// The largest along the last axis, in falling order, and their positions as i64. Both outputs are [..., k].
+/// NaN counts as the largest, and of equals the first comes first.
+OARLOCK_API void top_k(const ConstView& x, const View& values, const View& indices,
+                       const Context& context = {});
+
 struct RopeOptions {
   /// [pairs], f32 or f64, in radians for each position. Elements past 2·pairs pass through unchanged.
   Held<ConstView> frequencies = {};

@@ -20,6 +20,11 @@ enum class Storage : std::uint8_t {
   int4,
   int16,  ///< A scale for each 512 inputs. For models that must not lose accuracy.
   int6,
+  int5,
+  int3,
+  int2,
+  iq4,  ///< 16 levels from -127 to 113 that lie closer together near 0, as in GGUF's IQ4 types.
+  fp4,  ///< E2M1, as in MXFP4. Its integers are twice its values: 0, ±1, ±2, ±3, ±4, ±6, ±8 and ±12.
 };
 
 /// How a quantized weight holds its scales and offsets. The numbers are stable.
@@ -27,6 +32,9 @@ enum class ScaleType : std::uint8_t {
   f32,
   f16,
   two_level,  ///< An i8 for each group, times an f16 factor for each 256 inputs.
+  /// The same, but a group's scale and its offset are 0 to 15 and share a byte, as in Q2_K.
+  two_level_nibbles,
+  e8m0,  ///< A power of two in one byte, as in MXFP4. Only for fp4.
 };
 
 OARLOCK_API std::string_view name_of(Storage storage) noexcept;
@@ -64,8 +72,8 @@ OARLOCK_API std::size_t packed_size(const PackedLayout& layout);
 enum class Arithmetic : std::uint8_t {
   full,  ///< That of the activations.
   bf16,  ///< Activations are rounded to bf16. Needs bf16 storage.
-  /// Activations are quantized to int8 in groups of 32. Needs a storage that has groups. Against int8 with
-  /// one scale for each output, a whole row is one group.
+  /// Activations are quantized to int8 in groups of 32, or of 256 against two-level scales. Needs a storage
+  /// that has groups. Against int8 with one scale for each output, a whole row is one group.
   int8,
   int16,  ///< Activations are quantized to int16 in blocks of 512. Needs int16 storage.
 };
@@ -80,8 +88,9 @@ struct StorageTraits {
   bool is_integer;
   /// Whether it takes a group size, a scale type and the options for rounding.
   bool has_groups;
-  Arithmetic arithmetic;  ///< The narrow one that it runs under, or else `full`.
-  int file_version;       ///< The first version of the packed file that holds it.
+  Arithmetic arithmetic;       ///< The narrow one that it runs under, or else `full`.
+  int file_version;            ///< The first version of the packed file that holds it.
+  std::int64_t default_group;  ///< 0 for the float storages.
 };
 
 OARLOCK_API StorageTraits traits_of(Storage storage);

@@ -78,6 +78,7 @@ void define(nb::module_& module, const char* name, Result (*function)(Arguments.
 
 void bind_attention(nb::module_& module);
 void bind_devices(nb::module_& module);
+void bind_experts(nb::module_& module);
 void bind_layers(nb::module_& module);
 void bind_linalg(nb::module_& module);
 void bind_models(nb::module_& module);

@@ -82,8 +82,11 @@ ArrayList run_multi_linear(nb::handle x, const std::vector<const PackedWeight*>&
 
 ArrayObject run_gated_linear(nb::handle x, const PackedWeight& gate, const PackedWeight& up,
                              std::string_view activation, nb::handle gate_bias, nb::handle up_bias,
-                             std::string_view arithmetic, DTypeHandle dtype, nb::handle out) {
-  GatedOptions options{activation_named(activation), arithmetic_named(arithmetic)};
+                             const Clamp& clamp, std::string_view arithmetic, DTypeHandle dtype,
+                             nb::handle out) {
+  GatedOptions options{.activation = activation_named(activation),
+                       .arithmetic = arithmetic_named(arithmetic),
+                       .clamp = clamp_from(clamp)};
   Call call("gated_linear");
   call.input(x, 1);
   call.optional_input(gate_bias);
@@ -133,7 +136,7 @@ void bind_layers(nb::module_& module) {
          "alpha", "beta", "arithmetic", "dtype", "out");
   define(module, "multi_linear", &run_multi_linear, "x", "weights", "biases", "arithmetic", "dtype");
   define(module, "gated_linear", &run_gated_linear, "x", "gate", "up", "activation", "gate_bias", "up_bias",
-         "arithmetic", "dtype", "out");
+         "clamp", "arithmetic", "dtype", "out");
   define(module, "unpack_quantized", &run_unpack_quantized, "weight");
   define(module, "takes_halves", &takes_halves, "weight");
 }

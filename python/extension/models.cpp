@@ -57,6 +57,10 @@ nb::typed<nb::object, std::variant<PackedWeight, NumpyArray>> item_of(nb::handle
   return array_over(tensor, owner_of(new std::shared_ptr<const void>(std::move(memory))), false);
 }
 
+std::vector<PackedWeight> stack_of(const Model& model, std::string_view name) {
+  return without_gil([&] { return model.stack(name); });
+}
+
 ArrayObject copy_of_item(const Model& model, std::string_view name) {
   auto* values = new Tensor(without_gil([&] { return model.read(name); }));
   return array_over(values->view(), owner_of(values), true);
@@ -114,6 +118,7 @@ void bind_models(nb::module_& module) {
   nb::class_<Model>(module, "Model")
       .def("names", &names_in)
       .def("item", &item_of, "name"_a)
+      .def("stack", &stack_of, "name"_a)
       .def("read", &copy_of_item, "name"_a)
       .def("storage", &storage_of, "name"_a)
       .def("files", &files_of)

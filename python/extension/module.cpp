@@ -43,6 +43,7 @@ NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param): nano
   bind_weights(module);
   bind_products(module);
   bind_layers(module);
+  bind_experts(module);
   bind_rows(module);
   bind_attention(module);
   bind_torch(module);

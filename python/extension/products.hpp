@@ -32,6 +32,14 @@ inline std::vector<std::int64_t> offsets_from(nb::handle source) {
   return copy;
 }
 
+/// The limit, alpha and offset of a clamped gate.
+using Clamp = std::optional<std::vector<double>>;
+
+inline std::optional<ClampedGate> clamp_from(const Clamp& numbers) {
+  if (!numbers) return {};
+  return ClampedGate{.limit = numbers->at(0), .alpha = numbers->at(1), .offset = numbers->at(2)};
+}
+
 inline std::int64_t rows_of(const Array& array) { return array.rank > 0 ? array.shape[0] : 0; }
 
 /// Of an array that can be written as it lies, and that the caller keeps alive.

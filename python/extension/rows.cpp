@@ -45,6 +45,23 @@ ArrayObject run_softmax(nb::handle x, int axis, nb::handle out) {
   return call.result();
 }
 
+ArrayPair run_top_k(nb::handle x, std::int64_t k) {
+  Call call("top_k");
+  const Array& rows = call.input(x);
+  Dims shape(rows.sizes());
+  if (rows.rank > 0) {
+    if (k < 0 || k > shape[rows.rank - 1]) {
+      throw Error(ErrorCode::invalid_argument, "top_k: k is " + std::to_string(k) + " but a row of x has " +
+                                                   std::to_string(shape[rows.rank - 1]) + " elements");
+    }
+    shape[rows.rank - 1] = k;
+  }
+  call.output(nb::none(), rows.dtype, shape);
+  call.output(nb::none(), DType::i64, shape);
+  call.run(cost_of(rows), [&](Views views) { top_k(views[0], views[1], views[2], current_context()); });
+  return nb::make_tuple(call.result(1), call.result(2));
+}
+
 using Reduce = void (*)(const ConstView&, const View&, int, const Context&);
 
 void define_reduction(nb::module_& module, const char* name, Reduce reduce) {
@@ -84,6 +101,7 @@ void bind_rows(nb::module_& module) {
   define(module, "softmax", &run_softmax</*takes_log=*/false>, "x", "axis", "out");
   define(module, "log_softmax", &run_softmax</*takes_log=*/true>, "x", "axis", "out");
   define(module, "rope", &run_rope, "x", "positions", "frequencies", "base", "interleaved", "out");
+  define(module, "top_k", &run_top_k, "x", "k");
   define_reduction(module, "sum", sum);
   define_reduction(module, "max", max);
   define_reduction(module, "argmax", argmax);

@@ -75,6 +75,7 @@ PackedWeight restore_weight(nb::handle bytes, std::string_view storage, std::int
 void bind_weights(nb::module_& module) {
   nb::class_<StorageTraits>(module, "StorageTraits")
       .def_ro("bits", &StorageTraits::bits)
+      .def_ro("default_group", &StorageTraits::default_group)
       .def_ro("has_groups", &StorageTraits::has_groups);
   define(module, "traits_of", &traits_by_name, "storage");
   nb::class_<PackedWeight>(module, "Weight")

@@ -12,11 +12,12 @@ from oarlock import _core, linalg
 from oarlock._arrays import transfer
 from oarlock._attention import KeyValueCache, attention, ragged_attention
 from oarlock._core import DeviceArray
-from oarlock._layers import gated_linear, linear, linear_transposed, multi_linear
+from oarlock._experts import gated_experts, indexed_linear
+from oarlock._layers import ClampedGate, gated_linear, linear, linear_transposed, multi_linear
 from oarlock._models import Model, load, pack_model, save
 from oarlock._products import gemm, grouped_gemm, matmul
 from oarlock._ragged import ragged_combine, ragged_linear, ragged_matmul, ragged_scores
-from oarlock._rows import argmax, layer_norm, log_softmax, max, rms_norm, rope, softmax, sum
+from oarlock._rows import argmax, layer_norm, log_softmax, max, rms_norm, rope, softmax, sum, top_k
 from oarlock._settings import Backend, backends, library_dir, num_threads, set_num_threads, use
 from oarlock._sparse import SelectedRows, gather_rows
 from oarlock._vectors import (
@@ -46,6 +47,7 @@ __version__ = _core.version()
 
 __all__ = [
     "Backend",
+    "ClampedGate",
     "DeviceArray",
     "KeyValueCache",
     "Model",
@@ -65,11 +67,13 @@ __all__ = [
     "erf",
     "exp",
     "fill",
+    "gated_experts",
     "gated_linear",
     "gather_rows",
     "gemm",
     "grouped_gemm",
     "iamax",
+    "indexed_linear",
     "layer_norm",
     "library_dir",
     "linalg",
@@ -103,10 +107,11 @@ __all__ = [
     "square",
     "sub",
     "sum",
+    "top_k",
     "transfer",
     "use",
 ]
 
 # Pickles and messages then use the public names.
-for _public in (Backend, DeviceArray, KeyValueCache, Model, PackedWeight, SelectedRows, pack):
+for _public in (Backend, ClampedGate, DeviceArray, KeyValueCache, Model, PackedWeight, SelectedRows, pack):
     _public.__module__ = __name__

@@ -1,7 +1,7 @@
 """Dense layers on packed weights."""
 
 from collections.abc import Sequence
-from typing import Literal, TypeAlias
+from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -13,6 +13,14 @@ from oarlock._weights import PackedWeight, not_packed
 
 Activation: TypeAlias = Literal["relu", "gelu", "gelu_tanh", "silu", "tanh", "sigmoid"]
 Arithmetic: TypeAlias = Literal["full", "bf16", "int8", "int16"]
+
+
+class ClampedGate(NamedTuple):
+    """gpt-oss's g * sigmoid(alpha * g) * (u + offset), once g is cut to at most `limit` and u to within it."""
+
+    limit: float = 7.0
+    alpha: float = 1.702
+    offset: float = 1.0
 
 
 def layer_result(weight: PackedWeight, dtype: DTypeLike | None, out: Out = None) -> DType:
@@ -32,7 +40,7 @@ def layer_input(x: Operand, weight: PackedWeight, result: DType) -> Array:
     return widened(x if isinstance(x, list | tuple) else array, weight._dtype)
 
 
-def _bias(bias: Operand | None, weight: PackedWeight) -> Array | None:
+def layer_bias(bias: Operand | None, weight: PackedWeight) -> Array | None:
     return None if bias is None else widened(bias, weight._dtype)
 
 
@@ -89,7 +97,7 @@ def multi_linear(
     dtype = layer_result(first, dtype)
     x = layer_input(x, first, dtype)
     packed_weights = [weight._packed for weight in weights]
-    wide_biases = [_bias(bias, first) for bias in biases]
+    wide_biases = [layer_bias(bias, first) for bias in biases]
     return _core.multi_linear(x, packed_weights, wide_biases, arithmetic, dtype)
 
 
@@ -101,20 +109,24 @@ def gated_linear(
     *,
     gate_bias: Operand | None = None,
     up_bias: Operand | None = None,
+    clamp: ClampedGate | None = None,
     arithmetic: Arithmetic = "full",
     dtype: DTypeLike | None = None,
     out: Out = None,
 ) -> Array:
-    """activation(x @ gate.T + gate_bias) * (x @ up.T + up_bias), with the bits of two `linear` calls."""
+    """activation(x @ gate.T + gate_bias) * (x @ up.T + up_bias), with the bits of two `linear` calls.
+
+    `clamp` takes the place of "silu".
+    """
     for weight in (gate, up):
         if not isinstance(weight, PackedWeight):
             raise not_packed("gated_linear", weight)
     x = layer_input(x, gate, gate._dtype)
     activation_name = str(activation or "none")
-    gate_bias, up_bias = _bias(gate_bias, gate), _bias(up_bias, up)
+    gate_bias, up_bias = layer_bias(gate_bias, gate), layer_bias(up_bias, up)
     dtype = layer_result(gate, dtype)
     return _core.gated_linear(
-        x, gate._packed, up._packed, activation_name, gate_bias, up_bias, arithmetic, dtype, out
+        x, gate._packed, up._packed, activation_name, gate_bias, up_bias, clamp, arithmetic, dtype, out
     )
 
 

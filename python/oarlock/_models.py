@@ -38,6 +38,12 @@ class Model(Mapping[str, Any]):
         """A copy that the model does not keep: of a tensor, or a packed weight's values. fp8 becomes bf16."""
         return self._loaded.read(self._known(name))
 
+    def stack(self, name: str) -> list[PackedWeight]:
+        """The weights NAME.0, NAME.1 and so on, which a stack of experts becomes."""
+        if name not in self and f"{name}.0" not in self:
+            raise KeyError(name)
+        return [PackedWeight(weight) for weight in self._loaded.stack(name)]
+
     def _known(self, name: str) -> str:
         if name not in self._names:
             raise KeyError(name)
@@ -74,7 +80,7 @@ def load(
     file that is damaged, or has changed since, raises ValueError. With `map=True` processes share the file's
     pages instead, and it must never be written over. `map=False` reads the whole file at once. `verify`
     takes every tensor at once, from a file that Oarlock wrote. GGUF's matrices are packed weights. With
-    `import_quantized`, so are layers in fp8 with scales, GPTQ or AWQ, and other methods are refused.
+    `import_quantized`, so are layers in fp8 with scales, GPTQ, AWQ or MXFP4, and others are refused.
     """
     Path(path).stat()  # Raises the usual FileNotFoundError.
     maps = None if map is None else bool(map)
@@ -124,9 +130,9 @@ def pack_model(
     """Saves `source` with the matrices named in `storages` packed, holding one tensor in memory at a time.
 
     A stack of matrices, such as a layer's experts, becomes the weights NAME.0, NAME.1 and so on. Those in
-    `transposed` are stored as [inputs, outputs]. The other options are those of `pack`, and apply to int8,
-    int6 and int4; `calibration` has a matrix under the names of any of those weights. Returns each packed
-    matrix's relative error, in the Frobenius norm.
+    `transposed` are stored as [inputs, outputs]. The other options are those of `pack`, and apply to the
+    storages with groups; `calibration` has a matrix under the names of any of those weights. Returns each
+    packed matrix's relative error, in the Frobenius norm.
     """
     model = source if isinstance(source, Model) else load(source)
     for name in storages:
@@ -141,7 +147,10 @@ def pack_model(
     def packing(name: str, storage: Storage) -> Packing:
         if storage not in GROUPED:
             return Packing(str(storage))
-        return rounding(storage, group_size, scale_type, search_scales, zero_points, moments.get(name))
+        # Only fp4 takes e8m0, and the other weights of an MXFP4 model have f16 scales.
+        gives_way = scale_type == "e8m0" and storage != "fp4" and "fp4" in storages.values()
+        scales = "f16" if gives_way else scale_type
+        return rounding(storage, group_size, scales, search_scales, zero_points, moments.get(name))
 
     plan = {name: (packing(name, storage), name in transposed) for name, storage in storages.items()}
     return _core.pack_model(model._loaded, _destination(path), plan)

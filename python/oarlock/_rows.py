@@ -85,6 +85,14 @@ def argmax(x: Operand, axis: int = -1, *, out: Out = None) -> Array:
     return _core.argmax(_floats(x), index(axis), out)
 
 
+def top_k(x: Operand, k: int) -> tuple[Array, Array]:
+    """The k largest along the last axis, in falling order, and their positions.
+
+    NaN counts as the largest, and of equals the first comes first.
+    """
+    return _core.top_k(_floats(x), index(k))
+
+
 def rope(
     x: Operand,
     positions: Operand,

@@ -8,8 +8,9 @@ from oarlock import _core
 from oarlock._arrays import BF16, F32, F64, I8, Array, DType, Operand, Out, cast, widened
 from oarlock._core import as_array
 
-Storage: TypeAlias = Literal["f64", "f32", "bf16", "f16", "int16", "int8", "int6", "int4", "exact"]
-ScaleType: TypeAlias = Literal["f32", "f16"]
+GroupedStorage: TypeAlias = Literal["int8", "int6", "int5", "int4", "iq4", "fp4", "int3", "int2"]
+Storage: TypeAlias = Literal["f64", "f32", "bf16", "f16", "int16", GroupedStorage, "exact"]
+ScaleType: TypeAlias = Literal["f32", "f16", "e8m0"]
 
 # The storages whose groups and rounding are the user's to choose, and their names for a message.
 GROUPED = tuple(storage for storage in get_args(Storage) if _core.traits_of(storage).has_groups)
@@ -82,7 +83,7 @@ class PackedWeight:
 
     @property
     def storage(self) -> str:
-        """How it holds its values: "f64", "f32", "bf16", "f16", "int16", "int8", "int6" or "int4"."""
+        """How it holds its values, such as "f32", "bf16" or "int4"."""
         return self._packed.storage
 
     @property
@@ -173,11 +174,11 @@ def pack(
     `storage` defaults to the weight's own type, or bf16 for fp8; "exact" is the narrowest that loses nothing.
     `vendor_format` asks for MKL's own, under `use(backend="mkl")`.
 
-    The rest are for int8, int6 and int4. `group_size` inputs share a scale: by default 32, or a multiple of 8
-    (of 16 in int6), or -1 for all. `scale_type` "f16" gives way to f32 if a scale is too small or too large
-    for it. `search_scales` tries several scales for each group, and `zero_points` centres its range.
-    `calibration` is `x.T @ x` for sample activations x: the weight is then rounded so as to keep the layer's
-    outputs on such activations.
+    The rest are for 8 bits or fewer. `group_size` inputs share a scale: by default 32, or 16 under 4 bits. It
+    is a multiple of 16, or of 8 in 4 and 8 bits, or -1 for all. `scale_type` "f16" gives way to f32 if a scale
+    is too small or too large for it, and "e8m0" makes fp4 MXFP4. `search_scales` tries several scales for
+    each group, and `zero_points` centres its range. `calibration` is `x.T @ x` for sample activations x: the
+    weight is then rounded so as to keep the layer's outputs on such activations.
     """
     name = "as_given" if storage is None else storage
     packing = rounding(name, group_size, scale_type, search_scales, zero_points, calibration)
@@ -190,7 +191,7 @@ def pack_quantized(
     scales: Operand,
     zero_points: Operand | None = None,
     *,
-    storage: Literal["int8", "int6", "int4"],
+    storage: GroupedStorage,
     group_size: int | None = None,
     scale_type: ScaleType = "f32",
     offsets: Operand | None = None,

@@ -33,7 +33,7 @@ inline std::int64_t number_in_c(Arithmetic arithmetic) {
 
 inline std::int64_t number_in_c(ScaleType type) {
   if (type == ScaleType::f32) return OARLOCK_SCALE_TYPE_F32;
-  return type == ScaleType::f16 ? OARLOCK_SCALE_TYPE_F16 : OARLOCK_SCALE_TYPE_TWO_LEVEL;
+  return OARLOCK_SCALE_TYPE_F16 + static_cast<int>(type) - static_cast<int>(ScaleType::f16);
 }
 
 /// Keeps the message for `oarlock_last_error`, and returns the status.
@@ -75,10 +75,10 @@ class Arguments {
   }
 
   ScaleType scale_type(std::int64_t value) const {
-    for (const ScaleType type : {ScaleType::f32, ScaleType::f16, ScaleType::two_level}) {
-      if (value == number_in_c(type)) return type;
-    }
-    refuse("scale_type", value, "the OARLOCK_SCALE_TYPE_ constants");
+    if (value == OARLOCK_SCALE_TYPE_F32) return ScaleType::f32;
+    if (value < OARLOCK_SCALE_TYPE_F16 || value > OARLOCK_SCALE_TYPE_E8M0)
+      refuse("scale_type", value, "the OARLOCK_SCALE_TYPE_ constants");
+    return static_cast<ScaleType>(value - OARLOCK_SCALE_TYPE_F16 + static_cast<int>(ScaleType::f16));
   }
 
   Arithmetic arithmetic(std::int32_t value) const {

@@ -1,4 +1,5 @@
 #include "c_api/arguments.hpp"
+#include "oarlock/experts.hpp"
 #include "oarlock/ragged.hpp"
 
 using namespace oarlock;
@@ -16,6 +17,15 @@ LinearOptions linear_options(const Arguments& take, const oarlock_linear_options
           .alpha = read.alpha,
           .beta = read.beta,
           .arithmetic = take.arithmetic(read.arithmetic)};
+}
+
+std::optional<ClampedGate> clamp_of(const oarlock_clamped_gate* theirs) {
+  if (theirs == nullptr) return {};
+  return ClampedGate{.limit = theirs->limit, .alpha = theirs->alpha, .offset = theirs->offset};
+}
+
+std::optional<std::int64_t> index_of(const std::int64_t* theirs) {
+  return theirs != nullptr ? std::optional(*theirs) : std::nullopt;
 }
 
 }  // namespace
@@ -63,10 +73,51 @@ oarlock_status oarlock_gated_linear(const oarlock_view* x, const oarlock_weight*
                                     const oarlock_gated_options* options, const oarlock_context* context) {
   return guarded("gated_linear", [&](const Arguments& take) {
     const oarlock_gated_options read = take.options(options, OARLOCK_GATED_OPTIONS_INIT);
-    gated_linear(
-        take.view("x", x), take.given("gate", gate)->value, take.given("up", up)->value, take.output("y", y),
-        {take.choice("activation", read.activation, Activation::sigmoid), take.arithmetic(read.arithmetic),
-         take.optional_view("gate_bias", read.gate_bias), take.optional_view("up_bias", read.up_bias)},
-        on(context));
+    gated_linear(take.view("x", x), take.given("gate", gate)->value, take.given("up", up)->value,
+                 take.output("y", y),
+                 {take.choice("activation", read.activation, Activation::sigmoid),
+                  take.arithmetic(read.arithmetic), take.optional_view("gate_bias", read.gate_bias),
+                  take.optional_view("up_bias", read.up_bias), clamp_of(read.clamp)},
+                 on(context));
+  });
+}
+
+oarlock_status oarlock_indexed_linear(const oarlock_view* x, const oarlock_weight* const* weights,
+                                      size_t experts, const oarlock_view* indices, const oarlock_view* y,
+                                      const oarlock_indexed_options* options,
+                                      const oarlock_context* context) {
+  return guarded("indexed_linear", [&](const Arguments& take) {
+    const oarlock_indexed_options read = take.options(options, OARLOCK_INDEXED_OPTIONS_INIT);
+    indexed_linear(take.view("x", x), take.handles("weights", weights, experts),
+                   take.view("indices", indices), take.output("y", y),
+                   {.bias = take.optional_view("the bias", read.bias),
+                    .activation = take.choice("activation", read.activation, Activation::sigmoid),
+                    .arithmetic = take.arithmetic(read.arithmetic),
+                    .ignore_index = index_of(read.ignore_index)},
+                   on(context));
+  });
+}
+
+oarlock_status oarlock_gated_experts(const oarlock_view* x, const oarlock_weight* const* gate,
+                                     const oarlock_weight* const* up, const oarlock_weight* const* down,
+                                     size_t experts, const oarlock_view* indices, const oarlock_view* scores,
+                                     const oarlock_view* y, const oarlock_expert_options* options,
+                                     const oarlock_context* context) {
+  return guarded("gated_experts", [&](const Arguments& take) {
+    const oarlock_expert_options read = take.options(options, OARLOCK_EXPERT_OPTIONS_INIT);
+    const auto gates = take.handles("gate", gate, experts),
+               ups = take.handles("up", up, up != nullptr ? experts : 0),
+               downs = take.handles("down", down, experts);
+    gated_experts(take.view("x", x), {.gate = gates, .up = ups, .down = downs}, take.view("indices", indices),
+                  take.view("scores", scores), take.output("y", y),
+                  {.activation = take.choice("activation", read.activation, Activation::sigmoid),
+                   .arithmetic = take.arithmetic(read.arithmetic),
+                   .gate_bias = take.optional_view("gate_bias", read.gate_bias),
+                   .up_bias = take.optional_view("up_bias", read.up_bias),
+                   .down_bias = take.optional_view("down_bias", read.down_bias),
+                   .clamp = clamp_of(read.clamp),
+                   .up_layout = take.choice("up_layout", read.up_layout, UpLayout::interleaved),
+                   .ignore_index = index_of(read.ignore_index)},
+                  on(context));
   });
 }

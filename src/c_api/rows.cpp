@@ -65,6 +65,13 @@ oarlock_status oarlock_argmax(const oarlock_view* x, const oarlock_view* y, int3
   });
 }
 
+oarlock_status oarlock_top_k(const oarlock_view* x, const oarlock_view* values, const oarlock_view* indices,
+                             const oarlock_context* context) {
+  return guarded("top_k", [&](const Arguments& take) {
+    top_k(take.view("x", x), take.output("values", values), take.output("indices", indices), on(context));
+  });
+}
+
 oarlock_status oarlock_rope(const oarlock_view* x, const oarlock_view* positions, const oarlock_view* y,
                             const oarlock_rope_options* options, const oarlock_context* context) {
   return guarded("rope", [&](const Arguments& take) {

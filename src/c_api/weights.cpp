@@ -111,6 +111,7 @@ oarlock_status oarlock_traits_of(int64_t storage, oarlock_storage_traits* traits
                                      .has_groups = found.has_groups,
                                      .arithmetic = number_in_c(found.arithmetic),
                                      .file_version = found.file_version,
+                                     .default_group = found.default_group,
                                      .reserved = {}};
   });
 }

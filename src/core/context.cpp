@@ -34,6 +34,7 @@ Machine this_machine(std::optional<Isa> cap, const Environment& settings) {
           .has_bf16_dot_product = has_bf16_dot_product(isa),
           .follows_long_strides = follows_long_strides(),
           .prefers_near_prefetch = prefers_near_prefetch(),
+          .prefers_one_stream = prefers_one_stream(),
           .has_distant_cores = has_distant_cores()};
 }
 

@@ -38,7 +38,9 @@ bool follows_long_strides() { return x86_features().has_amd_cores; }
 
 bool has_distant_cores() { return x86_features().has_amd_cores; }
 
-bool prefers_near_prefetch() { return x86_features().is_zen_4; }
+bool prefers_near_prefetch() { return x86_features().zen == 4; }
+
+bool prefers_one_stream() { return x86_features().zen == 5; }
 
 Isa isa_named(std::string_view setting, std::string_view name) {
   for (const Isa isa : best_first) {

@@ -14,6 +14,7 @@ bool has_byte_dot_product(Isa isa);
 bool has_bf16_dot_product(Isa isa);
 bool follows_long_strides();
 bool prefers_near_prefetch();
+bool prefers_one_stream();
 bool has_distant_cores();
 
 /// The best supported instruction set that is not above `cap`.

@@ -34,7 +34,8 @@ struct alignas(8) X86Features {
     constexpr std::uint32_t amd = 0x68747541, hygon = 0x6F677948;  // "Auth" and "Hygo"
     has_amd_cores = given.vendor_ebx == amd || given.vendor_ebx == hygon;
     const std::uint32_t family = (given.leaf_1_eax >> 8 & 0xF) + (given.leaf_1_eax >> 20 & 0xFF);
-    is_zen_4 = has_amd_cores && family == 0x19 && avx512;  // Zen 3 is of the same family.
+    if (has_amd_cores && family == 0x19) zen = avx512 ? 4 : 3;
+    if (has_amd_cores && family == 0x1A) zen = 5;
   }
 
   bool is_known = false;
@@ -44,7 +45,8 @@ struct alignas(8) X86Features {
   bool avx512_vnni = false;
   bool avx512_bf16 = false;
   bool has_amd_cores = false;
-  bool is_zen_4 = false;
+  /// The generation, from 3 to 5, or else 0.
+  std::uint8_t zen = 0;
 };
 
 /// Those of this CPU; none if it is not an x86.

@@ -51,6 +51,8 @@ struct Format {
   /// For 8 bits or fewer: where the line's integers lie, and how many neighbouring inputs share a byte.
   std::array<Quad, 8> quads = {};
   int inputs_per_byte = 1;
+  /// The integers that the codes of four bits stand for. Without them a code is its two's complement.
+  std::array<std::int8_t, 16> levels = {};
   /// The narrow arithmetic that it runs under, beside full.
   Arithmetic arithmetic = Arithmetic::full;
   Index default_group = 0;
@@ -66,7 +68,12 @@ struct Format {
   /// Whether its groups, scales and rounding are the user's to choose.
   constexpr bool has_groups() const { return arithmetic == Arithmetic::int8; }
   /// Every group's size is a multiple of this.
-  constexpr int group_multiple() const { return std::max(steps_per_line, 8); }
+  constexpr int group_multiple() const { return std::clamp(steps_per_line, 8, 16); }
+  constexpr bool has_levels() const { return levels[1] != 0; }
+  constexpr int lowest() const { return has_levels() ? std::ranges::min(levels) : -middle(); }
+  constexpr int highest() const { return has_levels() ? std::ranges::max(levels) : middle() - 1; }
+  /// Whether 16 bits hold the products of that many of its integers with int8 activations.
+  constexpr bool sums_in_16_bits(int inputs) const { return -lowest() * 127 * inputs <= 32767; }
   /// What an unsigned integer exceeds its stored, signed form by.
   constexpr int middle() const { return 1 << (bits - 1); }
   constexpr int words() const { return is_narrow() ? bits * steps_per_line / 32 : 1; }
@@ -153,6 +160,70 @@ inline constexpr auto formats = std::to_array<Format>({
      .default_group = 32,
      .longest_run = 16,  // 16 bits must hold the sums of its pairs.
      .file_version = 2},
+    {.storage = Storage::int5,
+     .name = "int5",
+     .element = DType::i8,
+     .bits = 5,
+     .steps_per_line = 32,
+     .quads = {whole({.word = 0, .bits = 5}), whole({.word = 1, .bits = 5}), whole({.word = 2, .bits = 5}),
+               whole({.word = 3, .bits = 5}), whole({.word = 4, .bits = 5}),
+               Quad{{Slice{.word = 0, .shift = 5, .bits = 3}, Slice{.word = 1, .shift = 5, .bits = 2}}},
+               Quad{{Slice{.word = 2, .shift = 5, .bits = 3}, Slice{.word = 3, .shift = 5, .bits = 2}}},
+               Quad{{Slice{.word = 4, .shift = 5, .bits = 3}, Slice{.word = 1, .shift = 7, .bits = 1},
+                     Slice{.word = 3, .shift = 7, .bits = 1}}}},
+     .arithmetic = Arithmetic::int8,
+     .default_group = 32,
+     .longest_run = 32,
+     .file_version = 3},
+    {.storage = Storage::int3,
+     .name = "int3",
+     .element = DType::i8,
+     .bits = 3,
+     .steps_per_line = 32,
+     .quads = {whole({.word = 0, .bits = 3}), whole({.word = 0, .shift = 3, .bits = 3}),
+               whole({.word = 1, .bits = 3}), whole({.word = 1, .shift = 3, .bits = 3}),
+               whole({.word = 2, .bits = 3}), whole({.word = 2, .shift = 3, .bits = 3}),
+               Quad{{Slice{.word = 0, .shift = 6, .bits = 2}, Slice{.word = 2, .shift = 6, .bits = 1}}},
+               Quad{{Slice{.word = 1, .shift = 6, .bits = 2}, Slice{.word = 2, .shift = 7, .bits = 1}}}},
+     .arithmetic = Arithmetic::int8,
+     .default_group = 16,
+     .longest_run = 16,  // The groups of Q3_K and Q2_K.
+     .file_version = 3},
+    {.storage = Storage::int2,
+     .name = "int2",
+     .element = DType::i8,
+     .bits = 2,
+     .steps_per_line = 16,
+     .quads = {whole({.bits = 2}), whole({.shift = 2, .bits = 2}), whole({.shift = 4, .bits = 2}),
+               whole({.shift = 6, .bits = 2})},
+     .arithmetic = Arithmetic::int8,
+     .default_group = 16,
+     .longest_run = 16,
+     .file_version = 3},
+    {.storage = Storage::iq4,
+     .name = "iq4",
+     .element = DType::i8,
+     .bits = 4,
+     .steps_per_line = 8,
+     .quads = {whole({.bits = 4}), whole({.shift = 4, .bits = 4})},
+     .levels = {-127, -104, -83, -65, -49, -35, -22, -10, 1, 13, 25, 38, 53, 69, 89, 113},
+     .arithmetic = Arithmetic::int8,
+     .default_group = 32,
+     .longest_run = 32,
+     .most_rows_to_decode = 12,
+     .file_version = 3},
+    {.storage = Storage::fp4,
+     .name = "fp4",
+     .element = DType::i8,
+     .bits = 4,
+     .steps_per_line = 8,
+     .quads = {whole({.bits = 4}), whole({.shift = 4, .bits = 4})},
+     .levels = {0, 1, 2, 3, 4, 6, 8, 12, 0, -1, -2, -3, -4, -6, -8, -12},
+     .arithmetic = Arithmetic::int8,
+     .default_group = 32,
+     .longest_run = 32,
+     .most_rows_to_decode = 12,
+     .file_version = 3},
 });
 
 /// Every line's steps divide this.
@@ -172,7 +243,7 @@ constexpr Storage storage_for(DType dtype) {
   return found == formats.end() || dtype == DType::i16 ? Storage::as_given : found->storage;
 }
 
-/// The names of the storages that pass a test, for a message: "int8, int6 or int4".
+/// The names of the storages that pass a test, for a message: "f32, bf16 or f16".
 std::string storages_that(bool (*test)(const Format&));
 inline std::string storages_with_groups() {
   return storages_that([](const Format& format) { return format.has_groups(); });
@@ -181,6 +252,20 @@ inline std::string storages_with_groups() {
 /// The largest norm of a block of int16 before rounding, which adds under 12. 46,312² is under 2³¹, so by
 /// Cauchy–Schwarz no partial sum of two blocks' products leaves 32 bits.
 inline constexpr float int16_norm = 46300;
+
+/// Whether each scale is an integer times a factor.
+constexpr bool has_factors(ScaleType type) {
+  return type == ScaleType::two_level || type == ScaleType::two_level_nibbles;
+}
+
+/// Of one entry in a table of scales.
+constexpr Index bytes_of(ScaleType type) {
+  return type == ScaleType::f32 ? 4 : type == ScaleType::f16 ? 2 : 1;
+}
+
+/// An e8m0 scale is 2 to the power of its byte less this. It is one more than in MXFP4, as fp4's integers are
+/// twice its values.
+inline constexpr int e8m0_bias = 128;
 
 /// Whether a group's values are more than its integers times its scale.
 constexpr bool is_shifted(const PackedLayout& layout) { return layout.has_zero_points || layout.has_offsets; }
@@ -198,8 +283,10 @@ inline constexpr Index newest_file_version =
 
 /// The first version of the packed file that holds a layout.
 constexpr Index file_version_of(const PackedLayout& layout) {
-  return std::max(format_of(layout.storage).file_version,
-                  layout.scale_type != ScaleType::f32 || layout.has_offsets ? 2 : 1);
+  const int of_groups = layout.scale_type > ScaleType::two_level                    ? 3
+                        : layout.scale_type != ScaleType::f32 || layout.has_offsets ? 2
+                                                                                    : 1;
+  return std::max(format_of(layout.storage).file_version, of_groups);
 }
 
 }  // namespace oarlock

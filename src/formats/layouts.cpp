@@ -9,11 +9,12 @@ namespace oarlock {
 namespace {
 
 constexpr Index longest = Index{1} << 56;
-constexpr auto scale_type_names = std::to_array<std::string_view>({"f32", "f16", "two_level"});
+constexpr auto scale_type_names =
+    std::to_array<std::string_view>({"f32", "f16", "two_level", "two_level_nibbles", "e8m0"});
 
 void check_groups(const PackedLayout& layout) {
   const Format& format = format_of(layout.storage);
-  if (layout.scale_type > ScaleType::two_level) {
+  if (layout.scale_type > ScaleType::e8m0) {
     fail(ErrorCode::invalid_argument, "packed weight: {} is no scale type",
          static_cast<int>(layout.scale_type));
   }
@@ -31,7 +32,13 @@ void check_groups(const PackedLayout& layout) {
   }
   if (layout.has_zero_points && layout.has_offsets)
     fail(ErrorCode::invalid_argument, "packed weight: groups have zero points or offsets, and not both");
-  if (layout.scale_type == ScaleType::two_level &&
+  if (format.has_levels() && is_shifted(layout))
+    fail(ErrorCode::invalid_argument, "packed weight: {} takes no zero points or offsets", format.name);
+  if (layout.scale_type == ScaleType::e8m0 && layout.storage != Storage::fp4)
+    fail(ErrorCode::invalid_argument, "packed weight: e8m0 scales are for fp4, not {}", format.name);
+  if (layout.scale_type == ScaleType::two_level_nibbles && !layout.has_offsets)
+    fail(ErrorCode::invalid_argument, "packed weight: two_level_nibbles needs offsets");
+  if (has_factors(layout.scale_type) &&
       (layout.group_size == 0 || inputs_per_factor % layout.group_size != 0)) {
     fail(ErrorCode::invalid_argument,
          "packed weight: group_size is {}, but with two-level scales must divide {}", layout.group_size,
@@ -71,17 +78,19 @@ StorageTraits traits_of(Storage storage) {
           .is_integer = format.is_integer(),
           .has_groups = format.has_groups(),
           .arithmetic = format.arithmetic,
-          .file_version = format.file_version};
+          .file_version = format.file_version,
+          .default_group = format.default_group};
 }
 
 std::string_view name_of(ScaleType type) noexcept {
-  return type <= ScaleType::two_level ? scale_type_names[static_cast<std::size_t>(type)] : "unknown";
+  return type <= ScaleType::e8m0 ? scale_type_names[static_cast<std::size_t>(type)] : "unknown";
 }
 
 ScaleType scale_type_named(std::string_view name) {
   const auto* found = std::ranges::find(scale_type_names, name);
   if (found != scale_type_names.end()) return static_cast<ScaleType>(found - scale_type_names.begin());
-  fail(ErrorCode::invalid_argument, "scale_type is '{}' but must be f32, f16 or two_level", name);
+  fail(ErrorCode::invalid_argument,
+       "scale_type is '{}' but must be f32, f16, e8m0, two_level or two_level_nibbles", name);
 }
 
 std::size_t packed_size(const PackedLayout& layout) {

@@ -10,22 +10,25 @@ namespace oarlock {
 struct GroupTable {
   void* entries = nullptr;
   Float16* factors = nullptr;
+  /// Where scales and offsets share their bytes: the first bit of this table's half.
+  int shift = 0;
 };
 
 /// The groups of quantized panels, from a block's first column.
 struct Groups {
+  Storage storage = Storage::as_given;
   ScaleType scale_type = ScaleType::f32;
   GroupTable scales = {};
   GroupTable offsets = {};
   const std::int8_t* zero_points = nullptr;
+  /// What the integers count from, if there are offsets.
+  float middle = 0;
   Index per_panel = 0;
   Index factors_per_panel = 0;
   Index size = 0;
   /// Where the block begins.
   Index first = 0;
   Index first_input = 0;
-  /// See `Panels::run`.
-  int run = 0;
 };
 
 /// Where each part of a packed weight lies: the panels, then their scales, then their zero points or offsets.
@@ -60,7 +63,7 @@ struct Panels {
   }
   /// How many two-level factors an output has for its scales, and as many for its offsets.
   Index factors() const {
-    return layout.scale_type == ScaleType::two_level ? ceil_div(layout.inputs, inputs_per_factor) : 0;
+    return has_factors(layout.scale_type) ? ceil_div(layout.inputs, inputs_per_factor) : 0;
   }
 
   /// The line that holds a weight, and for whole bytes the weight itself.
@@ -73,7 +76,11 @@ struct Panels {
 
   /// These three begin at the first group of the panel that holds an output. Each group has 16 entries.
   GroupTable scales(Index output) const { return table(count * stride, output); }
-  GroupTable offsets(Index output) const { return table(count * stride + table_bytes(), output); }
+  GroupTable offsets(Index output) const {
+    if (!shares_entries()) return table(count * stride + table_bytes(), output);
+    const GroupTable shared = scales(output);
+    return {.entries = shared.entries, .factors = shared.factors + count * width() * factors(), .shift = 4};
+  }
   std::int8_t* zero_points(Index output) const {
     return reinterpret_cast<std::int8_t*>(data + count * stride + table_bytes()) +
            (output >> column_shift) * groups * width();
@@ -81,20 +88,22 @@ struct Panels {
 
   /// From [output, input], which begin a panel and a line.
   Groups groups_from(Index output, Index input) const {
-    return {.scale_type = layout.scale_type,
+    return {.storage = layout.storage,
+            .scale_type = layout.scale_type,
             .scales = scales(output),
             .offsets = layout.has_offsets ? offsets(output) : GroupTable{},
             .zero_points = layout.has_zero_points ? zero_points(output) : nullptr,
+            .middle = static_cast<float>(format().middle()),
             .per_panel = groups,
             .factors_per_panel = factors(),
             .size = group_size(),
             .first = groups == 1 || input == 0 ? 0 : input / layout.group_size,
-            .first_input = input,
-            .run = run()};
+            .first_input = input};
   }
 
   Index bytes() const {
-    return count * stride + table_bytes() * (layout.has_offsets ? 2 : 1) +
+    const Index of_offsets = shares_entries() ? count * width() * factors() * 2 : table_bytes();
+    return count * stride + table_bytes() + (layout.has_offsets ? of_offsets : 0) +
            (layout.has_zero_points ? round_up(count * groups * width(), cache_line) : 0);
   }
 
@@ -109,9 +118,8 @@ struct Panels {
   Index groups;
 
  private:
-  Index entry_bytes() const {
-    return layout.scale_type == ScaleType::f32 ? 4 : layout.scale_type == ScaleType::f16 ? 2 : 1;
-  }
+  bool shares_entries() const { return layout.scale_type == ScaleType::two_level_nibbles; }
+  Index entry_bytes() const { return bytes_of(layout.scale_type); }
   Index table_bytes() const { return count * width() * (groups * entry_bytes() + factors() * 2); }
 
   GroupTable table(Index start, Index output) const {

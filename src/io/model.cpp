@@ -6,6 +6,7 @@
 #include "core/text.hpp"
 #include "io/model_state.hpp"
 #include "io/safetensors/float8.hpp"
+#include "io/stacks.hpp"
 
 namespace oarlock {
 namespace {
@@ -69,6 +70,20 @@ PackedWeight Model::weight(std::string_view name) const {
   std::shared_ptr<const void> memory = state_->contents(found);
   const io::Bytes bytes(static_cast<const std::byte*>(memory.get()), packed_size(*found.layout));
   return PackedWeight::borrow(bytes, *found.layout, std::move(memory));
+}
+
+std::vector<PackedWeight> Model::stack(std::string_view name) const {
+  if (contains(name)) {
+    fail(ErrorCode::type_mismatch,
+         "{}: {} is one tensor, not a stack of packed weights; `oarlock pack` makes those", state_->path(),
+         io::shown(name));
+  }
+  std::vector<PackedWeight> weights;
+  const auto next = [&] { return io::name_in_stack(std::string(name), std::ssize(weights)); };
+  do {
+    weights.push_back(weight(next()));
+  } while (contains(next()));
+  return weights;
 }
 
 ConstView Model::tensor(std::string_view name) const {

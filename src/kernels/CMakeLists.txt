@@ -1,7 +1,8 @@
 oarlock_kernel_sources(complex_lane_kernels.cpp factor_kernels.cpp lane_kernels.cpp)
-oarlock_kernel_sources(copy.cpp product/activate.cpp rows.cpp rows/along_rows.cpp attention/weighing.cpp)
-oarlock_kernel_sources(quantized/fused_instructions.cpp quantized/plain_instructions.cpp quantized/byte_dots.cpp)
-foreach(source hash.cpp product/tiles.cpp product/small.cpp product/narrow.cpp formats/encoding.cpp product/plain.cpp vector.cpp)
+oarlock_kernel_sources(copy.cpp product/activate.cpp product/gating.cpp rows.cpp rows/along_rows.cpp attention/weighing.cpp)
+oarlock_kernel_sources(quantized/plain_instructions.cpp quantized/byte_dots.cpp)
+foreach(source hash.cpp quantized/fused_instructions.cpp product/tiles.cpp product/small.cpp product/narrow.cpp
+               formats/encoding.cpp product/plain.cpp vector.cpp)
   oarlock_kernel_sources(${source})
 endforeach()
 # A polynomial is one long chain, so GCC must interleave unrolled vectors, as clang does unasked.

@@ -64,19 +64,25 @@ HWY_INLINE void transpose_square(D d, hn::Vec<D> (&square)[Size]) {
   }
 }
 
-/// Adds up the lanes of each vector, by the same tree for all. The totals come out in order in the first
+/// Combines the lanes of each vector, by the same tree for all. The results come out in order in the first
 /// lanes.
-template <class T, int Merged = 1, int Count>
-HWY_INLINE void total_each([[maybe_unused]] Vec<T> (&vectors)[Count]) {
+template <class T, int Merged = 1, int Count, class Combine>
+HWY_INLINE void reduce_each([[maybe_unused]] Vec<T> (&vectors)[Count],
+                            [[maybe_unused]] const Combine& combine) {
   if constexpr (Merged < lanes<T>) {
     constexpr int count = (Count + Merged - 1) / Merged;
     for_each_constant<(count + 1) / 2>([&](auto i) OARLOCK_INLINE_LAMBDA {
       const Vec<T> low = vectors[2 * i];
       const Vec<T> high = vectors[2 * i + 1 < count ? 2 * i + 1 : 2 * i];
-      vectors[i] = every_other<T, false, Merged>(low, high) + every_other<T, true, Merged>(low, high);
+      vectors[i] = combine(every_other<T, false, Merged>(low, high), every_other<T, true, Merged>(low, high));
     });
-    total_each<T, 2 * Merged>(vectors);
+    reduce_each<T, 2 * Merged>(vectors, combine);
   }
+}
+
+template <class T, int Count>
+HWY_INLINE void total_each(Vec<T> (&vectors)[Count]) {
+  reduce_each<T>(vectors, [](Vec<T> a, Vec<T> b) OARLOCK_INLINE_LAMBDA { return a + b; });
 }
 
 }  // namespace oarlock::kernels::OARLOCK_ISA

@@ -36,7 +36,7 @@ static_assert(lanes<float> == lanes_of(this_isa, sizeof(float)));
 
 /// Calls `body` with each of 0 to Count - 1 as a constant.
 template <int Count, class Body>
-HWY_INLINE void for_each_constant(const Body& body) {
+HWY_INLINE constexpr void for_each_constant(const Body& body) {
   if constexpr (Count > 0) {
     for_each_constant<Count - 1>(body);
     body(std::integral_constant<int, Count - 1>());

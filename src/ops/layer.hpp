@@ -2,12 +2,21 @@
 
 #include "core/checks.hpp"
 #include "core/memory.hpp"
+#include "kernels/product/gating.hpp"
 #include "oarlock/linear.hpp"
 #include "weights/weight.hpp"
 
 // What the operations on dense layers share.
 
 namespace oarlock {
+
+void check_activation(const Checks& check, Activation activation);
+void check_arithmetic(const Checks& check, const PackedWeight& weight, Arithmetic arithmetic);
+/// An operand of a layer has the type of its weight's sums, or one that is widened to it.
+void check_activations(const Checks& check, const char* name, const ConstView& view,
+                       const PackedWeight& weight);
+kernels::Gate checked_gate(const Checks& check, Activation activation,
+                           const std::optional<ClampedGate>& clamp);
 
 /// Checks all the arguments of a dense layer but the shape of its bias.
 void check_layer(const Checks& check, const ConstView& x, const PackedWeight& weight, const ConstView& y,

@@ -23,7 +23,9 @@ class CheckedLayer {
     bias_ = copy.data;
   }
 
-  Factor as_factor() const { return {.packed = &panels_, .bias = bias_}; }
+  Factor as_factor(const kernels::Gate& gate) const {
+    return {.packed = &panels_, .bias = bias_, .gate = &gate};
+  }
 
   /// For the rows along `axis` of x and y, or for one row if it is negative, from these offsets.
   Product product(const ConstView& x, Index rows, int axis, Index x_offset, Index y_offset) const {
@@ -91,8 +93,9 @@ struct RowAxes {
 
 /// Checks all the layers, and then runs them on each band of rows that is low enough to stage whole.
 void multiply_layers(const Checks& check, const ConstView& x, std::span<const LinearLayer> layers,
-                     bool is_gated, const ContextState& context) {
+                     const kernels::Gate* gate, const ContextState& context) {
   if (layers.empty()) return;
+  const bool is_gated = gate != nullptr;
   Arena arena;
   auto* checked = arena.take<CheckedLayer>(std::ssize(layers));
   for (std::size_t i = 0; i < layers.size(); ++i)
@@ -109,7 +112,7 @@ void multiply_layers(const Checks& check, const ConstView& x, std::span<const Li
     };
     return Job{.product = checked[layer].product(x, even_split(axes.rows, bands, band + 1) - row, axes.axis,
                                                  offset(x), offset(layers[layer].y)),
-               .factor = is_gated ? std::optional(checked[1].as_factor()) : std::nullopt};
+               .factor = is_gated ? std::optional(checked[1].as_factor(*gate)) : std::nullopt};
   });
   jobs.shares_rows = true;
   for (Index index = 0; is_byte(x.dtype()) && index < jobs.size; ++index)
@@ -132,7 +135,7 @@ void multi_linear(const ConstView& x, std::span<const LinearLayer> layers, const
       if (other.weight != nullptr) check_apart(check, *other.weight, "y", layer.y);
     }
   }
-  multiply_layers(check, x, layers, false, state);
+  multiply_layers(check, x, layers, nullptr, state);
 }
 
 void gated_linear(const ConstView& x, const PackedWeight& gate, const PackedWeight& up, const View& y,
@@ -144,11 +147,10 @@ void gated_linear(const ConstView& x, const PackedWeight& gate, const PackedWeig
     fail(ErrorCode::shape_mismatch, "gated_linear: the gate is {} but up is {}", gate.shape(), up.shape());
   if (is_byte(x.dtype())) check.dtype("x", x, gate.dtype());
   const std::array<LinearLayer, 2> layers{
-      {{&gate,
-        y,
-        {.bias = options.gate_bias, .activation = options.activation, .arithmetic = options.arithmetic}},
+      {{&gate, y, {.bias = options.gate_bias, .arithmetic = options.arithmetic}},
        {&up, y, {.bias = options.up_bias, .arithmetic = options.arithmetic}}}};
-  multiply_layers(check, x, layers, true, state);
+  const kernels::Gate function = checked_gate(check, options.activation, options.clamp);
+  multiply_layers(check, x, layers, &function, state);
 }
 
 }  // namespace oarlock

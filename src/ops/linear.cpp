@@ -1,5 +1,7 @@
 #include "oarlock/linear.hpp"
 
+#include <cmath>
+
 #include "backends/cuda/memory.hpp"
 #include "oarlock/vector.hpp"
 #include "ops/layer.hpp"
@@ -33,31 +35,6 @@ void check_rows(const Checks& check, const ConstView& x, Index inputs, const Pac
   check.writable(names.y, y);
   check.apart(names.x, x, names.y, y);
   check_apart(check, weight, names.y, y);
-}
-
-void check_arithmetic(const Checks& check, const PackedWeight& weight, Arithmetic arithmetic) {
-  if (arithmetic > Arithmetic::int16)
-    fail(ErrorCode::invalid_argument, "{}: {} is no arithmetic", check.operation(),
-         static_cast<int>(arithmetic));
-  if (arithmetic != format_of(weight.storage()).arithmetic) {
-    fail(ErrorCode::invalid_argument,
-         "{}: {} arithmetic does not run on {} storage. bf16 arithmetic needs bf16 storage, int8 arithmetic "
-         "needs {}, int16 needs int16, and full runs on any",
-         check.operation(), name_of(arithmetic), name_of(weight.storage()), storages_with_groups());
-  }
-  if (has_one_plain_scale(weight.layout()) && weight.layout().inputs > most_inputs_for_one_scale) {
-    fail(ErrorCode::invalid_argument,
-         "{}: int8 arithmetic on one scale for each output takes at most {} inputs, but the weight has {}",
-         check.operation(), most_inputs_for_one_scale, weight.layout().inputs);
-  }
-}
-
-/// Halves are widened by our own kernels, so a device and a foreign weight take only the weight's own type.
-void check_activations(const Checks& check, const char* name, const ConstView& view,
-                       const PackedWeight& weight) {
-  const bool takes_halves =
-      weight.dtype() == DType::f32 && weight.place().is_cpu() && ForeignWeight::of(weight) == nullptr;
-  if (!takes_halves || !is_half(view.dtype())) check.dtype(name, view, weight.dtype());
 }
 
 void check_integer_layer(const Checks& check, const ConstView& x, const PackedWeight& weight,
@@ -111,6 +88,52 @@ Arithmetic arithmetic_named(std::string_view name) {
   return static_cast<Arithmetic>(found - arithmetic_names.begin());
 }
 
+void check_arithmetic(const Checks& check, const PackedWeight& weight, Arithmetic arithmetic) {
+  if (arithmetic > Arithmetic::int16)
+    fail(ErrorCode::invalid_argument, "{}: {} is no arithmetic", check.operation(),
+         static_cast<int>(arithmetic));
+  if (arithmetic != format_of(weight.storage()).arithmetic) {
+    fail(ErrorCode::invalid_argument,
+         "{}: {} arithmetic does not run on {} storage. bf16 arithmetic needs bf16 storage, int8 arithmetic "
+         "needs {}, int16 needs int16, and full runs on any",
+         check.operation(), name_of(arithmetic), name_of(weight.storage()), storages_with_groups());
+  }
+  if (has_one_plain_scale(weight.layout()) && weight.layout().inputs > most_inputs_for_one_scale) {
+    fail(ErrorCode::invalid_argument,
+         "{}: int8 arithmetic on one scale for each output takes at most {} inputs, but the weight has {}",
+         check.operation(), most_inputs_for_one_scale, weight.layout().inputs);
+  }
+}
+
+/// Halves are widened by our own kernels, so a device and a foreign weight take only the weight's own type.
+void check_activations(const Checks& check, const char* name, const ConstView& view,
+                       const PackedWeight& weight) {
+  const bool takes_halves =
+      weight.dtype() == DType::f32 && weight.place().is_cpu() && ForeignWeight::of(weight) == nullptr;
+  if (!takes_halves || !is_half(view.dtype())) check.dtype(name, view, weight.dtype());
+}
+
+void check_activation(const Checks& check, Activation activation) {
+  if (activation > Activation::sigmoid)
+    fail(ErrorCode::invalid_argument, "{}: {} is no activation", check.operation(),
+         static_cast<int>(activation));
+}
+
+kernels::Gate checked_gate(const Checks& check, Activation activation,
+                           const std::optional<ClampedGate>& clamp) {
+  check_activation(check, activation);
+  if (clamp && activation != Activation::silu)
+    fail(ErrorCode::invalid_argument, "{}: a clamped gate is a kind of silu, and takes no other activation",
+         check.operation());
+  if (clamp && !(clamp->limit > 0 && std::isfinite(clamp->alpha) && std::isfinite(clamp->offset))) {
+    fail(
+        ErrorCode::invalid_argument,
+        "{}: a clamped gate's limit must be above 0, and its alpha and offset finite; they are {}, {} and {}",
+        check.operation(), clamp->limit, clamp->alpha, clamp->offset);
+  }
+  return {.activation = activation, .clamp = clamp};
+}
+
 void check_layer(const Checks& check, const ConstView& x, const PackedWeight& weight, const ConstView& y,
                  const LinearOptions& options) {
   check_rows(check, x, weight.layout().inputs, weight, y, weight.layout().outputs, {"x", "y"});
@@ -121,10 +144,7 @@ void check_layer(const Checks& check, const ConstView& x, const PackedWeight& we
     check_activations(check, "the bias", options.bias, weight);
     check.apart("the bias", options.bias, "y", y);
   }
-  if (options.activation > Activation::sigmoid) {
-    fail(ErrorCode::invalid_argument, "{}: {} is no activation", check.operation(),
-         static_cast<int>(options.activation));
-  }
+  check_activation(check, options.activation);
   if (options.arithmetic != Arithmetic::full) check_arithmetic(check, weight, options.arithmetic);
 }
 

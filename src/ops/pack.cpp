@@ -40,7 +40,7 @@ PackedLayout choose_layout(const Checks& check, const ConstView& weight, const P
   Storage storage = options.storage;
   if (storage == Storage::as_given) storage = own;
   if (storage == Storage::exact) storage = exact_storage(weight, own, context);
-  if (options.scale_type == ScaleType::two_level)
+  if (has_factors(options.scale_type))
     fail(ErrorCode::unsupported, "{}: only pack_quantized takes two-level scales", check.operation());
   PackedLayout layout = layout_for(weight, storage, options);
   if (rounding::is_asked_for(options) && (!format_of(storage).has_groups() || own == Storage::int8)) {
@@ -49,6 +49,7 @@ PackedLayout choose_layout(const Checks& check, const ConstView& weight, const P
          check.operation(), storages_with_groups(), weight.dtype(), name_of(storage));
   }
   layout.has_zero_points = options.zero_points;
+  packed_size(layout);
   if (own == Storage::int8) {
     if (storage == own && options.group_size == 0) layout.group_size = 0;  // Its scales are all 1.
   } else if (layout.scale_type == ScaleType::f16 && !suits_f16_scales(weight, layout, state_of(context))) {
@@ -83,7 +84,7 @@ bool overflows_f32(double value) { return std::isfinite(value) && std::isinf(sta
 /// the dead rows of a trained weight pass.
 void check_large_enough(const Checks& check, const ConstView& weight, Storage storage,
                         const Context& context) {
-  const float least = smallest_scale * static_cast<float>(format_of(storage).middle());
+  const float least = smallest_scale * static_cast<float>(-format_of(storage).lowest());
   const float largest = largest_magnitude(weight, least, state_of(context).isa);
   if (largest >= least || (largest == 0 && !has_f64_value(weight, [](double value) { return value != 0; })))
     return;
@@ -126,12 +127,17 @@ void check_values(const Checks& check, const ConstView& weight, const PackedLayo
   }
 }
 
+/// The encoders divide a whole line by one scale.
+bool splits_lines(const PackedLayout& layout) {
+  return layout.group_size % format_of(layout.storage).steps_per_line != 0;
+}
+
 PackedWeight filled(const Checks& check, const ConstView& weight, PackedWeight packed,
                     const PackOptions& options, const Context& context) {
   check_apart(check, packed, "the weight", weight);
   if (options.storage != Storage::exact) check_values(check, weight, packed.layout(), false, context);
   if (options.calibration) check_apart(check, packed, "the calibration", options.calibration);
-  if (rounding::is_asked_for(options)) {
+  if (rounding::is_asked_for(options) || splits_lines(packed.layout())) {
     rounding::quantize(check, weight, packed, options, context);
   } else {
     encode_weight(weight, panels_of(packed), state_of(context));
@@ -143,12 +149,14 @@ PackedWeight filled(const Checks& check, const ConstView& weight, PackedWeight p
 
 }  // namespace
 
-PackedLayout layout_for(const ConstView& weight, Storage storage, const PackOptions& options) {
+PackedLayout layout_for(const ConstView& weight, Storage storage, const PackOptions& options,
+                        bool has_offsets) {
   const PackedLayout layout{.storage = storage,
                             .outputs = weight.shape(0),
                             .inputs = weight.shape(1),
                             .group_size = group_size_for(storage, options.group_size, weight.shape(1)),
-                            .scale_type = options.scale_type};
+                            .scale_type = options.scale_type,
+                            .has_offsets = has_offsets};
   packed_size(layout);
   return layout;
 }
@@ -184,7 +192,7 @@ void repack(const ConstView& weight, PackedWeight& packed, const Context& contex
   check.shape("the weight", weight, packed.shape());
   check_apart(check, packed, "the weight", weight);
   if (!weight.place().is_cpu()) return cuda::repack(check, weight, packed, state_of(context));
-  if (packed.layout().has_offsets || packed.layout().scale_type == ScaleType::two_level)
+  if (packed.layout().has_offsets || has_factors(packed.layout().scale_type))
     fail(ErrorCode::unsupported, "repack: a weight with offsets or two-level scales can only be packed anew");
   check_values(check, weight, packed.layout(), detail::PackedAccess::state(packed).must_stay_exact, context);
   if (const ForeignWeight* foreign = ForeignWeight::of(packed)) return foreign->repack(weight, context);
@@ -194,7 +202,8 @@ void repack(const ConstView& weight, PackedWeight& packed, const Context& contex
       fail(ErrorCode::invalid_argument,
            "repack: the new values are too small or too large for the weight's f16 scales; pack them anew");
     }
-    if (layout.has_zero_points || detail::PackedAccess::state(packed).rounding != detail::Rounding::nearest)
+    if (layout.has_zero_points || splits_lines(layout) ||
+        detail::PackedAccess::state(packed).rounding != detail::Rounding::nearest)
       return rounding::quantize_again(weight, packed, context);
   }
   encode_weight(weight, panels_of(packed), state_of(context));

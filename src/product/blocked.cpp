@@ -12,7 +12,7 @@ BlockLoops::BlockLoops(const Execution& execution, const Product& member, Arena&
       method_(execution.plan.method),
       blocks_(execution.plan.blocks),
       own_a_(arena.take(blocks_.a_bytes)),
-      room_for_b_(arena.take(blocks_.b_bytes)),
+      room_(arena.take(blocks_.room_bytes)),
       shared_a_(execution.shared_a != nullptr ? execution.shared_a->ready() : Rows{}) {}
 
 void BlockLoops::sum(const Part& part, const Matrix& c) {
@@ -31,11 +31,12 @@ Rows BlockLoops::rows_of(const Part& piece) const {
   if (!method_.stages_a) {
     return {.data = static_cast<std::byte*>(product_.a.from(piece.row, piece.step).data),
             .stride = product_.a.row_bytes(),
-            .block_stride = method_.depth_block * product_.a.column_bytes()};
+            .block_stride = method_.depth_block * product_.a.column_bytes(),
+            .step_stride = product_.a.column_bytes()};
   }
   if (shared_a_.data != nullptr)
     return shared_a_.from(piece.row, piece.step == 0 ? 0 : piece.step / method_.depth_block);
-  const Rows own = staged_rows(product_, method_, piece.depth, own_a_);
+  const Rows own = staged_rows(product_, method_, piece.rows, piece.depth, own_a_);
   stage_rows(product_, method_, piece, own, execution_.isa);
   return own;
 }
@@ -63,9 +64,11 @@ void BlockLoops::add_span(const Part& part, const Part& piece, const Matrix& c) 
   kernels::Block block;
   Groups groups;
   block.a_row_stride = a.stride;
-  block.a_step_stride = method_.stages_a ? bytes_of(product_.sums()) : product_.a.column_bytes();
+  block.a_step_stride = a.step_stride;
+  block.room = room_;
   block.c_row_stride = c.row_bytes();
   block.prefetches_near = method_.prefetches_near;
+  block.reads_one_stream = method_.reads_one_stream;
   block.streams_a = blocks_.streams_a;
   for (Index column_block = 0; column_block < column_blocks; ++column_block) {
     block.a = a.data;
@@ -85,7 +88,7 @@ void BlockLoops::add_span(const Part& part, const Part& piece, const Matrix& c) 
       const kernels::Scheme& scheme =
           step + window.depth == product_.k ? *method_.last_scheme : *method_.scheme;
       point_at(block, product_, step, window.column, groups);
-      if (scheme.unpack != nullptr) scheme.unpack(block, room_for_b_);
+      if (scheme.unpack != nullptr) scheme.unpack(block, room_);
       scheme.multiply(block);
       block.a = advance(block.a, a.block_stride);
     }

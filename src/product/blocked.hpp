@@ -71,7 +71,7 @@ class BlockLoops {
   const Method& method_;
   const Blocks& blocks_;
   std::byte* own_a_;
-  std::byte* room_for_b_;
+  std::byte* room_;
   Rows shared_a_;
 };
 

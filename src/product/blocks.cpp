@@ -38,18 +38,22 @@ class BlockSizes {
     if (method_.walks_rows_of_b)
       blocks.columns =
           std::min(blocks.columns, round_up(share(c_percent) / blocks.rows + 1, blocks.column_block));
+    // Whatever its size, a quantized weight is one of a model's many.
+    const bool is_cold =
+        product_.is_listed || (product_.packed != nullptr && product_.packed->format().is_integer());
     blocks.prefetches_b = blocks.rows > (scheme_.is_dots ? few_rows_of_dots : most_rows_without_prefetch) &&
                           blocks.rows < streaming_rows &&
-                          (product_.is_listed || !fits(product_.k, product_.n, share(wide_b_percent)));
+                          (is_cold || !fits(product_.k, product_.n, share(wide_b_percent)));
     if (method_.stages_c) cut_staged_c(blocks);
     if (stages_own_a_) {
-      const Index stride = staged_rows(product_, method_, blocks.span).stride;
+      const Index stride = staged_row_bytes(product_, method_, blocks.span);
       if (blocks.rows * stride > most_staged_a_bytes)
         blocks.rows = std::max<Index>(most_staged_a_bytes / stride, 1);
       blocks.a_bytes = blocks.rows * stride;
     }
     blocks.column_block = std::min(blocks.column_block, blocks.columns);
-    blocks.b_bytes = method_.last_scheme->room_for(depth_, blocks.column_block);
+    blocks.room_bytes =
+        method_.last_scheme->room_for(depth_, blocks.column_block) + blocks.rows * scheme_.room_for_a_row;
     blocks.output_rows = blocks.rows;
     blocks.output_columns = blocks.columns;
     blocks.streams_a |= product_.is_listed && blocks.column_block > scheme_.tile_columns;
@@ -62,12 +66,17 @@ class BlockSizes {
     return rows <= room && columns <= room && rows * columns <= room;
   }
 
+  Index even_band(Index most) const {
+    return std::min(part_.rows, round_up(ceil_div(part_.rows, ceil_div(part_.rows, most)), band_multiple));
+  }
+
   Index band() const {
     Index rows = part_.rows;
+    if (scheme_.room_for_a_row != 0)
+      return even_band(std::clamp(share(strip_a_percent) / depth_, least_strip_band, tallest_strip_band));
     // Where b costs nothing to stage, a few bands that each stay in the cache beat one that streams.
     if (!method_.stages_b() && rows < streaming_rows && !fits(rows, depth_, share(a_percent))) {
-      const Index most = std::max(share(a_percent) / depth_, least_band);
-      rows = std::min(rows, round_up(ceil_div(rows, ceil_div(rows, most)), band_multiple));
+      rows = even_band(std::max(share(a_percent) / depth_, least_band));
     }
     // Against a small b, a staged band is used once, and should still be in the cache then.
     const Index small = cache_ / small_operand_fraction;
@@ -94,8 +103,8 @@ class BlockSizes {
     }
     if (scheme_.is_dots) return rows <= few_rows_of_dots ? few_dots_columns : dots_columns;
     if (partition_.is_triangle) return triangle_columns;
-    const bool reads_b_once = scheme_.spreads && depth_ == product_.k && rows <= most_rows_without_prefetch;
-    if (reads_b_once) return part_.columns;
+    if (scheme_.room_for_a_row != 0)
+      return round_up(ceil_div(strip_block_multiplications, rows * depth_), scheme_.tile_columns);
     if (rows == 1) {
       const Index least =
           method_.stages_b() && product_.packed == nullptr ? one_row_staged_columns : one_row_columns;

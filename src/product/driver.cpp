@@ -1,6 +1,7 @@
 #include "product/driver.hpp"
 
 #include <algorithm>
+#include <cmath>
 
 #include "product/output.hpp"
 #include "product/plain_loops.hpp"
@@ -24,6 +25,13 @@ const Plan& traced(const Plan& plan, const ContextState& context) {
 
 [[gnu::noinline]] void apply_epilogue(const Product& product, const Batch& batch,
                                       const ContextState& context) {
+  if (product.c_rows != nullptr) {
+    Product row = product.without_inputs();
+    row.m = 1;
+    for (Index number = 0; number < product.m; ++number)
+      multiply_native(row.moved({0, 0, product.c_rows[number]}), {}, context);
+    return;
+  }
   Batch outputs;
   for (int axis = 0; axis < batch.rank(); ++axis)
     outputs.add_inner_axis(batch.length(axis), {0, 0, batch.stride(axis)[2]});
@@ -70,7 +78,7 @@ double rough_cycles(const Job& job) {
   const Product& p = job.product;
   const double lines = static_cast<double>(ceil_div(p.n * bytes_of(p.sums()), cache_line));
   return p.m == 0 ? 0
-                  : list_entry_cycles + static_cast<double>(job.batch.count()) *
+                  : list_entry_cycles + static_cast<double>(job.batch.count() * (job.factor ? 2 : 1)) *
                                             static_cast<double>(p.m + list_extra_rows) * lines *
                                             static_cast<double>(p.k + 2) * fma_cycles;
 }
@@ -81,8 +89,7 @@ bool can_be_cut(const Job& job) {
   return p.m > 0 && p.n > 0 && (job.factor || (!p.ignores_inputs() && members_to_join(p, job.batch) == 1));
 }
 
-void add_cut(Schedule& schedule, const Job& job, bool has_company, const ContextState& context) {
-  const int threads = available_threads(context);
+void add_cut(Schedule& schedule, const Job& job, bool has_company, int threads, const ContextState& context) {
   if (!job.factor) {
     const Plan plan = has_company ? plan_layer(job.product, context, threads)
                                   : plan_product(job.product, job.batch.count(), context, threads);
@@ -140,7 +147,13 @@ void multiply_each(const JobList& jobs, Index first, Index end, const ContextSta
       if (next.m > 0 && next.n > 0 && !next.ignores_inputs()) p.next_b = region_of_b(next, next.whole());
     }
     stop_if_interrupted(static_cast<double>(job.batch.count() * p.m * p.n) * static_cast<double>(p.k));
-    multiply_native(p, job.batch, context);
+    if (job.factor && can_be_cut(job)) {
+      Schedule schedule(context, 1);
+      add_cut(schedule, job, /*has_company=*/true, /*threads=*/1, context);
+      schedule.run();
+    } else {
+      multiply_native(p, job.batch, context);
+    }
   }
 }
 
@@ -154,6 +167,14 @@ void multiply_native(const JobList& jobs, const ContextState& context) {
   // A job that would hold up one thread is cut for all. The others are dealt out in runs of about equal work.
   const double large =
       std::max(total / (large_entry_fraction * threads), large_entry_wakings * threads * cycles_per_thread);
+  // A weight's columns are cut at no cost, so a layer takes just the threads that its share of the work is
+  // worth.
+  const double part_of_layer = std::max(total / (large_entry_fraction * threads), cycles_per_part);
+  const auto threads_of = [&](const Job& job, double cycles) {
+    if (jobs.shares_rows) return available_threads(context);
+    if (job.product.packed == nullptr) return cycles > large ? available_threads(context) : 1;
+    return static_cast<int>(std::min<double>(threads, std::ceil(cycles / part_of_layer)));
+  };
   const double share = total / static_cast<double>(most_parts_each * threads);
   for (Index next = 0; next < jobs.size;) {
     std::optional<Schedule> schedule;
@@ -163,9 +184,9 @@ void multiply_native(const JobList& jobs, const ContextState& context) {
       for (; end < jobs.size; ++end) {
         const Job job = jobs.at(end);
         if (!schedule->has_room_for(job)) break;
-        if (const double cycles = rough_cycles(job);
-            (jobs.shares_rows || cycles > large) && can_be_cut(job)) {
-          add_cut(*schedule, job, jobs.shares_rows, context);
+        const double cycles = rough_cycles(job);
+        if (const int own = threads_of(job, cycles); (jobs.shares_rows || own > 1) && can_be_cut(job)) {
+          add_cut(*schedule, job, jobs.shares_rows, own, context);
         } else {
           schedule->add_whole(jobs, end, cycles, share);
         }

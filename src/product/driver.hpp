@@ -15,7 +15,7 @@ inline Index members_to_join(const Product& product, const Batch& batch) {
 void multiply_native(const Product& product, const Batch& batch, const ContextState& context);
 void multiply_native(const JobList& jobs, const ContextState& context);
 
-/// Jobs [first, end) of a list, one after another. None has a factor, unless it is empty.
+/// Jobs [first, end) of a list, one after another.
 void multiply_each(const JobList& jobs, Index first, Index end, const ContextState& context);
 
 /// Runs a plan that was made for this product and batch. It decides nothing.

@@ -3,6 +3,7 @@
 #include <optional>
 
 #include "core/shapes.hpp"
+#include "kernels/product/gating.hpp"
 #include "product/product.hpp"
 
 namespace oarlock {
@@ -10,10 +11,11 @@ namespace oarlock {
 /// Repeats a product over batch axes. The offsets are those of a, b and c, in elements.
 using Batch = LoopNest<3>;
 
-/// A second layer on a product's a. The two results are multiplied element by element, as in `gated_linear`.
+/// A second layer on a product's a. The two results go through a gate, as in `gated_linear`.
 struct Factor {
   const Panels* packed;
   const void* bias;
+  const kernels::Gate* gate;
 };
 
 struct Job {

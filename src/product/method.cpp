@@ -58,8 +58,8 @@ class Methods {
     const Panels& weight = *product_.packed;
     const bool rounds = product_.arithmetic == Arithmetic::bf16;
     Method method{.scheme = &kernels_.tiles,
-                  .stages_a = !is_row_major(product_.a) || rows_of_a_collide() || rounds,
-                  .stages_c = !is_row_major(product_.c),
+                  .stages_a = !reads_a_in_place() || rows_of_a_collide() || rounds,
+                  .stages_c = !writes_c_in_place(),
                   .cycles = tile_cycles()};
     if (!weight.format().is_narrow()) return in_place_if_one_block(method);
     const kernels::NarrowKernels& narrow = kernels::narrow_kernels(machine_.isa);
@@ -92,7 +92,8 @@ class Methods {
 
   bool has_thin_weight() const {
     return product_.n * thin_weight_fraction <= geometry_.lanes && product_.m >= least_rows_for_thin_weight &&
-           product_.arithmetic == Arithmetic::full && is_row_major(product_.c);
+           product_.arithmetic == Arithmetic::full && is_row_major(product_.c) &&
+           !product_.has_indexed_rows();
   }
 
   /// The rows of x take the lanes. The sums keep their order.
@@ -116,7 +117,7 @@ class Methods {
         kernels::integer_schemes(machine_.isa, machine_.has_byte_dot_product);
     Method method{.scheme = &schemes.one_scale,
                   .stages_a = true,
-                  .stages_c = !is_row_major(p.c),
+                  .stages_c = !writes_c_in_place(),
                   .depth_block = p.k,
                   .cycles = tile_cycles() / byte_speedup};
     if (sums_ == DType::i32) {
@@ -125,11 +126,13 @@ class Methods {
       method.stages_a =
           !method.scheme->stager.only_pads || p.a.column_stride != 1 || p.k % 4 != 0 || rows_of_a_collide();
       method.depth_block = byte_depth_block;
-    } else if (const PackedLayout& layout = p.packed->layout; !has_one_plain_scale(layout)) {
-      method.scheme = &schemes.in_groups[static_cast<std::size_t>(layout.storage)];
-      method.run = p.packed->run();
-      // A block of int16 has a unit of its own, where a row of int8 has one.
-      if (p.arithmetic == Arithmetic::int16) method.depth_block = method.run;
+    } else if (p.arithmetic == Arithmetic::int16) {
+      method.scheme = &schemes.int16;
+      method.depth_block = p.packed->run();
+      method.cycles = tile_cycles() / quantized_speedup;
+    } else if (!has_one_plain_scale(p.packed->layout)) {
+      method.scheme = &schemes.for_groups(*p.packed, p.m);
+      method.reads_one_stream = machine_.prefers_one_stream;
       method.cycles = tile_cycles() / quantized_speedup;
     }
     method.last_scheme = method.scheme;
@@ -183,6 +186,9 @@ class Methods {
 
  private:
   bool is_row_major(const Matrix& matrix) const { return matrix.dtype == sums_ && matrix.column_stride == 1; }
+
+  bool reads_a_in_place() const { return is_row_major(product_.a) && product_.a_rows == nullptr; }
+  bool writes_c_in_place() const { return is_row_major(product_.c) && product_.c_rows == nullptr; }
 
   double b_bytes() const { return k_ * n_ * element_; }
 
@@ -272,7 +278,7 @@ class Methods {
 };
 
 bool is_small_and_plain(const Product& p) {
-  if (std::max({p.m, p.n, p.k}) > small_side || p.c.column_stride != 1) return false;
+  if (std::max({p.m, p.n, p.k}) > small_side || p.c.column_stride != 1 || p.has_indexed_rows()) return false;
   if (p.packed != nullptr) {
     return !p.backward && p.a.column_stride == 1 && !p.packed->format().is_narrow() &&
            p.a.dtype == p.packed->dtype && p.c.dtype == p.packed->dtype;

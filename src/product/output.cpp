@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "kernels/vector.hpp"
-
 namespace oarlock {
 
 void store_part(const Execution& execution, const Product& member, const Part& part) {
@@ -16,7 +14,9 @@ void store_part(const Execution& execution, const Product& member, const Part& p
       const Matrix c = member.c.from(piece.row, piece.column);
       if (member.epilogue.beta != 0) copy_matrix(execution.isa, c, sums, piece.rows, piece.columns);
       loops.sum(piece, sums);
-      copy_matrix(execution.isa, sums, c, piece.rows, piece.columns);
+      if (member.c_rows == nullptr) return copy_matrix(execution.isa, sums, c, piece.rows, piece.columns);
+      for (Index r = 0; r < piece.rows; ++r)
+        copy_matrix(execution.isa, sums.from(r, 0), c.moved(member.c_rows[piece.row + r]), 1, piece.columns);
     });
   }
   loops.sum(part, member.c.from(part.row, part.column));
@@ -27,21 +27,22 @@ void store_part(const Execution& execution, const Product& member, const Part& p
   }
 }
 
-void store_gated_part(const Execution& gate, const Execution& factor, const Part& part, const Matrix& y) {
+void store_gated_part(const Execution& gate, const Execution& factor, const kernels::Gate& function,
+                      const Part& part, const Matrix& y) {
   const Blocks& blocks = gate.plan.blocks;
   const DType sums = gate.product.sums();
   Arena arena;
   BlockLoops gate_loops(gate, gate.product, arena), factor_loops(factor, factor.product, arena);
   const Matrix gates = padded_matrix(arena, sums, blocks.output_rows, blocks.output_columns);
   const Matrix factors = padded_matrix(arena, sums, blocks.output_rows, blocks.output_columns);
-  const kernels::MapRun multiply = kernels::vector_kernels(gate.isa, sums)[kernels::Map::mul];
+  const auto apply = kernels::gating_kernels(gate.isa, sums).gate;
   const bool writes_y = y.dtype == sums && y.column_stride == 1;
   for_each_piece(part, blocks.output_rows, blocks.output_columns, [&](const Part& piece) {
     gate_loops.sum(piece, gates);
     factor_loops.sum(piece, factors);
     const Matrix corner = y.from(piece.row, piece.column), out = writes_y ? corner : gates;
     for (Index r = 0; r < piece.rows; ++r)
-      multiply(gates.from(r, 0).data, factors.from(r, 0).data, out.from(r, 0).data, piece.columns, 0);
+      apply(function, gates.from(r, 0).data, factors.from(r, 0).data, out.from(r, 0).data, piece.columns);
     if (!writes_y) copy_matrix(gate.isa, gates, corner, piece.rows, piece.columns);
   });
 }

@@ -146,7 +146,7 @@ Partition choose_partition(const Product& computed, Index members, const Method&
   } else {
     const bool may_share_a =
         members == 1 && method.stages_a &&
-        computed.m <= most_shared_a_bytes / staged_rows(computed, method, computed.k).stride;
+        computed.m <= most_shared_a_bytes / staged_row_bytes(computed, method, computed.k);
     // Too few products to deal out evenly are each split.
     const GridSearch search(computed, method, threads / std::gcd<Index>(threads, members), may_share_a);
     Grid grid{.columns = threads};

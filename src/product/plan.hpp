@@ -30,10 +30,9 @@ struct Method {
   bool walks_rows_of_b = false;
   /// In place: whether the operands come from beyond the cache, and are worth prefetching.
   bool streams_a = false;
-  /// See `Machine::prefers_near_prefetch`.
+  /// See `Machine::prefers_near_prefetch` and `prefers_one_stream`.
   bool prefetches_near = false;
-  /// See `Panels::run`.
-  int run = 0;
+  bool reads_one_stream = false;
   Index depth_block = tuning::depth_block;
   /// A rough cost, to choose among methods and to share work.
   double cycles = 0;
@@ -73,7 +72,7 @@ struct Blocks {
   bool streams_a = false;
   bool prefetches_b = false;
   Index a_bytes = 0;
-  Index b_bytes = 0;
+  Index room_bytes = 0;  // For the scheme.
 };
 
 struct Plan {

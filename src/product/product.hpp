@@ -55,9 +55,14 @@ struct Product {
   /// For one of a list, whose operands are unlikely to be in the cache: what the thread will read as b next.
   bool is_listed = false;
   kernels::Region next_b = {};
+  /// For a layer whose rows are gathered or scattered: where each begins in a and in c, in elements. That
+  /// matrix's `row_stride` is then 0, and scattered rows take no beta.
+  const Index* a_rows = nullptr;
+  const Index* c_rows = nullptr;
 
   /// The type that sums are kept in.
   DType sums() const { return is_half(c.dtype) ? DType::f32 : c.dtype; }
+  bool has_indexed_rows() const { return a_rows != nullptr || c_rows != nullptr; }
   bool is_layer() const { return epilogue.bias != nullptr || epilogue.activation != Activation::none; }
 
   /// A cut through the columns falls between b's panels, or with `backward` between its lines too.

@@ -8,39 +8,65 @@ namespace {
 
 Index staged_bytes(const Product& computed, const Method& method, Index inputs) {
   const kernels::Stager& stager = method.scheme->stager;
-  return stager.bytes != nullptr ? stager.bytes(inputs, method.run) : inputs * bytes_of(computed.sums());
+  return stager.bytes != nullptr ? stager.bytes(inputs) : inputs * bytes_of(computed.sums());
 }
 
-void stage_contiguous_rows(const Method& method, const Matrix& from, Index rows, Index depth, Rows to) {
+Storage storage_of_b(const Product& computed) {
+  return computed.packed != nullptr ? computed.packed->layout.storage : Storage::as_given;
+}
+
+void stage_contiguous_rows(const Product& computed, const Method& method, const Matrix& from, Index rows,
+                           Index depth, Rows to) {
   for (Index step = 0; step < depth; step += method.depth_block, to = to.from(0, 1)) {
     method.scheme->stager.stage({.from = from.from(0, step).data,
                                  .from_stride = from.row_bytes(),
                                  .rows = rows,
                                  .inputs = std::min(method.depth_block, depth - step),
-                                 .run = method.run,
+                                 .storage = storage_of_b(computed),
                                  .to = to.data,
-                                 .to_stride = to.stride});
+                                 .to_stride = to.stride,
+                                 .to_chunk_stride = to.step_stride});
   }
 }
 
 }  // namespace
 
-Rows staged_rows(const Product& computed, const Method& method, Index depth, std::byte* memory) {
+Index staged_row_bytes(const Product& computed, const Method& method, Index depth) {
+  if (const Index chunk = method.scheme->stager.chunk; chunk != 0)
+    return ceil_div(depth, chunk) * staged_bytes(computed, method, chunk);
   const Index before_last = depth <= method.depth_block ? 0 : (depth - 1) / method.depth_block;
-  const Index block_bytes = before_last == 0 ? 0 : staged_bytes(computed, method, method.depth_block);
-  const Index last_bytes = staged_bytes(computed, method, depth - before_last * method.depth_block);
+  const Index first_bytes =
+      before_last == 0 ? 0 : before_last * staged_bytes(computed, method, method.depth_block);
+  return padded_bytes(first_bytes + staged_bytes(computed, method, depth - before_last * method.depth_block));
+}
+
+Rows staged_rows(const Product& computed, const Method& method, Index rows, Index depth, std::byte* memory) {
+  if (const Index chunk = method.scheme->stager.chunk; chunk != 0) {
+    const Index bytes = staged_bytes(computed, method, chunk);
+    return {.data = memory, .stride = bytes, .step_stride = rows * bytes};
+  }
   return {.data = memory,
-          .stride = padded_bytes(before_last * block_bytes + last_bytes),
-          .block_stride = block_bytes};
+          .stride = staged_row_bytes(computed, method, depth),
+          .block_stride = staged_bytes(computed, method, method.depth_block),
+          .step_stride = bytes_of(computed.sums())};
 }
 
 void stage_rows(const Product& computed, const Method& method, const Part& part, const Rows& to, Isa isa) {
+  if (computed.a_rows != nullptr) {
+    Product one = computed;
+    one.a_rows = nullptr;
+    for (Index row = 0; row < part.rows; ++row) {
+      one.a = computed.a.moved(computed.a_rows[part.row + row]);
+      stage_rows(one, method, {.rows = 1, .step = part.step, .depth = part.depth}, to.from(row, 0), isa);
+    }
+    return;
+  }
   const Matrix a = computed.a.from(part.row, part.step);
   const DType dtype = is_half(a.dtype) ? DType::f32 : a.dtype;
   if (method.scheme->stager.stage == nullptr)
     return copy_matrix(isa, a, Matrix::by_rows(to.data, dtype, to.stride), part.rows, part.depth);
   if (a.dtype == dtype && a.column_stride == 1)
-    return stage_contiguous_rows(method, a, part.rows, part.depth, to);
+    return stage_contiguous_rows(computed, method, a, part.rows, part.depth, to);
 
   const Index band = std::min(part.rows, tuning::transposed_staging_rows);
   Arena arena;
@@ -48,23 +74,25 @@ void stage_rows(const Product& computed, const Method& method, const Part& part,
   for (Index row = 0; row < part.rows; row += band) {
     const Index rows = std::min(band, part.rows - row);
     copy_matrix(isa, a.from(row, 0), contiguous, rows, part.depth);
-    stage_contiguous_rows(method, contiguous, rows, part.depth, to.from(row, 0));
+    stage_contiguous_rows(computed, method, contiguous, rows, part.depth, to.from(row, 0));
   }
 }
 
 SharedRows::SharedRows(const Product& computed, const Method& method, Isa isa, Arena& arena)
     : product_(computed),
       method_(method),
-      rows_(staged_rows(computed, method, computed.k)),
+      rows_(staged_rows(computed, method, computed.m, computed.k,
+                        arena.take(computed.m * staged_row_bytes(computed, method, computed.k)))),
       isa_(isa),
       band_(round_up(ceil_div(tuning::elements_per_staging, computed.k),
                      computed.a.column_stride == 1 ? 1 : tuning::transposed_staging_rows)) {
-  rows_.data = arena.take(computed.m * rows_.stride);
   if (band_ >= computed.m) ready();
 }
 
 bool SharedRows::serves(const Product& computed, const Method& method) const {
-  return computed.a.data == product_.a.data && computed.m == product_.m && method.run == method_.run &&
+  return computed.a.data == product_.a.data && computed.a_rows == product_.a_rows &&
+         computed.m == product_.m &&
+         (method.scheme->stager.chunk == 0 || storage_of_b(computed) == storage_of_b(product_)) &&
          method.scheme->stager.stage == method_.scheme->stager.stage &&
          method.depth_block == method_.depth_block;
 }

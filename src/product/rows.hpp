@@ -14,16 +14,21 @@ struct Rows {
   Index stride = 0;
   /// From one depth block to the next.
   Index block_stride = 0;
+  /// From one step to the next, or one chunk.
+  Index step_stride = 0;
 
   Rows from(Index row, Index depth_block) const {
-    return {.data = data + row * stride + depth_block * block_stride,
-            .stride = stride,
-            .block_stride = block_stride};
+    Rows moved = *this;
+    moved.data += row * stride + depth_block * block_stride;
+    return moved;
   }
 };
 
-/// How staged rows of this depth lie in `memory`.
-Rows staged_rows(const Product& computed, const Method& method, Index depth, std::byte* memory = nullptr);
+/// What a staged row of this depth takes.
+Index staged_row_bytes(const Product& computed, const Method& method, Index depth);
+
+/// How that many of them lie in `memory`.
+Rows staged_rows(const Product& computed, const Method& method, Index rows, Index depth, std::byte* memory);
 
 /// Stages a part's rows over its steps, which begin a depth block: made contiguous, and then as the scheme
 /// wants them.

@@ -54,6 +54,7 @@ class Schedule::CutJob {
       : main(kept_execution(job.factor ? gate_of(job) : job.product, plan, context.isa, arena)),
         given_(job.product),
         batch_(job.batch),
+        gate_(job.factor ? job.factor->gate : nullptr),
         partition_(main.plan.partition),
         context_(context) {
     if (partition_.depth_parts > 1)
@@ -90,7 +91,7 @@ class Schedule::CutJob {
 
  private:
   void run_members(const Part& part, Index begin, Index end) const {
-    if (factor != nullptr) return store_gated_part(main, *factor, part, given_.c);
+    if (factor != nullptr) return store_gated_part(main, *factor, *gate_, part, given_.c);
     if (partition_.depth_parts > 1) {
       Product into_partial_sums = main.product;
       into_partial_sums.c = partial_sums_.from(part.step / main.plan.method.depth_block * main.product.m, 0);
@@ -138,6 +139,7 @@ class Schedule::CutJob {
 
   Product given_;
   Batch batch_;
+  const kernels::Gate* gate_;
   const Partition& partition_;
   const ContextState& context_;
   /// Those of each depth block, one below another.
@@ -152,7 +154,7 @@ bool Schedule::has_room_for(const Job& job) const {
   // Layers on one band of rows stay together. Another band would take as much again.
   const CutJob* last = count_ > 0 ? entries_[count_ - 1].cut : nullptr;
   return 2 * shared_bytes_ <= tuning::most_shared_a_bytes ||
-         (last != nullptr && last->main.plan.partition.has_company &&
+         (last != nullptr && last->main.plan.partition.has_company && job.product.a_rows == nullptr &&
           last->main.product.a.data == job.product.a.data);
 }
 
@@ -180,7 +182,7 @@ void Schedule::share_rows(Execution& execution) {
   execution.shared_a =
       &arena_.make<SharedRows>(execution.product, execution.plan.method, context_.isa, arena_);
   shared_bytes_ +=
-      execution.product.m * staged_rows(execution.product, execution.plan.method, execution.product.k).stride;
+      execution.product.m * staged_row_bytes(execution.product, execution.plan.method, execution.product.k);
 }
 
 void Schedule::add_whole(const JobList& jobs, Index index, double cycles, double share) {

@@ -129,6 +129,12 @@ inline constexpr Index least_band = 64;
 inline constexpr Index least_staged_band = 144;
 inline constexpr Index band_multiple = 8;
 inline constexpr Index staged_band_multiple = 24;
+/// A scheme that walks strips unpacks b again for each band, which is therefore taller, and prefetches for
+/// itself. Its blocks are cut only so that a call can be interrupted.
+inline constexpr Index strip_a_percent = 90;
+inline constexpr Index least_strip_band = 128;
+inline constexpr Index tallest_strip_band = 512;
+inline constexpr Index strip_block_multiplications = Index{1} << 30;
 /// Staged c is cut no smaller than this, as each piece stages a or b again.
 inline constexpr Index least_staged_c_rows = 384;
 inline constexpr Index least_staged_c_columns = 1024;

@@ -63,8 +63,8 @@ PanelScales scales_for_extremes(PanelReader& reader, Index begin, Index end, Sto
     kernels::encoding_kernels(isa).find_extremes(values, inputs, scales.data());
   });
   const Format& format = format_of(storage);
-  const auto levels = static_cast<float>(format.middle());
-  for (float& scale : scales) scale = format.bits < 8 ? scale / -levels : std::abs(scale) / (levels - 1);
+  const auto lowest = static_cast<float>(format.lowest()), highest = static_cast<float>(format.highest());
+  for (float& scale : scales) scale = format.bits < 8 ? scale / lowest : std::abs(scale) / highest;
   return scales;
 }
 
@@ -127,6 +127,11 @@ void for_each_share_of_outputs(const ConstView& weight, const ContextState& cont
 
 float storable_scale(float scale, ScaleType type) {
   if (type == ScaleType::f32) return std::abs(scale) < smallest_scale ? smallest_scale : scale;
+  if (type == ScaleType::e8m0) {
+    const float magnitude = std::max(std::abs(scale), smallest_scale),
+                below = std::ldexp(1.0F, std::ilogb(magnitude));
+    return below == magnitude ? below : 2 * below;
+  }
   constexpr float least = 0x1p-24F;
   constexpr float most = 65504;
   return static_cast<float>(Float16(std::copysign(std::clamp(std::abs(scale), least, most), scale)));

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cmath>
 #include <span>
 
 #include "core/context_state.hpp"
@@ -16,23 +17,27 @@ PackedWeight weight_in(const char* operation, std::span<const std::byte> memory,
 PackedWeight allocate_weight(const PackedLayout& layout);
 
 /// A checked layout for a weight [outputs, inputs], with the default group size filled in.
-PackedLayout layout_for(const ConstView& weight, Storage storage, const PackOptions& options);
+PackedLayout layout_for(const ConstView& weight, Storage storage, const PackOptions& options,
+                        bool has_offsets = false);
 
 void check_changeable(const char* operation, const PackedWeight& weight);
 
 /// Kernels shift a scale's exponent down by 24, which is exact from here up.
 inline constexpr float smallest_scale = 0x1p-100F;
 
-/// The nearest scale that can be stored and divided by.
+/// The nearest scale that can be stored and divided by. In e8m0 it is the least that is no smaller.
 float storable_scale(float scale, ScaleType type);
 
-/// Stores a scale or an offset that the type can hold.
+/// Stores a scale or an offset that the type can hold. A byte that two share must begin as 0.
 inline void set_entry(const GroupTable& table, ScaleType type, Index entry, float value) {
+  std::uint8_t& byte = static_cast<std::uint8_t*>(table.entries)[entry];
   switch (type) {
     case ScaleType::f32: static_cast<float*>(table.entries)[entry] = value; break;
     case ScaleType::f16: static_cast<Float16*>(table.entries)[entry] = Float16(value); break;
-    case ScaleType::two_level:
-      static_cast<std::int8_t*>(table.entries)[entry] = static_cast<std::int8_t>(value);
+    case ScaleType::e8m0: byte = static_cast<std::uint8_t>(std::ilogb(value) + e8m0_bias); break;
+    case ScaleType::two_level: byte = static_cast<std::uint8_t>(static_cast<int>(value)); break;
+    case ScaleType::two_level_nibbles:
+      byte |= static_cast<std::uint8_t>(static_cast<int>(value) << table.shift);
   }
 }
 
@@ -46,7 +51,7 @@ bool suits_f16_scales(const ConstView& weight, const PackedLayout& layout, const
 float largest_magnitude(const ConstView& weight, float enough, Isa isa);
 
 /// Writes every byte of the panels, padding too, so that equal weights give equal bytes. Floats take no
-/// layout with zero points.
+/// layout with zero points, or with groups that end inside a line.
 void encode_weight(const ConstView& weight, const Panels& panels, const ContextState& context);
 
 /// The same for an i8 weight in int8 storage: its own values, with scales of 1.

@@ -30,13 +30,15 @@ class Integers {
   int offset_;
 };
 
-void check_range(const char* name, const ConstView& view, Storage storage, int lowest, int highest) {
+template <class Test>
+void check_each(const char* name, const ConstView& view, Storage storage, std::string_view holder,
+                const Test& fits) {
   const Integers integers(view, storage);
   for (Index row = 0; row < view.shape(0); ++row) {
     for (Index column = 0; column < view.shape()[1]; ++column) {
-      if (const int stored = integers.stored(row, column); stored < lowest || stored > highest) {
+      if (!fits(integers.stored(row, column))) {
         fail(ErrorCode::out_of_range, "pack_quantized: {}[{}, {}] is {}, which {} cannot hold", name, row,
-             column, integers.given(row, column), name_of(storage));
+             column, integers.given(row, column), holder);
       }
     }
   }
@@ -71,7 +73,7 @@ struct GivenTable {
   void check(const Checks& checks, const Panels& panels) const {
     checks.shape(name, entries, {panels.layout.outputs, panels.groups});
     checks.place(name, entries, Place::cpu());
-    if (panels.layout.scale_type != ScaleType::two_level) {
+    if (!has_factors(panels.layout.scale_type)) {
       if (!is_half(entries.dtype())) checks.dtype(name, entries, DType::f32);
       if (factors)
         fail(ErrorCode::invalid_argument, "pack_quantized: {} need two-level scales", factors_name);
@@ -81,6 +83,9 @@ struct GivenTable {
     checks.shape(factors_name, factors, {panels.layout.outputs, panels.factors()});
     checks.place(factors_name, factors, Place::cpu());
     checks.dtype(factors_name, factors, DType::f16);
+    if (panels.layout.scale_type == ScaleType::two_level_nibbles)
+      check_each(name, entries, Storage::int8, "four bits",
+                 [](int entry) { return entry >= 0 && entry < 16; });
   }
 
   void write(const Panels& panels) const {
@@ -89,7 +94,7 @@ struct GivenTable {
       const GroupTable table = (panels.*target)(output);
       const Index lane = output % panels.width();
       for (Index group = 0; group < panels.groups; ++group) {
-        const float value = type == ScaleType::two_level
+        const float value = has_factors(type)
                                 ? static_cast<float>(Integers(entries, Storage::int8).given(output, group))
                                 : storable_at(name, entries, output, group, type);
         set_entry(table, type, group * panels.width() + lane, value);
@@ -103,6 +108,12 @@ struct GivenTable {
 
   static float storable_at(const char* name, const ConstView& view, Index row, Index column, ScaleType type) {
     const float value = number_at(view, row, column);
+    if (type == ScaleType::e8m0) {
+      if (int power = 0; std::frexp(value, &power) == 0.5F && power - 1 >= -e8m0_bias) return value;
+      fail(ErrorCode::invalid_argument,
+           "pack_quantized: {}[{}, {}] is {}, but in e8m0 must be a power of two from 2^-128", name, row,
+           column, value);
+    }
     if (!std::isfinite(value) || (value != 0 && std::abs(value) < smallest_scale)) {
       fail(ErrorCode::invalid_argument,
            "pack_quantized: {}[{}, {}] is {} but must be finite, and 0 or at least 2^-100", name, row, column,
@@ -174,8 +185,10 @@ PackedWeight pack_quantized(const QuantizedWeight& weight, const PackOptions& op
          "pack_quantized: it rounds nothing, so it takes no search_scales or calibration");
   check.rank("values", weight.values, 2);
   check.on_cpu(weight.values.place());
-  if (!is_byte(weight.values.dtype())) check.dtype("values", weight.values, DType::i8);
-  PackedLayout layout = layout_for(weight.values, options.storage, options);
+  const Format& format = format_of(options.storage);
+  if (!is_byte(weight.values.dtype()) || format.has_levels()) check.dtype("values", weight.values, DType::i8);
+  PackedLayout layout =
+      layout_for(weight.values, options.storage, options, static_cast<bool>(weight.offsets));
   const bool has_one_scale = weight.scales.rank() == 2 && weight.scales.shape(1) == 1;
   if (layout.storage == Storage::int8 && options.group_size == 0 && has_one_scale) layout.group_size = 0;
 
@@ -189,7 +202,6 @@ PackedWeight pack_quantized(const QuantizedWeight& weight, const PackOptions& op
     offsets.check(check, sizes);
     if (weight.zero_points || weight.values.dtype() != DType::u8)
       fail(ErrorCode::invalid_argument, "pack_quantized: offsets need u8 values and no zero points");
-    layout.has_offsets = true;
   } else if (weight.offset_factors) {
     fail(ErrorCode::invalid_argument, "pack_quantized: offset_factors need offsets");
   }
@@ -197,10 +209,16 @@ PackedWeight pack_quantized(const QuantizedWeight& weight, const PackOptions& op
     check.shape("zero_points", weight.zero_points, group_shape);
     check.place("zero_points", weight.zero_points, Place::cpu());
     check.dtype("zero_points", weight.zero_points, weight.values.dtype());
-    check_range("zero_points", weight.zero_points, layout.storage, -128, 127);
+    check_each("zero_points", weight.zero_points, layout.storage, format.name,
+               [](int point) { return point >= -128 && point <= 127; });
   }
-  if (const int middle = format_of(layout.storage).middle(); layout.storage != Storage::int8)
-    check_range("values", weight.values, layout.storage, -middle, middle - 1);
+  if (layout.storage != Storage::int8) {
+    check_each("values", weight.values, layout.storage, format.name,
+               [&, lowest = format.lowest(), highest = format.highest()](int value) {
+                 return format.has_levels() ? std::ranges::count(format.levels, value) > 0
+                                            : value >= lowest && value <= highest;
+               });
+  }
   layout.has_zero_points = needs_zero_points(weight, layout.storage);
 
   PackedWeight packed = allocate_weight(layout);

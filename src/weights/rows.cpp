@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 
 #include "kernels/product/narrow.hpp"
 
@@ -21,11 +22,16 @@ float entry_of(const GroupTable& table, const Panels& panels, Index group, Index
   switch (panels.layout.scale_type) {
     case ScaleType::f32: return static_cast<const float*>(table.entries)[entry];
     case ScaleType::f16: return static_cast<float>(static_cast<const Float16*>(table.entries)[entry]);
-    case ScaleType::two_level: break;
+    case ScaleType::e8m0:
+      return std::ldexp(1.0F, static_cast<const std::uint8_t*>(table.entries)[entry] - e8m0_bias);
+    case ScaleType::two_level:
+    case ScaleType::two_level_nibbles: break;
   }
+  const auto byte = static_cast<const std::int8_t*>(table.entries)[entry];
   const Float16 factor = table.factors[group * panels.group_size() / inputs_per_factor * width + lane];
-  return static_cast<float>(factor) *
-         static_cast<float>(static_cast<const std::int8_t*>(table.entries)[entry]);
+  return static_cast<float>(factor) * static_cast<float>(panels.layout.scale_type == ScaleType::two_level
+                                                             ? byte
+                                                             : byte >> table.shift & 15);
 }
 
 /// Copies `count` rows of narrow weights from `first`, which lie in one panel. `unscaled` gives their

@@ -196,9 +196,34 @@ static void test_decompositions_and_the_machine(void) {
   REFUSES(oarlock_backend_info("/no/such/library.so", &backend), OARLOCK_UNAVAILABLE, "/no/such");
 }
 
+static void test_experts(void) {
+  float x[] = {1, 2}, one[] = {1, 0, 0, 1}, two[] = {0, 2, 2, 0}, logits[] = {0.5F, 2}, scores[2], each[4],
+        y[2];
+  int64_t indices[2];
+  oarlock_weight *first, *second;
+  SUCCEEDS(oarlock_pack(MATRIX(one, 2, 2), NULL, NULL, &first));
+  SUCCEEDS(oarlock_pack(MATRIX(two, 2, 2), NULL, NULL, &second));
+  const oarlock_weight* const stack[] = {first, second};
+  const oarlock_view chosen = oarlock_vector(indices, OARLOCK_I64, 2);
+  SUCCEEDS(oarlock_top_k(VECTOR(logits), VECTOR(scores), &chosen, NULL));
+  SUCCEEDS(oarlock_indexed_linear(VECTOR(x), stack, 2, &chosen, MATRIX(each, 2, 2), NULL, NULL));
+  HOLDS(each, 4, 2, 1, 2);
+  oarlock_expert_options options = OARLOCK_EXPERT_OPTIONS_INIT;
+  const oarlock_clamped_gate clamp = {3, 0, 1};
+  options.clamp = &clamp;
+  SUCCEEDS(oarlock_gated_experts(VECTOR(x), stack, stack, stack, 2, &chosen, VECTOR(scores), VECTOR(y),
+                                 &options, NULL));
+  HOLDS(y, 12.5F, 25.5F);
+  REFUSES(oarlock_indexed_linear(VECTOR(x), stack, 1, &chosen, MATRIX(each, 2, 2), NULL, NULL),
+          OARLOCK_OUT_OF_RANGE, "1 experts");
+  oarlock_weight_free(first);
+  oarlock_weight_free(second);
+}
+
 int main(void) {
   test_products();
   test_layers();
+  test_experts();
   test_gguf_in_memory();
   test_attention_and_rows();
   test_nothing_given_is_ignored_or_mistaken();

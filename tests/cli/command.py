@@ -5,6 +5,7 @@ from pathlib import Path
 OARLOCK = Path(os.environ["OARLOCK_BUILD_DIR"]) / "oarlock"
 VERSION_1_FILE = Path(__file__).parent.parent / "io/version1.safetensors"
 VERSION_2_FILE = VERSION_1_FILE.with_name("version2.safetensors")
+VERSION_3_FILE = VERSION_1_FILE.with_name("version3.safetensors")
 
 
 def succeeds(*arguments):

@@ -17,7 +17,27 @@ GEOMETRY = {
     "int16": (16, 2),
     "int8": (16, 4),
     "int6": (16, 16),
+    "int5": (16, 32),
     "int4": (16, 8),
+    "iq4": (16, 8),
+    "fp4": (16, 8),
+    "int3": (16, 32),
+    "int2": (16, 16),
+}
+# Each quad's slices, as a word, a first bit and a number of bits.
+QUADS = {
+    "int6": [[(0, 0, 6)], [(1, 0, 6)], [(2, 0, 6)], [(0, 6, 2), (1, 6, 2), (2, 6, 2)]],
+    "int5": [[(word, 0, 5)] for word in range(5)]
+    + [[(0, 5, 3), (1, 5, 2)], [(2, 5, 3), (3, 5, 2)], [(4, 5, 3), (1, 7, 1), (3, 7, 1)]],
+    "iq4": [[(0, 0, 4)], [(0, 4, 4)]],
+    "fp4": [[(0, 0, 4)], [(0, 4, 4)]],
+    "int3": [[(word, first, 3)] for word in range(3) for first in (0, 3)]
+    + [[(0, 6, 2), (2, 6, 1)], [(1, 6, 2), (2, 7, 1)]],
+    "int2": [[(0, first, 2)] for first in (0, 2, 4, 6)],
+}
+LEVELS = {
+    "iq4": [-127, -104, -83, -65, -49, -35, -22, -10, 1, 13, 25, 38, 53, 69, 89, 113],
+    "fp4": [0, 1, 2, 3, 4, 6, 8, 12, 0, -1, -2, -3, -4, -6, -8, -12],
 }
 
 
@@ -28,10 +48,20 @@ def split(path):
     return json.loads(whole[8:start]), whole[start:]
 
 
-def six_bit_values(parts):
-    """From bytes [lines, 3, 16, 4] to integers [lines, 16, 4, 4]."""
-    last = sum(parts[:, part] >> 6 << 2 * part for part in range(3))
-    return (np.stack([*parts.swapaxes(0, 1), last], axis=2) << 2).view(np.int8) >> 2
+def integers_of(raw, storage):
+    """From bytes [lines, words, 16, 4] to integers [lines, 16, quads, 4]."""
+    quads = []
+    for slices in QUADS[storage]:
+        code, bits = 0, 0
+        for word, first, count in slices:
+            code, bits = code | (raw[:, word] >> first & 2**count - 1) << bits, bits + count
+        quads.append(code)
+    codes = np.stack(quads, axis=2)
+    return (
+        np.array(LEVELS[storage])[codes]
+        if storage in LEVELS
+        else (codes << 8 - bits).view(np.int8) >> 8 - bits
+    )
 
 
 def decode(raw, storage, shape, group_size, zero_points, scale_type="f32", offsets=False):
@@ -54,6 +84,8 @@ def decode(raw, storage, shape, group_size, zero_points, scale_type="f32", offse
         )
 
     def table():
+        if scale_type == "e8m0":
+            return 2.0 ** (spread(np.uint8, group_size or inputs).astype(np.float64) - 128)
         entries = spread({"f32": "<f4", "f16": "<f2", "two_level": np.int8}[scale_type], group_size or inputs)
         return entries * spread("<f2", 256) if scale_type == "two_level" else entries
 
@@ -63,14 +95,19 @@ def decode(raw, storage, shape, group_size, zero_points, scale_type="f32", offse
     elif storage == "int4":
         pairs = take(np.int8, count // 2)
         values = np.stack([(pairs << 4) >> 4, pairs >> 4], axis=-1)
-    elif storage == "int6":
-        values = six_bit_values(take(np.uint8, count // 4 * 3).reshape(-1, 3, 16, 4))
+    elif storage in QUADS:
+        words = steps * int(storage[-1]) // 32
+        values = integers_of(take(np.uint8, panels * lines * words * 64).reshape(-1, words, 16, 4), storage)
     else:
         elements = {"f64": "<f8", "f32": "<f4", "bf16": ml_dtypes.bfloat16, "int16": "<i2", "int8": np.int8}
         values = take(elements[storage], count)
 
     values = matrix(values, lines, steps)[:, :inputs].astype(np.float64)
-    if storage.startswith("int"):
+    if scale_type == "two_level_nibbles":
+        both = spread(np.uint8, group_size)
+        values = (values + 2 ** (int(storage[3:]) - 1)) * (both % 16 * spread("<f2", 256))
+        values += both // 16 * spread("<f2", 256)
+    elif storage.startswith("int") or storage in LEVELS:
         scales = table()
         if zero_points:
             values -= spread(np.int8, group_size or inputs)
@@ -90,7 +127,7 @@ def read_weights(path):
     """The values of each packed weight, after checking every checksum."""
     header, data = split(path)
     ours = json.loads(header["__metadata__"]["oarlock"])
-    assert ours["version"] in (1, 2)
+    assert ours["version"] in (1, 2, 3)
     weights = {}
     for name, description in ours["tensors"].items():
         raw = data[slice(*header[name]["data_offsets"])]

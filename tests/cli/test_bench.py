@@ -54,7 +54,7 @@ def test_weights_that_are_not_finite_can_be_timed_but_not_quantized(model):
         (["--shape", "1x99999999x99999999"], "past the limit"),
         (["--rows", "0"], "--rows"),
         (["--rows", "1,many"], "--rows"),
-        (["--storage", "int3"], "storage is 'int3'"),
+        (["--storage", "int7"], "storage is 'int7'"),
         (["--group-size", "32"], "needs a --storage that has groups"),
         (["--threads", "-1"], "threads is -1"),
         (["--replay", "trace", "--json"], "excludes"),

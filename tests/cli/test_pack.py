@@ -12,8 +12,8 @@ import subprocess
 import gguf
 import numpy as np
 import pytest
-from command import OARLOCK, VERSION_1_FILE, VERSION_2_FILE, refusal, succeeds
-from numpy_reader import header_checksum_matches, read_weights, split, version_of
+from command import OARLOCK, VERSION_1_FILE, VERSION_2_FILE, VERSION_3_FILE, refusal, succeeds
+from numpy_reader import LEVELS, header_checksum_matches, read_weights, split, version_of
 from safetensors import safe_open
 from safetensors.numpy import save_file
 
@@ -50,6 +50,35 @@ def test_the_documented_format_and_the_library_read_the_version_2_file(out):
             np.testing.assert_allclose(weights[name], values, rtol=1e-6, err_msg=name)
 
 
+def test_mxfp4_leaves_other_storages_their_own_scales(model, out):
+    report = succeeds(
+        "pack", model, "-o", out, "--storage", "fp4", "--storage", "b.*=int8", "--scale-type", "e8m0"
+    )
+    described = json.loads(split(out)[0]["__metadata__"]["oarlock"])["tensors"]
+    assert [described[name]["scale_type"] for name in ("a.weight", "b.weight")] == ["e8m0", "f16"]
+    assert float(re.search(r"^a.weight .* (\S+)$", report, re.M)[1]) < 0.13
+    assert "are for fp4" in refusal("pack", model, "-o", out, "--storage", "int4", "--scale-type", "e8m0")
+
+
+def test_the_documented_format_and_the_library_read_the_version_3_file(out):
+    """Nor is this one written again."""
+    o, i = np.indices((19, 272))
+    codes, group = 5 * o + 3 * i + o * i, i // 16
+    scales, factors, entries = 0.5 ** ((o + group) % 3), 1 + (o + i // 256) % 2, (o + 2 * group) % 16
+    expected = {
+        "int5_f16": (codes % 32 - 16) * scales,
+        "int3_two_level": (codes % 8 - 4) * (entries - 8) * factors,
+        "int2_nibbles": codes % 4 * entries * factors - (15 - entries) * factors,
+        "iq4": np.array(LEVELS["iq4"])[codes % 16] * scales,
+        "fp4_e8m0": np.array(LEVELS["fp4"])[codes % 16] * scales,
+    }
+    succeeds("pack", VERSION_3_FILE, "-o", out, "--storage", "f32")
+    for weights in read_weights(VERSION_3_FILE), read_weights(out):
+        assert weights.keys() == expected.keys()
+        for name, values in expected.items():
+            np.testing.assert_array_equal(weights[name], values, name)
+
+
 @pytest.mark.parametrize(
     ("storage", "bound"),
     [
@@ -62,7 +91,11 @@ def test_the_documented_format_and_the_library_read_the_version_2_file(out):
         ("int16", 1e-4),
         ("int8", 0.01),
         ("int6", 0.03),
+        ("int5", 0.06),
         ("int4", 0.12),
+        ("iq4", 0.11),
+        ("fp4", 0.12),
+        ("int3", 0.22),
     ],
 )
 def test_weights_are_packed_and_the_rest_passes_through(model, tensors, out, storage, bound):
@@ -76,7 +109,8 @@ def test_weights_are_packed_and_the_rest_passes_through(model, tensors, out, sto
         assert float(re.search(rf"^{name} .* (\S+)$", report, re.M)[1]) == pytest.approx(error, rel=0.05)
 
     assert header_checksum_matches(out)
-    assert version_of(out) == (2 if storage in ("int16", "int6") else 1)
+    versions = {"int16": 2, "int6": 2, "int5": 3, "iq4": 3, "fp4": 3, "int3": 3}
+    assert version_of(out) == versions.get(storage, 1)
     header, data = split(out)
     assert (out.stat().st_size - len(data)) % 64 == 0
     assert all(header[name]["data_offsets"][0] % 64 == 0 for name in WEIGHTS)
@@ -274,7 +308,7 @@ def test_each_command_takes_a_gguf_file(tensors, out, tmp_path):
     blocks = gguf.quantize(tensors["a.weight"][:, :64], kind)
     source = write_gguf(tmp_path / "model.gguf", {"w": blocks}, kind)
     assert re.search(r"w +\[37, 64\] +Q5_1 .*general.architecture = test", succeeds("inspect", source), re.S)
-    assert "int6/32+o" in succeeds("bench", source, "--rows", "1", "--vendors", "none")
+    assert "int5/32+o" in succeeds("bench", source, "--rows", "1", "--vendors", "none")
     succeeds("pack", source, "-o", out)
     np.testing.assert_array_equal(read_weights(out)["w"], gguf.dequantize(blocks, kind))
 
@@ -341,7 +375,7 @@ def test_a_failure_leaves_the_old_file_and_no_other(model, tensors, out):
 
     assert "cannot write" in refusal("pack", model, "-o", out, preexec_fn=little_room)
     assert "multiple of 8" in refusal("pack", model, "-o", out, "--storage", "int8", "--group-size", "7")
-    assert "storage is 'int3'" in refusal("pack", model, "-o", out, "--storage", "int3")
+    assert "storage is 'int7'" in refusal("pack", model, "-o", out, "--storage", "int7")
     assert "being packed" in refusal("pack", model, "-o", model)
     tensors["b.weight"][36, 69] = np.inf
     save_file(tensors, model)

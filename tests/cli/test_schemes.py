@@ -277,6 +277,40 @@ def test_awq(model, out):
     assert_array_equal(imported(model, out), weight)
 
 
+def mxfp4(*shape):
+    """Blocks and scales, and their values by ml_dtypes."""
+    codes = random.integers(0, 16, shape, np.uint8)
+    scales = random.integers(100, 140, (*shape[:-1], shape[-1] // 32), np.uint8)
+    values = codes.view(ml_dtypes.float4_e2m1fn).astype(np.float32)
+    values *= scales.view(ml_dtypes.float8_e8m0fnu).astype(np.float32).repeat(32, -1)
+    return (codes[..., ::2] | codes[..., 1::2] << 4).reshape(*scales.shape, 16), scales, values
+
+
+@pytest.mark.parametrize("stem", ["down_proj_", "down_proj."])
+def test_each_mxfp4_expert_becomes_a_weight_of_the_same_size(model, out, stem):
+    blocks, scales, values = mxfp4(3, 1040, 2048)
+    save_file({stem + "blocks": blocks, stem + "scales": scales}, model)
+    configure(model, quant_method="mxfp4", modules_to_not_convert=["lm_head"])
+    succeeds("pack", model, "-o", out)
+    weights = read_weights(out)
+    assert_array_equal([weights.pop(f"down_proj.{expert}") for expert in range(3)], values)
+    assert not weights
+    assert len(split(out)[1]) == blocks.nbytes + scales.nbytes
+
+
+def test_mxfp4_in_compressed_tensors_needs_its_configuration(model, out):
+    blocks, scales, values = mxfp4(21, 96)
+    save_file({"fc.weight_packed": blocks.reshape(21, -1), "fc.weight_scale": scales}, model)
+    assert "mxfp4-pack-quantized" in refusal("pack", model, "-o", out)
+    for group in 16, 32:
+        layers = {"weights": {"num_bits": 4, "type": "float", "strategy": "group", "group_size": group}}
+        settings = {"format": "mxfp4-pack-quantized", "config_groups": {"group_0": layers}}
+        configure(model, quant_method="compressed-tensors", **settings)
+        if group == 16:
+            assert "32 inputs" in refusal("pack", model, "-o", out)
+    assert_array_equal(imported(model, out), values)
+
+
 BYTES, WORDS, SCALES = np.ones((8, 8), np.uint8), np.ones((8, 8), np.int32), np.ones((8, 2), np.float32)
 OTHERS = {
     "desc_act": gptq()[0] | {"fc.g_idx": np.arange(96, dtype=np.int32) % 3},

@@ -103,14 +103,14 @@ TEST(X86Features, FollowTheBitsWhoeverMadeTheCpu) {
   }
 }
 
-TEST(X86Features, TellZen4FromItsNeighbours) {
-  const auto is_zen_4 = [](std::uint32_t signature, std::uint32_t leaf_7_ebx) {
+TEST(X86Features, TellZensApart) {
+  const auto zen = [](std::uint32_t signature, std::uint32_t leaf_7_ebx) {
     constexpr std::uint32_t amd = 0x68747541;
-    return X86Features({amd, signature, 0x38001000, leaf_7_ebx, 0, 0, 0xE7}).is_zen_4;
+    return X86Features({amd, signature, 0x38001000, leaf_7_ebx, 0, 0, 0xE7}).zen;
   };
-  EXPECT_FALSE(is_zen_4(0xA00F11, 0x128)) << "Milan";
-  EXPECT_TRUE(is_zen_4(0xA10F11, 0xC0030128)) << "Genoa";
-  EXPECT_FALSE(is_zen_4(0xB00F21, 0xC0030128)) << "Turin";
+  EXPECT_EQ(zen(0xA00F11, 0x128), 3) << "Milan";
+  EXPECT_EQ(zen(0xA10F11, 0xC0030128), 4) << "Genoa";
+  EXPECT_EQ(zen(0xB00F21, 0xC0030128), 5) << "Turin";
 }
 
 #if defined(__x86_64__)

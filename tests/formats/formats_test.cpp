@@ -54,7 +54,7 @@ TEST(Records, AreWhatTheInterfacesTell) {
   EXPECT_TRUE(traits_of(Storage::int16).is_integer && !traits_of(Storage::int16).has_groups);
   EXPECT_TRUE(refuses(ErrorCode::invalid_argument, "200 is no storage", [] { traits_of(Storage{200}); }));
   EXPECT_TRUE(
-      refuses(ErrorCode::invalid_argument, "f64, f32, bf16, f16, int16, int8", [] { storage_named("fp4"); }));
+      refuses(ErrorCode::invalid_argument, "f64, f32, bf16, f16, int16, int8", [] { storage_named("fp3"); }));
 }
 
 OARLOCK_TEST_ON_EACH_ISA(Storages);
@@ -62,7 +62,9 @@ OARLOCK_TEST_ON_EACH_ISA(Storages);
 TEST_P(Storages, HoldEachIntegerWhereTheirRecordSays) {
   constexpr Index n = 19, k = 96;
   for (const Format& format : formats_that(&Format::has_groups)) {
-    const Values given = random_integers(n * k, 1, -format.middle(), format.middle() - 1);
+    Values given = random_integers(n * k, 1, -format.middle(), format.middle() - 1);
+    for (double& value : given)
+      value = format.has_levels() ? format.levels[static_cast<int>(value) & 15] : value;
     const PackedWeight weight =
         pack_quantized({tensor_of(DType::i8, {n, k}, given), tensor_of(DType::f32, {n, k / 32}, {1})},
                        {format.storage, 32}, context);
@@ -78,7 +80,9 @@ TEST_P(Storages, HoldEachIntegerWhereTheirRecordSays) {
         bits |= (static_cast<unsigned>(bytes[slice.word * cache_line]) >> slice.shift & slice.mask())
                 << quad.bits_below(number);
       }
-      ASSERT_EQ(static_cast<int>(bits ^ format.middle()) - format.middle(), given[i])
+      ASSERT_EQ(format.has_levels() ? format.levels[bits]
+                                    : static_cast<int>(bits ^ format.middle()) - format.middle(),
+                given[i])
           << format.name << " " << i;
     }
   }
@@ -93,7 +97,8 @@ TEST_P(Storages, MultiplyTheValuesThatTheyGiveBack) {
       const PackedWeight weight = pack(given, {format.storage}, context);
       const Tensor values = unpacked(weight, context);
       Tensor y(DType::f32, {m, n}), expected(DType::f32, {m, n});
-      EXPECT_TRUE(holds(values, values_of(given), std::ldexp(1.01, 1 - std::min(format.bits, 8))))
+      EXPECT_TRUE(holds(values, values_of(given),
+                        format.has_levels() ? 0.17 : std::ldexp(1.01, 1 - std::min(format.bits, 8))))
           << format.name;
       linear(x, pack(values), expected, {}, context);
       linear(x, weight, y, {}, context);

@@ -295,6 +295,37 @@ TEST(Backend, ARowThatDoesNotExistFailsTheGraph) {
   }
 }
 
+TEST(Backend, AFusedBlockOfExpertsHasTheBitsOfItsNodes) {
+  constexpr int experts = 6, choices = 3, tokens = 7, width = 256;
+  const auto block = [](const char* name, bool shows_products) {
+    Device device(name);
+    const auto stack = [&](unsigned seed) {
+      ggml_tensor* weights = device.weight(GGML_TYPE_Q4_K, width, experts * width);
+      set(weights, random_bytes_for(weights, seed));
+      return ggml_reshape_3d(device, weights, width, width, experts);
+    };
+    ggml_tensor* ids = device.weight(GGML_TYPE_I32, choices, tokens, false);
+    std::vector<std::int32_t> chosen(choices * tokens);
+    for (std::size_t i = 0; i < chosen.size(); ++i)
+      chosen[i] = static_cast<std::int32_t>((i + i / 6) % experts);
+    ggml_backend_tensor_set(ids, chosen.data(), 0, ggml_nbytes(ids));
+    ggml_tensor* x = ggml_reshape_3d(device, device.input(width, tokens), width, 1, tokens);
+    ggml_tensor* scores = ggml_reshape_3d(device, device.input(choices, tokens), 1, choices, tokens);
+    ggml_tensor *gate = ggml_mul_mat_id(device, stack(1), x, ids),
+                *up = ggml_mul_mat_id(device, stack(2), x, ids);
+    if (shows_products) ggml_set_output(gate);
+    ggml_tensor* terms =
+        ggml_mul(device, ggml_mul_mat_id(device, stack(3), ggml_swiglu_split(device, gate, up), ids), scores);
+    const auto term = [&](int choice) {
+      return ggml_view_2d(device, terms, width, tokens, terms->nb[2], choice * terms->nb[1]);
+    };
+    return device.compute(ggml_add(device, ggml_add(device, term(0), term(1)), term(2)));
+  };
+  const Floats fused = block("Oarlock", false);
+  EXPECT_TRUE(fused == block("Oarlock", true));
+  EXPECT_LT(relative_error(fused, block("CPU", false)), 0.02);
+}
+
 TEST(Backend, RunningOutOfMemoryIsAnErrorThatPasses) {
   Device ours("Oarlock");
   ours.set_threads(1);

@@ -42,6 +42,9 @@ void use(const Model& model, const ModelEntry& entry) {
   require(model.read(entry.name).shape() == weight.shape());
   Tensor y(weight.dtype(), {2, entry.shape[0]});
   linear(Tensor::zeros(weight.dtype(), {2, entry.shape[1]}), weight, y);
+  if (!traits_of(weight.storage()).is_integer) return;
+  linear(Tensor::zeros(DType::f32, {2, entry.shape[1]}), weight, y,
+         {.arithmetic = traits_of(weight.storage()).arithmetic});
 }
 
 void read_model(const std::shared_ptr<const io::File>& file) {

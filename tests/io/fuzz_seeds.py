@@ -31,7 +31,7 @@ def write_each_entry(version):
 def write_zeros(name, **tensors):
     header, size = {}, 0
     for key, (dtype, *shape) in tensors.items():
-        start, size = size, size + int(np.prod(shape)) * (1 if dtype.startswith("F8") else 4)
+        start, size = size, size + int(np.prod(shape)) * (1 if "8" in dtype else 4)
         header[key] = {"dtype": dtype, "shape": shape, "data_offsets": [start, size]}
     write(name, header, bytes(size))
 
@@ -51,10 +51,13 @@ def write_gguf(kind):
 
 write_each_entry(1)
 write_each_entry(2)
+write_each_entry(3)
 write_zeros("gptq", qweight=("I32", 2, 8), qzeros=("I32", 1, 1), scales=("F32", 1, 8), g_idx=("I32", 16))
 write_zeros("awq", qweight=("I32", 16, 1), qzeros=("I32", 2, 1), scales=("F32", 2, 8))
 write_zeros("fp8", w=("F8_E4M3", 4, 6), w_scale=("F32", 2, 3))
 write_zeros("experts", w=("F8_E4M3", 2, 4, 6), w_scale=("F32", 2, 2, 3))
+write_zeros("mxfp4", w_blocks=("U8", 2, 3, 2, 16), w_scales=("U8", 2, 3, 2))
+write_zeros("mxfp4 rows", weight_packed=("U8", 3, 32), weight_scale=("U8", 3, 2))
 TYPES = "I32 F32 F16 BF16 Q4_0 Q4_1 Q5_0 Q5_1 Q8_0 Q2_K Q3_K Q4_K Q5_K Q6_K IQ4_NL IQ4_XS MXFP4"
 for name in TYPES.split():
     write_gguf(gguf.GGMLQuantizationType[name])

@@ -9,7 +9,6 @@ namespace oarlock::test {
 namespace {
 
 TEST(GgufInMemory, AnyBlocksComeBackBitForBit) {
-  constexpr std::uint32_t mxfp4 = 39;
   int types = 0;
   for (std::uint32_t number = 0; number < 100; ++number) {
     const GgufMatrix matrix{number, 21, 512};
@@ -21,8 +20,6 @@ TEST(GgufInMemory, AnyBlocksComeBackBitForBit) {
     for (std::size_t at = 0; at < rows.size(); ++at) {
       unsigned byte = random() % 256;
       if (type.dtype) byte &= 0xBF;  // No NaN.
-      if (number == mxfp4 && at % 17 != 0)
-        byte = (byte % 16 == 8 ? 0 : byte % 16) | (byte / 16 == 8 ? 0 : byte & 0xF0);
       rows[at] = static_cast<std::byte>(byte);
     }
     const Context context({.threads = 3});

@@ -72,7 +72,7 @@ TEST(Plans, GiveEachLayerItsScheme) {
     EXPECT_EQ(scheme_of(Layer(4, 3072, 768, Storage::f16).product, machine), "decoding");
     EXPECT_EQ(scheme_of(Layer(64, 3072, 768, Storage::f16).product, machine), "tiles, stages b");
     EXPECT_EQ(scheme_of(Layer(64, 3072, 768, Storage::int8).product, machine), "integer rows, stages a");
-    EXPECT_EQ(scheme_of(Layer(64, 3072, 768, Storage::int4).product, machine), "integer groups, stages a");
+    EXPECT_EQ(scheme_of(Layer(64, 3072, 768, Storage::int4).product, machine), "unpacked groups, stages a");
     EXPECT_EQ(scheme_of(Layer(100000, 1, 16).product, machine),
               "transposed_row, unpacks the weight, transposed, in place");
   }
@@ -106,7 +106,7 @@ TEST(Plans, FitTheirBlocksToTheCache) {
   for (const Machine& machine : {server, laptop, arm}) {
     for (const Index m : {64, 256, 4096}) {
       const Plan plan = plan_product(plain(m, 4096, 4000), 1, machine, 1);
-      EXPECT_LE(plan.blocks.b_bytes, machine.l2_cache_bytes * 6 / 10) << describe(plan);
+      EXPECT_LE(plan.blocks.room_bytes, machine.l2_cache_bytes * 6 / 10) << describe(plan);
     }
   }
 }

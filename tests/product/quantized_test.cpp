@@ -8,6 +8,7 @@
 #include <random>
 
 #include "emulated_vnni.hpp"
+#include "formats/formats.hpp"
 #include "machines/digest.hpp"
 #include "support/described_machine.hpp"
 #include "support/support.hpp"
@@ -23,10 +24,9 @@ struct Kind {
   enum { symmetric, zero_points, offsets } shift = symmetric;
 
   Arithmetic arithmetic() const { return storage == Storage::int16 ? Arithmetic::int16 : Arithmetic::int8; }
-  int levels() const { return storage == Storage::int4 ? 16 : storage == Storage::int6 ? 64 : 256; }
 };
 
-const std::array<Kind, 14> kinds{{
+const std::array<Kind, 27> kinds{{
     {Storage::int4, 32},
     {Storage::int8, 32},
     {Storage::int6, 32, ScaleType::f16},
@@ -41,6 +41,19 @@ const std::array<Kind, 14> kinds{{
     {Storage::int8, 0, ScaleType::f32, Kind::zero_points},
     {Storage::int8, 24, ScaleType::f16},
     {Storage::int8, 64, ScaleType::f16, Kind::offsets},
+    {Storage::int5, 32, ScaleType::f16, Kind::offsets},
+    {Storage::int5, 16, ScaleType::f32},
+    {Storage::int5, 32, ScaleType::two_level, Kind::offsets},
+    {Storage::int3, 16, ScaleType::two_level},
+    {Storage::int3, 48, ScaleType::f16, Kind::zero_points},
+    {Storage::int2, 16, ScaleType::two_level_nibbles, Kind::offsets},
+    {Storage::int2, 32, ScaleType::f32},
+    {Storage::iq4, 32, ScaleType::f16},
+    {Storage::iq4, 32, ScaleType::two_level},
+    {Storage::fp4, 32, ScaleType::e8m0},
+    {Storage::int4, 8, ScaleType::two_level, Kind::zero_points},
+    {Storage::int4, 128, ScaleType::two_level},
+    {Storage::int8, 32, ScaleType::two_level},
 }};
 
 Tensor integers(DType dtype, const Dims& shape, unsigned seed, int low, int high) {
@@ -55,13 +68,23 @@ struct Weight {
       return;
     }
     const Index groups = kind.group == 0 ? 1 : ceil_div(k, kind.group), blocks = ceil_div(k, 256);
-    const bool has_factors = kind.scales == ScaleType::two_level, is_signed = kind.shift == Kind::symmetric;
-    const int low = is_signed ? -kind.levels() / 2 : 0, high = low + kind.levels() - 1;
+    const Format& format = format_of(kind.storage);
+    const bool has_factors = oarlock::has_factors(kind.scales), is_signed = kind.shift == Kind::symmetric;
+    const int low = is_signed ? -format.middle() : 0, high = low + 2 * format.middle() - 1;
     const auto table = [&](unsigned from) {
+      if (kind.scales == ScaleType::two_level_nibbles) return integers(DType::i8, {n, groups}, from, 0, 15);
+      if (kind.scales == ScaleType::e8m0) {
+        Values powers = random_integers(n * groups, from, -6, 2);
+        for (double& power : powers) power = std::exp2(power);
+        return tensor_of(DType::f32, {n, groups}, powers);
+      }
       if (has_factors) return integers(DType::i8, {n, groups}, from, -128, 127);
       return random_tensor(kind.scales == ScaleType::f16 ? DType::f16 : DType::f32, {n, groups}, from);
     };
-    const Tensor values = integers(is_signed ? DType::i8 : DType::u8, {n, k}, seed, low, high),
+    Values levels = random_integers(n * k, seed, low, high);
+    for (double& level : levels)
+      level = format.has_levels() ? format.levels[static_cast<int>(level) - low] : level;
+    const Tensor values = tensor_of(is_signed ? DType::i8 : DType::u8, {n, k}, levels),
                  scales = table(seed + 1);
     Tensor points, offsets, factors, offset_factors;
     if (kind.shift == Kind::zero_points) points = integers(DType::u8, {n, groups}, seed + 2, low, high);
@@ -74,6 +97,7 @@ struct Weight {
 
     const std::array<Values, 6> parts{values_of(values), values_of(scales), all(points),
                                       all(offsets),      all(factors),      all(offset_factors)};
+    if (has_factors) two_levels = {.entries = parts[1], .factors = parts[4]};
     for (Index i = 0; i < n * k; ++i) {
       const Index group = i / k * groups + (kind.group == 0 ? 0 : i % k / kind.group),
                   block = i / k * blocks + i % k / 256;
@@ -91,6 +115,10 @@ struct Weight {
 
   PackedWeight packed;
   Values given;
+  /// What `unpack_quantized` gives only as products.
+  struct {
+    Values entries, factors;
+  } two_levels;
 };
 
 /// What a weight holds, as plain numbers.
@@ -129,9 +157,14 @@ float take_unit(std::vector<float>& values) {
   return std::ldexp(1.0F, excess);
 }
 
+Index run_of(const Parts& w, Storage storage) {
+  return std::gcd<Index>(
+      w.size, storage == Storage::int6 || storage == Storage::int3 || storage == Storage::int2 ? 16 : 32);
+}
+
 float by_int8(std::vector<float> x, const Parts& w, Index output, const PackedLayout& layout) {
   const float unit = take_unit(x);
-  const Index run = std::gcd<Index>(w.size, layout.storage == Storage::int6 ? 16 : 32);
+  const Index run = run_of(w, layout.storage);
   float total = 0;
   for (Index first = 0; first < w.k; first += run) {
     const float largest = largest_of(x, first / 32 * 32, first / 32 * 32 + 32);
@@ -148,6 +181,39 @@ float by_int8(std::vector<float> x, const Parts& w, Index output, const PackedLa
     if (layout.has_zero_points || layout.has_offsets)
       total = std::fma(static_cast<float>(sum) * scale,
                        std::fma(-of_group(w.points), of_group(w.scales), of_group(w.offsets)), total);
+  }
+  return total * unit;
+}
+
+float by_two_levels(std::vector<float> x, const Parts& w, Index output, const Weight& weight) {
+  const PackedLayout& layout = weight.packed.layout();
+  const bool is_exact =
+      layout.storage == Storage::int4 || layout.storage == Storage::int3 || layout.storage == Storage::int2;
+  const float unit = take_unit(x);
+  const Index run = run_of(w, layout.storage);
+  float total = 0;
+  for (Index block = 0; block < w.k; block += 256) {
+    const float largest = largest_of(x, block, block + 256);
+    const float factor = 127 / std::max(largest, 0x1p-120F), scale = largest / 127;
+    double of_block = 0;
+    for (Index first = block; first < std::min(block + 256, w.k); first += run) {
+      double products = 0, sum = 0;
+      for (Index i = first; i < std::min(first + run, w.k); ++i) {
+        products += std::nearbyint(x[i] * factor) * w.values[output * w.k + i];
+        sum += std::nearbyint(x[i] * factor);
+      }
+      const auto of_group = [&](const Values& table) {
+        return static_cast<float>(table[output * w.groups + first / w.size]);
+      };
+      of_block += products * of_group(weight.two_levels.entries);
+      if (!is_exact) of_block = static_cast<float>(of_block);
+      if (layout.has_zero_points || layout.has_offsets)
+        total = std::fma(static_cast<float>(sum) * scale,
+                         std::fma(-of_group(w.points), of_group(w.scales), of_group(w.offsets)), total);
+    }
+    const auto of_weight =
+        static_cast<float>(weight.two_levels.factors[output * ceil_div(w.k, 256) + block / 256]);
+    total = std::fma(static_cast<float>(of_block), of_weight * scale, total);
   }
   return total * unit;
 }
@@ -173,15 +239,17 @@ float by_int16(const std::vector<float>& row, const Parts& w, Index output) {
   return total;
 }
 
-Values stated(const ConstView& x, const PackedWeight& weight) {
-  const Parts parts(weight);
+Values stated(const ConstView& x, const Weight& weight) {
+  const PackedLayout& layout = weight.packed.layout();
+  const Parts parts(weight.packed);
   const Values all = values_of(x);
   Values y;
   for (auto row = all.begin(); row != all.end(); row += parts.k) {
     const std::vector<float> floats(row, row + parts.k);
     for (Index output = 0; output < parts.n; ++output) {
-      y.push_back(weight.storage() == Storage::int16 ? by_int16(floats, parts, output)
-                                                     : by_int8(floats, parts, output, weight.layout()));
+      y.push_back(layout.storage == Storage::int16 ? by_int16(floats, parts, output)
+                  : has_factors(layout.scale_type) ? by_two_levels(floats, parts, output, weight)
+                                                   : by_int8(floats, parts, output, layout));
     }
   }
   return y;
@@ -200,8 +268,7 @@ Tensor layer(const ConstView& x, const PackedWeight& weight, const LinearOptions
   const GuardedArray x(DType::f32, {m, k}), y(DType::f32, {m, n});
   assign(x, random_values(m * k, 2));
   linear(x, weight.packed, y, {.arithmetic = kind.arithmetic()}, context);
-  return holds(y, stated(x, weight.packed))
-         << " kind " << &kind - kinds.data() << ", " << m << "x" << n << "x" << k;
+  return holds(y, stated(x, weight)) << " kind " << &kind - kinds.data() << ", " << m << "x" << n << "x" << k;
 }
 
 void expect_stored_bits(const Context& context) {
@@ -209,7 +276,7 @@ void expect_stored_bits(const Context& context) {
   const Tensor x = random_tensor(DType::f32, {11, 700}, 1);
   for (const Kind& kind : kinds)
     bytes += bytes_in(layer(x, Weight(kind, 50, 700).packed, {.arithmetic = kind.arithmetic()}, context));
-  EXPECT_EQ(digest_of(bytes), "d0351df8803be368")
+  EXPECT_EQ(digest_of(bytes), "d36583d1cccd1b97")
       << "dot products: " << state_of(context).has_byte_dot_product;
 }
 
@@ -240,9 +307,38 @@ TEST_P(Quantized, FollowsTheStatedOrderAtEveryEdge) {
     for (const Kind& kind : kinds) {
       for (Index m = 1; m <= 10; ++m) ASSERT_TRUE(has_stated_bits(kind, m, 1 + m * 37 % 90, 33 + m * 7, on));
       ASSERT_TRUE(has_stated_bits(kind, 19, 5, 1030, on));
-      // Wide enough for a tile's panels to lie apart.
-      for (const Index m : {1, 2, 4}) ASSERT_TRUE(has_stated_bits(kind, m, 147, 70, on));
     }
+  }
+}
+
+TEST_P(Quantized, FewRowsGetTheBitsOfMany) {
+  for (const Context& each : each_way_to_multiply_bytes(GetParam())) {
+    Machine zen_5 = state_of(each);
+    zen_5.prefers_one_stream = true;
+    for (const Kind& kind : kinds) {
+      // Wide enough for each width of strip, and ending inside a chunk.
+      const Weight weight(kind, 217, 288);
+      const Tensor x = random_tensor(DType::f32, {9, 288}, 1);
+      const Tensor many = layer(x, weight.packed, {.arithmetic = kind.arithmetic()}, each);
+      for (Index m = 1; m <= 8; ++m) {
+        for (const Context& on : {each, context_for(zen_5)}) {
+          const Tensor few =
+              layer(x.view().slice(0, 0, m), weight.packed, {.arithmetic = kind.arithmetic()}, on);
+          ASSERT_EQ(bytes_in(few), bytes_in(many).substr(0, m * 217 * sizeof(float)))
+              << &kind - kinds.data() << " " << m;
+        }
+      }
+    }
+  }
+}
+
+TEST_P(Quantized, FewRowsKeepToTheirScratch) {
+  const Weight weight(kinds[0], 300, 64);
+  for (Index m = 1; m <= 9; ++m) {
+    const Tensor x = random_tensor(DType::f32, {m, 64}, 1);
+    Tensor y(DType::f32, {300, m, 2});
+    linear(x, weight.packed, y.view().select(2, 0).t(), {.arithmetic = Arithmetic::int8}, context);
+    ASSERT_TRUE(holds(y.view().select(2, 0).t(), stated(x, weight))) << m;
   }
 }
 
@@ -252,29 +348,48 @@ TEST_P(Quantized, FollowsItWithEmulatedVnni) {
   const EmulatedVnni emulation;
   const Context on = with_dot_products(GetParam(), true);
   for (const Kind& kind : kinds) {
-    const bool is_basic = &kind < kinds.data() + 4;  // The others share the tiles of these.
-    for (Index m = is_basic ? 1 : 9; m <= 9; ++m) ASSERT_TRUE(has_stated_bits(kind, m, 67, 40, on));
+    for (const Index m : {1, 4, 7, 9}) ASSERT_TRUE(has_stated_bits(kind, m, 67, 64, on));
   }
   const Tensor a = integers(DType::i8, {7, 20}, 1, -128, 127),
                b = integers(DType::i8, {20, 70}, 2, -128, 127);
   Tensor c = Tensor::zeros(DType::i32, {7, 70});
   gemm(a, b, c, {}, on);
   EXPECT_TRUE(holds(c, reference_product(a, b, c).values));
-  expect_stored_bits(on);
+}
+
+/// All of its integers are `level`, and all of its scales as large as they can be.
+Weight uniform_weight(const Kind& kind, int level, const ConstView& row) {
+  Weight weight(kind, 1, 1024);
+  const bool is_two_level = has_factors(kind.scales);
+  const Tensor values = tensor_of(DType::i8, {1, 1024}, {1.0 * level}),
+               factors = tensor_of(DType::f16, {1, 4}, {1});
+  const Tensor scales = is_two_level ? tensor_of(DType::i8, {1, 1024 / kind.group}, {-128})
+                                     : tensor_of(DType::f32, {1, 1024 / kind.group}, {1});
+  weight.packed =
+      kind.storage == Storage::int16
+          ? pack(row, {kind.storage})
+          : pack_quantized(
+                {.values = values, .scales = scales, .scale_factors = is_two_level ? factors.view() : View()},
+                {.storage = kind.storage,
+                 .group_size = kind.group,
+                 .scale_type = is_two_level ? ScaleType::two_level : ScaleType::f32});
+  weight.two_levels = {.entries = values_of(scales), .factors = values_of(factors)};
+  return weight;
 }
 
 TEST_P(Quantized, ExtremeIntegersNeverSaturate) {
-  for (const Kind& kind : std::span(kinds).first(4)) {
-    for (const double w : {-1.0, 1.0}) {
+  for (const Kind& kind : kinds) {
+    if (kind.group == 0 || 1024 % kind.group != 0) continue;
+    for (const int level : {format_of(kind.storage).lowest(), format_of(kind.storage).highest()}) {
       for (const Values& pattern : {Values{1}, {-1}, {1, 1, -1, -1}, {1, -1}}) {
         Values row(1024);
         for (std::size_t i = 0; i < row.size(); ++i) row[i] = pattern[i % pattern.size()];
-        const Tensor x = tensor_of(DType::f32, {1, 1024}, row), scales = tensor_of(DType::f32, {1, 32}, {1});
-        const Tensor values = tensor_of(DType::i8, {1, 1024}, {w * kind.levels() / 2 - (w > 0)});
-        const PackedWeight weight = kind.storage == Storage::int16
-                                        ? pack(x, {kind.storage})
-                                        : pack_quantized({values, scales}, {kind.storage, 32});
-        ASSERT_TRUE(holds(layer(x, weight, {.arithmetic = kind.arithmetic()}, context), stated(x, weight)));
+        const Tensor x = tensor_of(DType::f32, {1, 1024}, row);
+        const Weight weight = uniform_weight(kind, level, x);
+        for (const Context& on : each_way_to_multiply_bytes(GetParam()))
+          ASSERT_TRUE(
+              holds(layer(x, weight.packed, {.arithmetic = kind.arithmetic()}, on), stated(x, weight)))
+              << &kind - kinds.data();
       }
     }
   }
@@ -291,16 +406,16 @@ TEST_P(Quantized, StaysWithinItsBoundOnHardRows) {
   for (const Kind& kind : kinds) {
     const Weight weight(kind, n, k);
     const Tensor y = layer(x, weight.packed, {.arithmetic = kind.arithmetic()}, context);
-    ASSERT_TRUE(holds(y, stated(x, weight.packed))) << &kind - kinds.data();
+    ASSERT_TRUE(holds(y, stated(x, weight))) << &kind - kinds.data();
     const Values w = values_of(unpacked(weight.packed)), got = values_of(y), given = values_of(x);
-    const Index group = kind.storage == Storage::int16 ? 512 : 32;
+    const Index group = kind.storage == Storage::int16 ? 512 : has_factors(kind.scales) ? 256 : 32;
     for (Index i = 0; i < 6 * n; ++i) {
       const std::vector<float> row(given.begin() + i / n * k, given.begin() + (i / n + 1) * k);
       double exact = 0, bound = FLT_TRUE_MIN * 2.0;
       for (Index j = 0; j < k; ++j) {
         exact += row[j] * w[i % n * k + j];
         bound += std::abs(w[i % n * k + j]) * largest_of(row, j / group * group, (j / group + 1) * group) /
-                 (group == 32 ? 253 : 4000);
+                 (group == 512 ? 4000 : 253);
       }
       if (std::abs(exact) + bound < FLT_MAX) {
         ASSERT_NEAR(got[i], exact, bound) << &kind - kinds.data() << " " << i;
@@ -313,7 +428,7 @@ TEST_P(Quantized, ARowThatIsNotFiniteSpoilsOnlyItself) {
   for (const Kind& kind : kinds) {
     const Weight weight(kind, 20, 600);
     Tensor x = random_tensor(DType::f32, {4, 600}, 1);
-    Values expected = stated(x, weight.packed);
+    Values expected = stated(x, weight);
     x.data<float>()[600 + 599] = INFINITY;
     x.data<float>()[1200] = NAN;
     std::fill_n(expected.begin() + 20, 40, NAN);
@@ -338,7 +453,7 @@ TEST_P(Quantized, Int16IsAccurateOnNormalData) {
 
 TEST_P(Quantized, TakesAnyEpilogueStridesTypesAndThreads) {
   constexpr std::array types{DType::f32, DType::bf16, DType::f32, DType::f16};
-  for (unsigned seed = 0; seed < 42; ++seed) {
+  for (unsigned seed = 0; seed < 54; ++seed) {
     std::mt19937 random(seed);
     const Kind& kind = kinds[seed % kinds.size()];
     const Index m = 1 + random() % 40, n = 1 + random() % 150, k = 65 + random() % 700;
@@ -363,7 +478,7 @@ TEST_P(Quantized, AppliesTheEpilogueToTheSums) {
   const Weight weight(kinds[0], 70, 96);
   const Tensor x = random_tensor(DType::f32, {9, 96}, 1), bias = random_tensor(DType::f32, {70}, 2);
   Tensor y = random_tensor(DType::f32, {9, 70}, 3);
-  Values expected = stated(x, weight.packed);
+  Values expected = stated(x, weight);
   const Values before = values_of(y), added = values_of(bias);
   for (std::size_t i = 0; i < expected.size(); ++i)
     expected[i] = std::max(expected[i] / 2 - before[i] + added[i % 70], 0.0);
@@ -377,8 +492,8 @@ TEST_P(Quantized, RaggedLinearGivesEachSequenceItsWeight) {
   Tensor y(DType::f32, {12, 40});
   ragged_linear(x, std::array<Index, 3>{0, 5, 12}, std::array{&first.packed, &second.packed}, y,
                 {.arithmetic = Arithmetic::int8}, on(2));
-  EXPECT_TRUE(holds(y.view().slice(0, 0, 5), stated(x.view().slice(0, 0, 5), first.packed)));
-  EXPECT_TRUE(holds(y.view().slice(0, 5, 12), stated(x.view().slice(0, 5, 12), second.packed)));
+  EXPECT_TRUE(holds(y.view().slice(0, 0, 5), stated(x.view().slice(0, 0, 5), first)));
+  EXPECT_TRUE(holds(y.view().slice(0, 5, 12), stated(x.view().slice(0, 5, 12), second)));
 }
 
 TEST_P(Quantized, KeepsItsBitsInEveryRelease) {
@@ -392,14 +507,27 @@ TEST(QuantizedChecks, NameThePairingsThatExist) {
                                             {Storage::f32, Arithmetic::int16}}) {
     const PackedWeight weight = pack(x, {storage});
     const LinearOptions options{.arithmetic = arithmetic};
-    EXPECT_TRUE(refuses(ErrorCode::invalid_argument,
-                        "int8 arithmetic needs int8, int6 or int4, int16 needs int16",
-                        [&] { layer(x, weight, options, {}); }));
+    EXPECT_TRUE(
+        refuses(ErrorCode::invalid_argument,
+                "int8 arithmetic needs int8, int6, int5, int4, iq4, fp4, int3 or int2, int16 needs int16",
+                [&] { layer(x, weight, options, {}); }));
   }
   EXPECT_TRUE(refuses(ErrorCode::invalid_argument, "has groups to choose", [&] {
     pack(x, {Storage::int16, 32});
   }));
   EXPECT_TRUE(refuses(ErrorCode::invalid_argument, "multiple of 16", [&] { pack(x, {Storage::int6, 8}); }));
+  EXPECT_TRUE(refuses(ErrorCode::invalid_argument, "are for fp4",
+                      [&] { pack(x, {.storage = Storage::int4, .scale_type = ScaleType::e8m0}); }));
+  EXPECT_TRUE(refuses(ErrorCode::invalid_argument, "no zero points",
+                      [&] { pack(x, {.storage = Storage::iq4, .zero_points = true}); }));
+  const Tensor fives = tensor_of(DType::i8, {1, 32}, {5}), sixes = tensor_of(DType::i8, {1, 32}, {6}),
+               three = tensor_of(DType::f32, {1, 1}, {3});
+  EXPECT_TRUE(refuses(ErrorCode::out_of_range, "is 5, which fp4", [&] {
+    pack_quantized({fives, three}, {Storage::fp4});
+  }));
+  EXPECT_TRUE(refuses(ErrorCode::invalid_argument, "power of two", [&] {
+    pack_quantized({sixes, three}, {.storage = Storage::fp4, .scale_type = ScaleType::e8m0});
+  }));
   EXPECT_TRUE(
       refuses(ErrorCode::invalid_argument, "holds no integers", [&] { unpack_quantized(pack(x), {}); }));
 }

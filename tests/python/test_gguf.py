@@ -19,17 +19,17 @@ TYPES = {
     "BF16": ("bf16", 16),
     "Q4_0": ("int4", 4.5),
     "Q4_1": ("int4", 5),
-    "Q5_0": ("int6", 6.5),
-    "Q5_1": ("int6", 7),
+    "Q5_0": ("int5", 5.5),
+    "Q5_1": ("int5", 6),
     "Q8_0": ("int8", 8.5),
-    "Q2_K": ("int4", 5.125),
-    "Q3_K": ("int4", 4.5625),
+    "Q2_K": ("int2", 2.625),
+    "Q3_K": ("int3", 3.5625),
     "Q4_K": ("int4", 4.625),
-    "Q5_K": ("int6", 6.625),
+    "Q5_K": ("int5", 5.625),
     "Q6_K": ("int6", 6.5625),
-    "IQ4_NL": ("int8", 8.5),
-    "IQ4_XS": ("int8", 8.3125),
-    "MXFP4": ("int6", 7),
+    "IQ4_NL": ("iq4", 4.5),
+    "IQ4_XS": ("iq4", 4.3125),
+    "MXFP4": ("fp4", 4.25),
 }
 
 
@@ -62,6 +62,7 @@ def test_each_type_holds_the_files_values(name, random, tmp_path):
             assert isinstance(model[key], oarlock.PackedWeight) == (len(shapes[key]) == 2)
             assert_holds(model[key], tensor)
         assert (model["whole"].storage, model["whole"].nbytes * 8 / (32 * 512)) == TYPES[name]
+        assert model["whole"].nbytes <= 1.06 * tensors["whole"][0].nbytes
     assert_holds(pickle.loads(pickle.dumps(model["odd"])), tensors["odd"])
 
 
@@ -74,7 +75,7 @@ def test_each_type_multiplies_and_gathers(name, arithmetic, random, tmp_path):
         gguf.dequantize(*tensor),
     )
     assert_array_equal(oarlock.gather_rows(weight, [36, 0, 17]), values[[36, 0, 17]])
-    if weight.storage.startswith("int") or arithmetic == "full":
+    if weight.group_size or arithmetic == "full":
         # With 127 in each group, whole numbers are the same in either arithmetic.
         x = random.integers(-127, 128, (9, 768)).astype(np.float32)
         x[:, ::16] = 127
@@ -102,6 +103,39 @@ def test_a_stack_of_experts_is_a_weight_for_each(random, tmp_path):
     for name, (data, kind) in tensors.items():
         for expert, matrix in enumerate(data):
             assert_holds(model[f"{name}.{expert}"], (matrix, kind))
+        for weight, matrix in zip(model.stack(name), data, strict=True):
+            assert_holds(weight, (matrix, kind))
+    with pytest.raises(TypeError, match="is one tensor"):
+        model.stack("conv.weight")
+    with pytest.raises(KeyError):
+        model.stack("ffn_gate_exps.weight")
+
+
+def test_mxfp4_holds_its_smallest_and_largest_scales(tmp_path):
+    blocks = np.full((256, 17), 0x91, np.uint8)  # 0.5 and -0.5
+    blocks[:, 0] = np.arange(256)
+    weight = oarlock.load(write_gguf(tmp_path / "model.gguf", {"w": (blocks, Type.MXFP4)}))["w"]
+    assert_holds(weight, (blocks, Type.MXFP4))
+    assert_array_equal(weight.to_quantized().scales[:, 0], 2.0 ** np.arange(-128, 128))
+
+
+@pytest.mark.parametrize("name", ["IQ4_NL", "MXFP4", "Q5_0"])
+def test_a_files_weight_is_packed_again_with_no_loss(name, random, tmp_path):
+    tensor = random_tensor(random, name, 19, 64)
+    weight = oarlock.load(write_gguf(tmp_path / "model.gguf", {"w": tensor}))["w"].copy()
+    values, scales, _, _ = weight.to_quantized()
+    assert_holds(oarlock.pack_quantized(values, scales, storage=weight.storage), tensor)
+    weight.repack(weight.to_dense())
+    assert_holds(weight, tensor)
+
+
+@pytest.mark.parametrize(
+    "kind", [kind for kind in Type if kind.name[:3] in ("IQ1", "IQ2", "IQ3", "TQ1", "TQ2")]
+)
+def test_a_type_that_stays_with_ggml_is_refused_by_name(kind, tmp_path):
+    blocks = np.zeros((2, gguf.GGML_QUANT_SIZES[kind][1]), np.uint8)
+    with pytest.raises(NotImplementedError, match=f"has the type {kind.name},"):
+        oarlock.load(write_gguf(tmp_path / "model.gguf", {"w": (blocks, kind)}))
 
 
 @pytest.mark.parametrize("dtype", [np.int8, np.int16, np.int32, np.int64, np.float64])

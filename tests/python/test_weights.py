@@ -114,7 +114,7 @@ def test_rounded_arithmetic():
         (lambda w: oarlock.linear(["a", "b"], w), TypeError, "<U1 are not supported"),
         (lambda w: oarlock.pack(np.ones(2)), ValueError, "must be 2-D"),
         (lambda w: oarlock.pack(None), TypeError, "object are not supported"),
-        (lambda w: oarlock.pack(np.eye(2), "int3"), ValueError, "int3"),
+        (lambda w: oarlock.pack(np.eye(2), "int7"), ValueError, "int7"),
         (lambda w: oarlock.pack(np.eye(2), np.int8), ValueError, "numpy.int8.*must be f64"),
         (lambda w: oarlock.linear(np.ones(2), w, activation=np.tanh), ValueError, "must be one of"),
         (lambda w: np.ones(2) @ w, TypeError, "multiply with oarlock.linear"),

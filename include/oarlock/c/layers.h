@@ -54,15 +54,23 @@ typedef struct oarlock_linear_layer {
 OARLOCK_C_API oarlock_status oarlock_multi_linear(const oarlock_view* x, const oarlock_linear_layer* layers,
                                                   size_t count, const oarlock_context* context);
 
+/* The gate of gpt-oss, which takes the place of silu. */
+typedef struct oarlock_clamped_gate {
+  double limit, alpha, offset;
+} oarlock_clamped_gate;
+#define OARLOCK_CLAMPED_GATE_INIT \
+  { 7, 1.702, 1 }
+
 typedef struct oarlock_gated_options {
   size_t size;
   const oarlock_view* gate_bias; /* [outputs], or NULL */
   const oarlock_view* up_bias;
   int32_t activation;
   int32_t arithmetic;
+  const oarlock_clamped_gate* clamp; /* or NULL */
 } oarlock_gated_options;
 #define OARLOCK_GATED_OPTIONS_INIT \
-  { sizeof(oarlock_gated_options), NULL, NULL, OARLOCK_ACTIVATION_SILU, OARLOCK_ARITHMETIC_FULL }
+  { sizeof(oarlock_gated_options), NULL, NULL, OARLOCK_ACTIVATION_SILU, OARLOCK_ARITHMETIC_FULL, NULL }
 
 OARLOCK_C_API oarlock_status oarlock_gated_linear(const oarlock_view* x, const oarlock_weight* gate,
                                                   const oarlock_weight* up, const oarlock_view* y,

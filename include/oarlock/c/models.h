@@ -25,7 +25,7 @@ typedef struct oarlock_load_options {
    * that processes share it; it must then never be written over. */
   int32_t map;
   int32_t verify;           /* If not 0, every tensor is taken at once, and must have a checksum. */
-  int64_t import_quantized; /* If not 0, a layer in fp8, GPTQ or AWQ becomes one packed weight. */
+  int64_t import_quantized; /* If not 0, a layer in fp8, GPTQ, AWQ or MXFP4 becomes one weight. */
 } oarlock_load_options;
 #define OARLOCK_LOAD_OPTIONS_INIT \
   { sizeof(oarlock_load_options), -1, 0, 0 }

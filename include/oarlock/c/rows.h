@@ -38,6 +38,10 @@ OARLOCK_C_API oarlock_status oarlock_max(const oarlock_view* x, const oarlock_vi
 OARLOCK_C_API oarlock_status oarlock_argmax(const oarlock_view* x, const oarlock_view* y, int32_t axis,
                                             const oarlock_context* context);
 
+/* Along the last axis. Both outputs are [..., k], and `indices` is i64. */
+OARLOCK_C_API oarlock_status oarlock_top_k(const oarlock_view* x, const oarlock_view* values,
+                                           const oarlock_view* indices, const oarlock_context* context);
+
 typedef struct oarlock_rope_options {
   size_t size;
   const oarlock_view* frequencies; /* [pairs], or NULL for powers of the base */

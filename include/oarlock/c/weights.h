@@ -20,14 +20,25 @@ enum {
   OARLOCK_STORAGE_INT8,
   OARLOCK_STORAGE_INT4,
   OARLOCK_STORAGE_INT16,
-  OARLOCK_STORAGE_INT6
+  OARLOCK_STORAGE_INT6,
+  OARLOCK_STORAGE_INT5,
+  OARLOCK_STORAGE_INT3,
+  OARLOCK_STORAGE_INT2,
+  OARLOCK_STORAGE_IQ4,
+  OARLOCK_STORAGE_FP4
 };
-enum { OARLOCK_SCALE_TYPE_F32, OARLOCK_SCALE_TYPE_F16 = 301, OARLOCK_SCALE_TYPE_TWO_LEVEL };
+enum {
+  OARLOCK_SCALE_TYPE_F32,
+  OARLOCK_SCALE_TYPE_F16 = 301,
+  OARLOCK_SCALE_TYPE_TWO_LEVEL,
+  OARLOCK_SCALE_TYPE_TWO_LEVEL_NIBBLES,
+  OARLOCK_SCALE_TYPE_E8M0
+};
 
 /* As C++'s StorageTraits. `arithmetic` is one of the OARLOCK_ARITHMETIC_ constants. */
 typedef struct oarlock_storage_traits {
-  int64_t bits, is_integer, has_groups, arithmetic, file_version;
-  int64_t reserved[3]; /* 0 */
+  int64_t bits, is_integer, has_groups, arithmetic, file_version, default_group;
+  int64_t reserved[2]; /* 0 */
 } oarlock_storage_traits;
 
 OARLOCK_C_API oarlock_status oarlock_traits_of(int64_t storage, oarlock_storage_traits* traits);
@@ -35,8 +46,8 @@ OARLOCK_C_API oarlock_status oarlock_traits_of(int64_t storage, oarlock_storage_
 typedef struct oarlock_pack_options {
   size_t size;
   int64_t storage;
-  /* The rest are for int8, int6 and int4. */
-  int64_t group_size; /* The inputs that share a scale; 0 for the default of 32, -1 for all */
+  /* The rest are for the storages that have groups. */
+  int64_t group_size; /* The inputs that share a scale; 0 for the default, -1 for all */
   int64_t scale_type;
   int32_t search_scales;           /* If not 0, several scales are tried for each group. */
   int32_t zero_points;             /* If not 0, each group gets a zero point. */

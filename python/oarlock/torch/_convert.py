@@ -71,7 +71,9 @@ def _source_for(
         and moments is None
     ):
         held = old.weight()
-        has_the_groups = storage not in GROUPED or (held.group_size or -1) == (group_size or 32)
+        has_the_groups = storage not in GROUPED or (held.group_size or -1) == (
+            group_size or traits_of(storage).default_group
+        )
         if storage == ("exact" if old.traits.is_exact else held.storage) and has_the_groups:
             return old if old.traits == traits else Source(old.packed, old.layout, traits)
     matrix = layer.weight.data.T if traits.is_transposed else layer.weight.data
@@ -92,8 +94,8 @@ def convert(
     """Packs a model's dense layers and tied embeddings in place, and takes over its norms and attention.
 
     By default it is exact. `storage` and `arithmetic` are those of `oarlock.pack` and `oarlock.linear`; a
-    narrow arithmetic alone takes the storage of its name. int8, int6 and int4 have groups of `group_size`, by
-    default 32. A tied embedding or `lm_head` then keeps 8 bits, and routers are left.
+    narrow arithmetic alone takes the storage of its name. Those of 8 bits or fewer have groups of
+    `group_size`. A tied embedding or `lm_head` then keeps 8 bits, and routers are left.
 
     `keep` names modules to leave alone, such as "lm_head"
     or "layers.0.*".

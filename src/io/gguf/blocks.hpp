@@ -1,15 +1,15 @@
 #pragma once
 
 // ggml's quantized blocks, as they lie in a file. Each says which of our layouts holds it, and gives its
-// integers 16 at a time, as that layout stores them: with offsets, less half their storage's range.
+// integers 16 at a time, as that layout stores them: with offsets, less half their storage's range, and with
+// levels, their codes.
 
 #include <array>
 #include <bit>
-#include <cmath>
 #include <cstdint>
 #include <cstring>
 
-#include "oarlock/packed.hpp"
+#include "formats/formats.hpp"
 
 namespace oarlock::io::gguf {
 
@@ -50,12 +50,6 @@ inline Sixteen fifth_bits(const Field<4>& field, int part) {
   return reinterpret_cast<Sixteen>((spread & own_bit) == own_bit) & 16;
 }
 
-inline Sixteen looked_up(const std::array<std::int8_t, 16>& table, Sixteen codes) {
-  Field<16> values;
-  for (int i = 0; i < 16; ++i) values[i] = static_cast<Byte>(table[codes[i]]);
-  return sixteen_of(values);
-}
-
 /// The bits of an f16, at any alignment.
 struct Half {
   Field<2> bytes;
@@ -67,7 +61,7 @@ constexpr PackedLayout form(Storage storage, std::int64_t group, ScaleType scale
 }
 
 template <class Block>
-constexpr int elements_of = Block::layout.scale_type == ScaleType::two_level ? 256 : 32;
+constexpr int elements_of = has_factors(Block::layout.scale_type) ? 256 : 32;
 
 struct Q4_0 {
   static constexpr PackedLayout layout = form(Storage::int4, 32, ScaleType::f16);
@@ -89,7 +83,7 @@ struct Q4_1 {
 };
 
 struct Q5_0 {
-  static constexpr PackedLayout layout = form(Storage::int6, 32, ScaleType::f16);
+  static constexpr PackedLayout layout = form(Storage::int5, 32, ScaleType::f16);
   Sixteen integers(int part) const { return (nibbles(low, part) | fifth_bits(high, part)) - 16; }
   Half scale(int /*group*/) const { return d; }
 
@@ -99,8 +93,8 @@ struct Q5_0 {
 };
 
 struct Q5_1 {
-  static constexpr PackedLayout layout = form(Storage::int6, 32, ScaleType::f16, true);
-  Sixteen integers(int part) const { return (nibbles(low, part) | fifth_bits(high, part)) - 32; }
+  static constexpr PackedLayout layout = form(Storage::int5, 32, ScaleType::f16, true);
+  Sixteen integers(int part) const { return (nibbles(low, part) | fifth_bits(high, part)) - 16; }
   Half scale(int /*group*/) const { return d; }
   Half offset(int /*group*/) const { return m; }
 
@@ -119,22 +113,18 @@ struct Q8_0 {
 };
 
 struct Mxfp4 {
-  static constexpr PackedLayout layout = form(Storage::int6, 32, ScaleType::f32);
-  /// Twice the values of E2M1.
-  static constexpr std::array<std::int8_t, 16> levels{0, 1,  2,  3,  4,  6,  8,  12,
-                                                      0, -1, -2, -3, -4, -6, -8, -12};
-  Sixteen integers(int part) const { return looked_up(levels, nibbles(q, part)); }
-  float scale(int /*group*/) const { return std::ldexp(0.5F, exponent - 127); }
+  static constexpr std::uint32_t number = 39;
+  static constexpr PackedLayout layout = form(Storage::fp4, 32, ScaleType::e8m0);
+  Sixteen integers(int part) const { return nibbles(q, part); }
+  Byte scale(int /*group*/) const { return d; }
 
-  Byte exponent;
+  Byte d;
   Field<16> q;
 };
 
 struct Iq4Nl {
-  static constexpr PackedLayout layout = form(Storage::int8, 32, ScaleType::f16);
-  static constexpr std::array<std::int8_t, 16> levels{-127, -104, -83, -65, -49, -35, -22, -10,
-                                                      1,    13,   25,  38,  53,  69,  89,  113};
-  Sixteen integers(int part) const { return looked_up(levels, nibbles(q, part)); }
+  static constexpr PackedLayout layout = form(Storage::iq4, 32, ScaleType::f16);
+  Sixteen integers(int part) const { return nibbles(q, part); }
   Half scale(int /*group*/) const { return d; }
 
   Half d;
@@ -144,9 +134,8 @@ struct Iq4Nl {
 // The rest hold 256 values. A group's scale is an integer times `d`, and its offset another times −`dmin`.
 
 struct Iq4Xs {
-  static constexpr PackedLayout layout = form(Storage::int8, 32, ScaleType::two_level);
-  static constexpr auto levels = Iq4Nl::levels;
-  Sixteen integers(int part) const { return looked_up(levels, nibbles(q[part / 2], part % 2)); }
+  static constexpr PackedLayout layout = form(Storage::iq4, 32, ScaleType::two_level);
+  Sixteen integers(int part) const { return nibbles(q[part / 2], part % 2); }
   Byte scale(int group) const {
     return ((low[group / 2] >> group % 2 * 4 & 15) | (high[group / 4] >> group % 4 * 2 & 3) << 4) - 32;
   }
@@ -168,10 +157,10 @@ inline Sixteen single_bits(const Field<32>& field, int part) {
 }
 
 struct Q2K {
-  static constexpr PackedLayout layout = form(Storage::int4, 16, ScaleType::two_level, true);
-  Sixteen integers(int part) const { return bit_pairs(q, part) - 8; }
-  Byte scale(int group) const { return groups[group] & 15; }
-  Byte offset(int group) const { return groups[group] >> 4; }
+  static constexpr PackedLayout layout = form(Storage::int2, 16, ScaleType::two_level_nibbles, true);
+  Sixteen integers(int part) const { return bit_pairs(q, part) - 2; }
+  /// Its offset shares the byte.
+  Byte scale(int group) const { return groups[group]; }
 
   Field<16> groups;
   Field<64> q;
@@ -179,7 +168,7 @@ struct Q2K {
 };
 
 struct Q3K {
-  static constexpr PackedLayout layout = form(Storage::int4, 16, ScaleType::two_level);
+  static constexpr PackedLayout layout = form(Storage::int3, 16, ScaleType::two_level);
   Sixteen integers(int part) const { return (bit_pairs(low, part) | single_bits(high, part) << 2) - 4; }
   Byte scale(int group) const {
     return ((groups[group % 8] >> group / 8 * 4 & 15) | (groups[8 + group % 4] >> group / 4 * 2 & 3) << 4) -
@@ -217,8 +206,8 @@ struct Q4K : SixBitGroups {
 };
 
 struct Q5K : SixBitGroups {
-  static constexpr PackedLayout layout = form(Storage::int6, 32, ScaleType::two_level, true);
-  Sixteen integers(int part) const { return (low_bits(low, part) | single_bits(high, part) << 4) - 32; }
+  static constexpr PackedLayout layout = form(Storage::int5, 32, ScaleType::two_level, true);
+  Sixteen integers(int part) const { return (low_bits(low, part) | single_bits(high, part) << 4) - 16; }
 
   Field<32> high;
   Field<128> low;

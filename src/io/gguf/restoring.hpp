@@ -51,22 +51,18 @@ inline void set_codes(Q6K& block, int part, Sixteen codes) {
 }
 
 /// A block of 32 values is one group.
-template <class Block>
-void set_group(Block& block, int /*group*/, Half scale, [[maybe_unused]] Half offset) {
+template <class Block, class Entry>
+requires(elements_of<Block> == 32) void set_group(Block& block, int /*group*/, Entry scale,
+                                                  [[maybe_unused]] Entry offset) {
   block.d = scale;
   if constexpr (Block::layout.has_offsets) block.m = offset;
-}
-inline void set_group(Mxfp4& block, int /*group*/, float scale, float /*offset*/) {
-  block.exponent = static_cast<Byte>(std::ilogb(scale) + 128);
 }
 inline void set_group(Iq4Xs& block, int group, Byte scale, Byte /*offset*/) {
   scale += 32;
   block.low[group / 2] |= (scale & 15) << group % 2 * 4;
   block.high[group / 4] |= scale >> 4 << group % 4 * 2;
 }
-inline void set_group(Q2K& block, int group, Byte scale, Byte offset) {
-  block.groups[group] = scale | offset << 4;
-}
+inline void set_group(Q2K& block, int group, Byte both, Byte /*the same*/) { block.groups[group] = both; }
 inline void set_group(Q3K& block, int group, Byte scale, Byte /*offset*/) {
   scale += 32;
   block.groups[group % 8] |= (scale & 15) << group / 8 * 4;
@@ -105,17 +101,7 @@ Sixteen stored_bits(const Panels& panels, Index output, Index input) {
 template <class Block>
 Sixteen codes_of(Sixteen bits) {
   constexpr Byte mask = (1 << format_of(Block::layout.storage).bits) - 1;
-  if constexpr (requires { Block::levels; }) {
-    static constexpr auto codes = [] {
-      Field<256> table{};
-      for (int code = 15; code >= 0; --code) table[Block::levels[code] & mask] = static_cast<Byte>(code);
-      return table;
-    }();
-    for (int i = 0; i < 16; ++i) bits[i] = codes[bits[i]];
-    return bits;
-  } else {
-    return (bits - Block{}.integers(0)) & mask;
-  }
+  return (bits - Block{}.integers(0)) & mask;
 }
 
 template <class Block>
@@ -140,7 +126,7 @@ void restore_row(const Panels& panels, Index output, std::byte* row) {
       set_group(block, group, entry(scales.entries, at * groups + group, Entry{}),
                 entry(offsets.entries, at * groups + group, Entry{}));
     }
-    if constexpr (layout.scale_type == ScaleType::two_level) {
+    if constexpr (has_factors(layout.scale_type)) {
       block.d = entry(scales.factors, at, Half{});
       if constexpr (layout.has_offsets) block.dmin = -entry(offsets.factors, at, Half{});
     }

@@ -53,13 +53,13 @@ Words words_of(const Block& block, int number) {
 template <class Block>
 void put_integers(const Block* blocks, Index stride, Index count, std::byte* out) {
   static constexpr Format format = format_of(Block::layout.storage);
-  // Full bytes are stored as they come. Others are dealt to their slices, a line at a time.
+  // Full bytes are stored as they come. Others are dealt to their slices, whole lines at a time.
   constexpr bool fills_bytes = format.bits * format.inputs_per_byte == 8;
-  constexpr int inputs = fills_bytes ? 16 * format.inputs_per_byte : format.steps_per_line;
-  constexpr int squares = fills_bytes ? 1 : inputs / 16;
+  constexpr int inputs = fills_bytes ? 16 * format.inputs_per_byte : std::max(format.steps_per_line, 16);
+  constexpr int squares = fills_bytes ? 1 : inputs / 16, line_quads = format.steps_per_line / 4;
 #pragma GCC unroll 2
   for (int first = 0; first < elements_of<Block> / inputs * squares; first += squares) {
-    std::array<Words, fills_bytes ? 4 : format.words()> words{};
+    std::array<Words, inputs * format.bits / 32> words{};
 #pragma GCC unroll 2
     for (int square = 0; square < squares; ++square) {
       const auto column = [&](Index which) {
@@ -71,9 +71,11 @@ void put_integers(const Block* blocks, Index stride, Index count, std::byte* out
       } else {
 #pragma GCC unroll 12
         for (int i = 0; i < 12; ++i) {
-          const Quad& quad = format.quads[4 * square + i / 3];
+          const int number = 4 * square + i / 3;
+          const Quad& quad = format.quads[number % line_quads];
           const Slice slice = quad.slices[i % 3];
-          words[slice.word] |= (quads[i / 3] >> quad.bits_below(i % 3) & slice.mask()) << slice.shift;
+          words[number / line_quads * format.words() + slice.word] |=
+              (quads[i / 3] >> quad.bits_below(i % 3) & slice.mask()) << slice.shift;
         }
       }
     }
@@ -106,10 +108,10 @@ template <class Block>
 #pragma GCC unroll 16
       for (int group = 0; group < groups; ++group) {
         put(scales.entries, at * groups + group, column, block.scale(group));
-        if constexpr (layout.has_offsets)
+        if constexpr (requires { block.offset(group); })
           put(offsets.entries, at * groups + group, column, block.offset(group));
       }
-      if constexpr (layout.scale_type == ScaleType::two_level) {
+      if constexpr (has_factors(layout.scale_type)) {
         put(scales.factors, at, column, block.d);
         if constexpr (layout.has_offsets) put(offsets.factors, at, column, -block.dmin);
       }
@@ -144,7 +146,7 @@ constexpr auto types = std::to_array<Type>({
     quantized<Q6K>(14, "Q6_K"),
     quantized<Iq4Nl>(20, "IQ4_NL"),
     quantized<Iq4Xs>(23, "IQ4_XS"),
-    quantized<Mxfp4>(39, "MXFP4"),
+    quantized<Mxfp4>(Mxfp4::number, "MXFP4"),
     // clang-format off
     {9, "Q8_1"}, {15, "Q8_K"}, {16, "IQ2_XXS"}, {17, "IQ2_XS"}, {18, "IQ3_XXS"}, {19, "IQ1_S"}, {21, "IQ3_S"},
     {22, "IQ2_S"}, {29, "IQ1_M"}, {34, "TQ1_0"}, {35, "TQ2_0"}, {40, "NVFP4"}, {41, "Q1_0"}, {42, "Q2_0"},

@@ -196,8 +196,11 @@ void parse_layout(const Fields& fields, const std::string& owner, Index version,
     layout.scale_type = parse_choice(fields, "scale_type", ScaleType::f32, owner);
     layout.has_offsets = fields.flag("offsets");
   }
-  if (file_version_of(layout) > version)
-    refuse("{} is inconsistent: version {} has no {}", owner, version, name_of(layout.storage));
+  if (file_version_of(layout) > version) {
+    refuse("{} is inconsistent: version {} has no {}", owner, version,
+           format_of(layout.storage).file_version > version ? name_of(layout.storage)
+                                                            : name_of(layout.scale_type));
+  }
   Record packed;
   try {
     packed = packed_record(record.entry.name, layout);

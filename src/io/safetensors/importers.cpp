@@ -3,6 +3,9 @@
 #include <algorithm>
 #include <bit>
 
+#include "formats/panels.hpp"
+#include "io/gguf/blocks.hpp"
+#include "io/gguf/types.hpp"
 #include "io/model_state.hpp"
 #include "io/safetensors/float8.hpp"
 #include "io/stacks.hpp"
@@ -17,6 +20,27 @@ Record imported(const Model& model, const QuantizedLayer& layer, const PackedLay
   record.entry = {layer.name, std::string(layer.scheme), {}, {layout.outputs, layout.inputs}, layout};
   record.size = static_cast<Index>(packed_size(layout));
   return record;
+}
+
+/// A record for a matrix, or for each of a stack. `convert(matrix, out, context)` writes one.
+template <class Convert>
+std::vector<Record> each_matrix(const Model& model, const QuantizedLayer& layer, const PackedLayout& layout,
+                                bool is_stack, const Convert& convert) {
+  const Index count = is_stack ? layer.values->shape[0] : 1;
+  std::vector<Record> records;
+  for (Index matrix = 0; matrix < count; ++matrix) {
+    Record& record = records.emplace_back(imported(model, layer, layout));
+    if (is_stack) {
+      record.entry.name = name_in_stack(layer.name, matrix);
+      record.stored.size /= count;
+      record.stored.offset += matrix * record.stored.size;
+      record.checksum.reset();
+    }
+    record.convert = [=](const File&, std::span<std::byte> out, const Context& context) {
+      convert(matrix, out, context);
+    };
+  }
+  return records;
 }
 
 Tensor read_as(DType dtype, const Model& model, const ModelEntry& entry) {
@@ -119,6 +143,35 @@ void convert_fp8(const Model& model, const QuantizedLayer& layer, const ScaleGri
       }
     }
     out = out.subspan(pack_into(rows.view().slice(0, 0, count), out, {}, context).bytes().size());
+  }
+}
+
+const gguf::Type& mxfp4_type() { return *gguf::find_type(gguf::Mxfp4::number); }
+
+/// Through GGUF's blocks, a slab at a time. Here neighbours share a byte, and there values that are 16 apart.
+void convert_mxfp4(const Model& model, const QuantizedLayer& layer, Index matrix, const Panels& panels,
+                   const Context& context) {
+  const Index outputs = panels.layout.outputs, slab = round_up(ceil_div(65536, panels.groups), panel_width);
+  std::vector<gguf::Byte> scales;
+  std::vector<gguf::Field<16>> pairs;
+  std::vector<gguf::Mxfp4> blocks;
+  for (Index first = 0; first < outputs; first += slab) {
+    const auto count = static_cast<std::size_t>(std::min(slab, outputs - first) * panels.groups);
+    const Index start = (matrix * outputs + first) * panels.groups;
+    scales.resize(count);
+    pairs.resize(count);
+    blocks.resize(count);
+    state_in(model).copy_stored_part(*layer.scales, start, std::as_writable_bytes(std::span(scales)));
+    state_in(model).copy_stored_part(*layer.values, 16 * start, std::as_writable_bytes(std::span(pairs)));
+    std::ranges::transform(scales, pairs, blocks.begin(), [](gguf::Byte scale, const gguf::Field<16>& given) {
+      const gguf::Sixteen even = gguf::nibbles(given, 0), odd = gguf::nibbles(given, 1);
+      const gguf::Sixteen low = __builtin_shufflevector(even, odd, 0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21,
+                                                        6, 22, 7, 23),
+                          high = __builtin_shufflevector(even, odd, 8, 24, 9, 25, 10, 26, 11, 27, 12, 28, 13,
+                                                         29, 14, 30, 15, 31);
+      return gguf::Mxfp4{.d = scale, .q = std::bit_cast<gguf::Field<16>>(low | high << 4)};
+    });
+    gguf::convert_rows(mxfp4_type(), std::as_bytes(std::span(blocks)), panels, first, context);
   }
 }
 
@@ -243,22 +296,38 @@ std::vector<Record> import_fp8(const Model& model, const QuantizedLayer& layer,
                   shown(layer.scales->name));
   const ScaleGrid grid(layer, config);
   const std::vector<Index>& shape = layer.values->shape;
-  const bool is_stack = shape.size() == 3;
-  const Index outputs = shape.rbegin()[1], inputs = shape.back();
-  std::vector<Record> records;
-  for (Index matrix = 0; matrix < (is_stack ? shape[0] : 1); ++matrix) {
-    Record& record = records.emplace_back(imported(model, layer, {Storage::f32, outputs, inputs}));
-    if (is_stack) {
-      record.entry.name = name_in_stack(layer.name, matrix);
-      record.stored = {record.stored.offset + matrix * outputs * inputs, outputs * inputs};
-      record.checksum.reset();
-    }
-    record.convert = [=, divides = config.divides](const File&, std::span<std::byte> out,
-                                                   const Context& context) {
-      convert_fp8(model, layer, grid, divides, matrix, out, context);
-    };
-  }
-  return records;
+  return each_matrix(
+      model, layer, {Storage::f32, shape.rbegin()[1], shape.back()}, shape.size() == 3,
+      [=, divides = config.divides](Index matrix, std::span<std::byte> out, const Context& context) {
+        convert_fp8(model, layer, grid, divides, matrix, out, context);
+      });
+}
+
+std::vector<Record> import_mxfp4(const Model& model, const QuantizedLayer& layer,
+                                 const QuantizationConfig& config) {
+  check_bits(4, config);
+  if (std::ranges::any_of(config.group_sizes, [](Index size) { return size != 32; }) || config.block)
+    refuse_scheme("its configuration has other groups than those of 32 inputs");
+  if (const ModelEntry* other = layer.others[0] != nullptr ? layer.others[0] : layer.others[1])
+    refuse_scheme("its {} cannot be imported", shown(other->name));
+  const bool has_blocks = layer.values->name.ends_with("blocks");
+  if (!has_blocks && config.scheme != mxfp4_scheme)
+    refuse_scheme("no configuration gives its format as mxfp4-pack-quantized");
+  const std::vector<Index>& grid = layer.scales->shape;
+  const bool has_byte_scales =
+      !layer.scales->layout && (layer.scales->type_name == "U8" || layer.scales->type_name == "F8_E8M0");
+  if (layer.values->type_name != "U8" || !has_byte_scales || grid.size() < 2 || grid.size() > 3 ||
+      layer.scales->bytes.empty())
+    refuse_scheme("it needs values and scales in U8, for a matrix or a stack of them");
+  std::vector<Index> expected = grid;
+  has_blocks ? expected.push_back(16) : static_cast<void>(expected.back() *= 16);
+  if (layer.values->shape != expected)
+    refuse_scheme("its values do not have 16 bytes for each of its scales");
+  const PackedLayout layout = mxfp4_type().layout_for(grid.rbegin()[1], 32 * grid.back());
+  return each_matrix(model, layer, layout, grid.size() == 3,
+                     [=](Index matrix, std::span<std::byte> out, const Context& context) {
+                       convert_mxfp4(model, layer, matrix, Panels(layout, out.data()), context);
+                     });
 }
 
 Record import_gptq(const Model& model, const QuantizedLayer& layer, const QuantizationConfig& config) {

@@ -18,10 +18,11 @@ struct QuantizedLayer {
   std::array<const ModelEntry*, 3> others;
 };
 
-/// Each checks the layer, and gives a record that converts it on demand. A stack in fp8 gives one for each
-/// matrix.
+/// Each checks the layer, and gives a record that converts it on demand. A stack gives one for each matrix.
 std::vector<Record> import_fp8(const Model& model, const QuantizedLayer& layer,
                                const QuantizationConfig& config);
+std::vector<Record> import_mxfp4(const Model& model, const QuantizedLayer& layer,
+                                 const QuantizationConfig& config);
 Record import_gptq(const Model& model, const QuantizedLayer& layer, const QuantizationConfig& config);
 Record import_awq(const Model& model, const QuantizedLayer& layer, const QuantizationConfig& config);
 

@@ -30,10 +30,10 @@ struct Setting {
 };
 
 constexpr auto settings_with_choices = std::to_array<Setting>({
-    {"quant_method", "gptq awq auto-round fp8 fbgemm_fp8 compressed-tensors modelopt"},
+    {"quant_method", "gptq awq auto-round fp8 fbgemm_fp8 compressed-tensors modelopt mxfp4"},
     {"checkpoint_format",
      "gptq gptq_v2 gemm float-quantized naive-quantized float8_e4m3fn float8_e4m3fnuz float8_e5m2 "
-     "float8_e5m2fnuz"},
+     "float8_e5m2fnuz mxfp4-pack-quantized"},
     {"packing_format", "auto_round auto_round:auto_gptq auto_round:auto_awq"},
     {"version", "gemm"},
     {"backend", "auto autoawq auto_trainable torch triton exllama_v1 exllama_v2 marlin"},
@@ -128,6 +128,8 @@ class SettingsReader {
       if (packing.empty()) refuse_scheme("the quant_method auto-round needs a packing_format");
       add_scheme(packing == "auto_round:auto_awq" ? awq_scheme : gptq_scheme);
       config_.lowers_zero_points = packing == "auto_round:auto_gptq";
+    } else if (method == "mxfp4" || (method == "compressed-tensors" && format.starts_with("mxfp4"))) {
+      add_scheme(mxfp4_scheme);
     } else if (!method.empty()) {
       add_scheme(method == "gptq" ? gptq_scheme : method == "awq" ? awq_scheme : fp8_scheme);
     }
@@ -139,7 +141,7 @@ class SettingsReader {
         refuse_scheme("its packing_format and its checkpoint_format, {}, disagree", format);
       config_.lowers_zero_points = format == "gptq";
     } else if (!format.empty()) {
-      add_scheme(format == "gemm" ? awq_scheme : fp8_scheme);
+      add_scheme(format == "gemm" ? awq_scheme : format.starts_with("mxfp4") ? mxfp4_scheme : fp8_scheme);
     }
     if (!choices_["weight_scale_method"].empty() && choices_["weight_scale_semantics"].empty())
       refuse_scheme(

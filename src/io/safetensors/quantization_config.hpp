@@ -10,7 +10,8 @@
 
 namespace oarlock::io {
 
-inline constexpr std::string_view fp8_scheme = "fp8", gptq_scheme = "GPTQ", awq_scheme = "AWQ";
+inline constexpr std::string_view fp8_scheme = "fp8", gptq_scheme = "GPTQ", awq_scheme = "AWQ",
+                                  mxfp4_scheme = "MXFP4";
 
 /// What a quantized checkpoint's configuration says that its tensors cannot. Whatever is empty, it leaves
 /// open.

@@ -29,7 +29,7 @@ constexpr auto schemes = std::to_array<Scheme>({
     {"bitsandbytes", "weight", "weight.absmax"},
     {"bitsandbytes", "weight", "SCB"},
     {"MLX", "weight", "scales", {"biases"}},
-    {"MXFP4", "blocks", "scales"},
+    {mxfp4_scheme, "blocks", "scales"},
     {"HQQ", "W_q", "scale", {"zero"}},
     {"EXL2", "q_weight", "q_scale"},
     {"AQLM", "codes", "codebooks", {"scales"}},
@@ -55,6 +55,13 @@ std::optional<QuantizedLayer> layer_of(const ModelEntry& values, std::span<const
       layer.name = stem + "weight";
       if (layer.scales->shape.size() == 2 && layer.scales->shape[1] != values.shape[1])
         layer.scheme = awq_scheme;
+    } else if (scheme.name == mxfp4_scheme) {
+      layer.name =
+          stem.ends_with('_') || stem.ends_with('.') ? stem.substr(0, stem.size() - 1) : stem + "weight";
+    } else if (scheme.values == "weight_packed" && values.type_name == "U8" &&
+               layer.scales->type_name == "U8") {
+      layer.scheme = mxfp4_scheme;
+      layer.name = stem + "weight";
     } else if (is_fp8 && layer.others[0] == nullptr) {
       layer.scheme = fp8_scheme;
     } else if (scheme.name == fp8_scheme) {
@@ -93,6 +100,7 @@ std::vector<Record> import_layer(const Model& model, const QuantizedLayer& layer
     refuse_scheme("its configuration says {}", config.scheme);
   check_other_tensors(layer, model.entries());
   if (layer.scheme == fp8_scheme) return import_fp8(model, layer, config);
+  if (layer.scheme == mxfp4_scheme) return import_mxfp4(model, layer, config);
   return {(layer.scheme == gptq_scheme ? import_gptq : import_awq)(model, layer, config)};
 }
 
@@ -112,7 +120,8 @@ auto importing(const Model& model, const QuantizedLayer* layer, const Work& work
 /// Its values would pass for the weight's own.
 bool lacks_its_scales(const ModelEntry& entry, const QuantizationConfig& config) {
   if (!entry.scheme.empty() || entry.layout || entry.shape.size() < 2) return false;
-  return entry.name.ends_with(".qweight") ||
+  const bool is_named_as_mxfp4 = entry.name.ends_with("blocks") || entry.name.ends_with("weight_packed");
+  return entry.name.ends_with(".qweight") || (config.scheme == mxfp4_scheme && is_named_as_mxfp4) ||
          (config.scheme == fp8_scheme && entry.type_name.starts_with("F8_"));
 }
 
@@ -131,8 +140,8 @@ Model import_quantized(const Model& model) {
   for (const ModelEntry& entry : model.entries()) {
     const auto layer = layer_of(entry, model.entries());
     if (!layer) continue;
-    if (layer->scheme != fp8_scheme && layer->scheme != gptq_scheme && layer->scheme != awq_scheme)
-      importing(model, &*layer, [] { refuse_scheme("only fp8, GPTQ and AWQ can be imported"); });
+    if (std::ranges::count(std::array{fp8_scheme, gptq_scheme, awq_scheme, mxfp4_scheme}, layer->scheme) == 0)
+      importing(model, &*layer, [] { refuse_scheme("only fp8, GPTQ, AWQ and MXFP4 can be imported"); });
     layers.push_back(*layer);
   }
   // A packed file keeps the configuration of the checkpoint that was imported to make it.

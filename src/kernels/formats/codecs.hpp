@@ -77,16 +77,27 @@ struct Float16Codec {
   }
 };
 
-template <int Bits>
-HWY_INLINE Ints nearest_in_bits(Floats values) {
-  constexpr float limit = 1 << (Bits - 1);
-  return hn::NearestInt(hn::Min(hn::Max(values, splat(-limit)), splat(limit - 1)));
-}
-
 /// The signed number in `Bits` bits of each lane, from bit `First`.
 template <int First, int Bits>
 HWY_INLINE Floats signed_field(Ints bits) {
   return hn::ConvertTo(Tag<float>(), hn::ShiftRight<32 - Bits>(hn::ShiftLeft<32 - Bits - First>(bits)));
+}
+
+using Levels = std::array<std::int8_t, 16>;
+
+/// The entry of a table for the low four bits of each byte.
+HWY_INLINE Ints look_up_bytes(const Levels& table, Ints codes) {
+#if HWY_TARGET == HWY_SCALAR
+  std::uint32_t word = 0;
+  for (int shift = 0; shift < 32; shift += 8)
+    word |= std::uint32_t{static_cast<std::uint8_t>(table[codes.raw >> shift & 15])} << shift;
+  return splat(static_cast<std::int32_t>(word));
+#else
+  const Tag<std::int8_t> bytes;
+  return hn::BitCast(Tag<std::int32_t>(),
+                     hn::TableLookupBytes(hn::LoadDup128(bytes, table.data()),
+                                          hn::BitCast(bytes, hn::And(codes, splat(0x0F0F0F0F)))));
+#endif
 }
 
 /// Signed integers, wherever their format's record puts them.
@@ -98,7 +109,7 @@ struct IntegerCodec {
   /// What `decode` multiplies by. A byte is left at the top of its lane, which saves a shift.
   static constexpr float unit = bits == 8 ? 0x1p24F : 1;
 
-  /// The integers of a quad, each in the low bits of its byte. The bits above mean nothing.
+  /// The codes of a quad, each in the low bits of its byte. The bits above mean nothing.
   template <int Number>
   static HWY_INLINE Ints quad(const float* lane) {
     Ints joined = splat(0);
@@ -125,11 +136,21 @@ struct IntegerCodec {
 #if HWY_TARGET == HWY_AVX3
       if constexpr (bits == 4) {
         // The permutation looks only at the low four bits of each index.
-        static constexpr float values[] = {0, 1, 2, 3, 4, 5, 6, 7, -8, -7, -6, -5, -4, -3, -2, -1};
-        return Floats{
-            _mm512_maskz_permutexvar_ps(0xFFFF, logical_shift_right<first>(word).raw, load(values).raw)};
+        static constexpr auto values = [] {
+          std::array<float, 16> all{};
+          for (int code = 0; code < 16; ++code)
+            all[code] = static_cast<float>(format.has_levels() ? format.levels[code] : (code ^ 8) - 8);
+          return all;
+        }();
+        return Floats{_mm512_maskz_permutexvar_ps(0xFFFF, logical_shift_right<first>(word).raw,
+                                                  load(values.data()).raw)};
       }
 #endif
+      if constexpr (format.has_levels()) {
+        alignas(16) static constexpr Levels levels = format.levels;
+        return signed_field<8 * format.byte_in_quad(Step), 8>(
+            look_up_bytes(levels, quad<format.quad_of(Step)>(lane)));
+      }
       return signed_field<first, bits>(word);
     }
   }
@@ -137,15 +158,15 @@ struct IntegerCodec {
   static HWY_INLINE void encode(const Floats (&steps)[format.steps_per_line], float* line, int column) {
     Ints words[format.words()];
     for (Ints& word : words) word = splat(0);
-    const auto joined = [&]<int Size>(std::integral_constant<int, Size>,
-                                      const auto& step_of) OARLOCK_INLINE_LAMBDA {
-      Ints word = splat(0);
-      for_each_constant<32 / Size>([&](auto i) OARLOCK_INLINE_LAMBDA {
-        word = hn::Or(logical_shift_right<Size>(word),
-                      hn::ShiftLeft<32 - Size>(nearest_in_bits<bits>(steps[step_of(i)])));
-      });
-      return word;
-    };
+    const auto joined = [&]<int Size>(std::integral_constant<int, Size>, const auto& step_of)
+                            OARLOCK_INLINE_LAMBDA {
+                              Ints word = splat(0);
+                              for_each_constant<32 / Size>([&](auto i) OARLOCK_INLINE_LAMBDA {
+                                word = hn::Or(logical_shift_right<Size>(word),
+                                              hn::ShiftLeft<32 - Size>(nearest_code(steps[step_of(i)])));
+                              });
+                              return word;
+                            };
     if constexpr (bits == 16) words[0] = joined(std::integral_constant<int, 16>(), std::identity());
     for_each_constant<quads>([&](auto number) OARLOCK_INLINE_LAMBDA {
       const Ints bytes =
@@ -160,6 +181,19 @@ struct IntegerCodec {
   }
 
  private:
+  static HWY_INLINE Ints nearest_code(Floats values) {
+    const Floats within =
+        hn::Min(hn::Max(values, splat<float>(format.lowest())), splat<float>(format.highest()));
+    if constexpr (!format.has_levels()) return hn::NearestInt(within);
+    Floats least = splat(HUGE_VALF), nearest = splat(0.0F);
+    for (int code = 0; code < 16; ++code) {
+      const Floats distance = hn::Abs(within - splat<float>(format.levels[code]));
+      nearest = hn::IfThenElse(distance < least, splat(static_cast<float>(code)), nearest);
+      least = hn::Min(least, distance);
+    }
+    return hn::NearestInt(nearest);
+  }
+
   /// Calls `use(word, shift, the integer's bits below it, mask)`, with constants, on each slice of a quad.
   template <int Number, class Use>
   static HWY_INLINE void for_each_slice(const Use& use) {

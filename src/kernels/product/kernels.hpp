@@ -51,24 +51,25 @@ struct Block {
   Index c_row_stride;
   Epilogue epilogue;
   const Groups* groups = nullptr;
+  /// For a scheme that has `room_for_a_row`.
+  std::byte* room = nullptr;
   /// What the next block will read.
   Region ahead = {};
   /// Whether a's rows, or a batch's members, come from beyond the cache, and are worth prefetching.
   bool streams_a = false;
-  /// See `Machine::prefers_near_prefetch`.
+  /// See `Machine::prefers_near_prefetch` and `prefers_one_stream`.
   bool prefetches_near = false;
+  bool reads_one_stream = false;
   /// Asks for the columns to be walked from the last.
   bool reversed = false;
-  /// Set by the tiling: a tile's panels lie this many apart.
-  Index panel_spacing = 1;
   /// These are for `BatchKernel`s.
   Index c_column_stride = 0;
   Index depth_block = 0;
 
   /// Makes b the weights from [output, input], which begin a panel and a line.
-  void point_at(const Panels& panels, Index output, Index input, Groups& room) {
+  void point_at(const Panels& panels, Index output, Index input, Groups& kept) {
     point_at(panels.line(output, input), panels.stride, panels.line_bytes);
-    if (panels.groups != 0) groups = &(room = panels.groups_from(output, input));
+    if (panels.groups != 0) groups = &(kept = panels.groups_from(output, input));
   }
   /// Makes b panels whose lines lie end to end.
   void point_at(const void* panels, Index panel_stride, Index line_bytes = cache_line) {
@@ -111,16 +112,20 @@ struct RowsToStage {
   Index from_stride;
   Index rows;
   Index inputs;
-  int run;  // See `Panels::run`.
+  Storage storage;  // Of b, if it is a weight.
   void* to;
   Index to_stride;
+  Index to_chunk_stride;
 };
 
 /// Rounds, quantizes or lays out rows of a. They are f32, unless they were given as bytes.
 struct Stager {
   void (*stage)(const RowsToStage&) = nullptr;
-  /// What it writes for each row.
-  Index (*bytes)(Index inputs, int run) = nullptr;
+  /// What it writes for each row, or for each chunk of one.
+  Index (*bytes)(Index inputs) = nullptr;
+  /// If not 0, rows are cut into chunks of this many inputs, and a chunk of all the rows lies together. A
+  /// block's `a_step_stride` then leads to the next.
+  Index chunk = 0;
   /// Whether rows that are whole 32-bit words are already as it would make them.
   bool only_pads = false;
 };
@@ -136,6 +141,9 @@ struct Scheme {
   void (*unpack)(Block& block, std::byte* room) = nullptr;
   /// The room for each element of b.
   int unpacked_bytes = 0;
+  /// The room for the sums of each row, if the kernel walks a whole band of rows down one strip of columns
+  /// after another.
+  int room_for_a_row = 0;
   /// A block of a product that is cut up; and all of a product, or of a batch, with no staging.
   BlockKernel multiply = nullptr;
   BatchKernel repeat = nullptr;
@@ -148,8 +156,6 @@ struct Scheme {
   int element_bytes = 4;
   /// Whether each output is a dot product, summed across the lanes of a vector.
   bool is_dots = false;
-  /// Whether tiles of few rows take their panels from all over the block, so that memory sees long streams.
-  bool spreads = false;
 
   /// The room for a block in whole panels and lines, whichever way it lies.
   Index room_for(Index depth, Index columns) const {

@@ -38,7 +38,7 @@ struct DecodingFormat : PlainFormat<float> {
         groups_.read_scales(scales_);
         for (Floats& scale : scales_) scale = scale * splat(1 / Codec<Kind>::unit);
         if constexpr (IsShifted) {
-          groups_.read_shifts(Kind, zero_points_, offsets_);
+          groups_.read_shifts(zero_points_, offsets_);
           for (int v = 0; v < Vectors; ++v) zero_points_[v] = zero_points_[v] * splat(Codec<Kind>::unit);
         }
         steps_left = std::min(steps_left, groups_.inputs_left());
@@ -67,27 +67,34 @@ template <class Format>
 void decode(Block& block, std::byte* room) {
   const Index panel_stride = lines_in<Format>(block) * Format::steps_per_line * cache_line;
   constexpr int vectors = std::min(panel / width, Format::steps_per_line > 8 ? 1 : 4);
+  // A longer line may hold two groups.
+  constexpr int steps = std::min(Format::steps_per_line, 16);
   const Index line_stride = block.b_line_stride;
   for (Index column = 0; column < round_up(block.columns, panel); column += vectors * width) {
     typename Format::template Reader<vectors> reader(block, column);
     const float* from =
         static_cast<const float*>(advance(block.b, column / panel * block.b_panel_stride)) + column % panel;
     float* to = reinterpret_cast<float*>(room + column / panel * panel_stride) + column % panel;
-    for (Index depth_left = block.depth; depth_left > 0;) {
-      Index steps = reader.next_run(depth_left);
-      for (depth_left -= steps; steps > 0; steps -= Format::steps_per_line) {
-        Floats line[Format::steps_per_line][vectors];
-        for_each_constant<Format::steps_per_line>([&](auto step) OARLOCK_INLINE_LAMBDA {
+    Index run_left = reader.next_run(block.depth);
+    for (Index depth_left = block.depth; depth_left > 0;
+         from = static_cast<const float*>(advance(from, line_stride))) {
+      for_each_constant<Format::steps_per_line / steps>([&](auto part) OARLOCK_INLINE_LAMBDA {
+        if (depth_left <= 0) return;
+        if (run_left <= 0) run_left = reader.next_run(depth_left);
+        Floats decoded[steps][vectors];
+        for_each_constant<steps>([&](auto step) OARLOCK_INLINE_LAMBDA {
           OARLOCK_UNROLL
           for (int v = 0; v < vectors; ++v)
-            line[step][v] = reader.template get<step>(from + v * width, v, AllLanes<float>());
+            decoded[step][v] =
+                reader.template get<part * steps + step>(from + v * width, v, AllLanes<float>());
         });
         OARLOCK_UNROLL
-        for (int i = 0; i < Format::steps_per_line * vectors; ++i)
-          store(line[i / vectors][i % vectors], to + i / vectors * panel + i % vectors * width);
-        from = static_cast<const float*>(advance(from, line_stride));
-        to += Format::steps_per_line * panel;
-      }
+        for (int i = 0; i < steps * vectors; ++i)
+          store(decoded[i / vectors][i % vectors], to + i / vectors * panel + i % vectors * width);
+        to += steps * panel;
+        run_left -= steps;
+        depth_left -= steps;
+      });
     }
   }
   block.point_at(room, panel_stride);
@@ -132,7 +139,7 @@ void stage_each_vector(const RowsToStage& rows) {
 
 /// Stages rows as `Value`s, padded with zeros to whole vectors.
 template <class Value, void (*Store)(Floats, Value*)>
-constexpr Stager converting{.stage = stage_each_vector<Value, Store>, .bytes = [](Index inputs, int /*run*/) {
+constexpr Stager converting{.stage = stage_each_vector<Value, Store>, .bytes = [](Index inputs) {
                               return round_up(inputs, panel) * Index{sizeof(Value)};
                             }};
 
@@ -163,8 +170,9 @@ constexpr Scheme fused_bf16{};
 
 constinit const NarrowKernels narrow_kernels{
     .plain = for_narrow_storages<NarrowSchemes>([](auto storage) { return schemes_for<storage, false>(); }),
-    .shifted = for_narrow_storages<NarrowSchemes>(
-        [](auto storage) { return schemes_for<storage, format_of(storage).has_groups()>(); }),
+    .shifted = for_narrow_storages<NarrowSchemes>([](auto storage) {
+      return schemes_for < storage, format_of(storage).has_groups() && !format_of(storage).has_levels() > ();
+    }),
     .rounding_to_bf16 = schemes_for<Storage::bf16, false>(converting<float, store_rounded>),
     .fused_bf16 = fused_bf16};
 

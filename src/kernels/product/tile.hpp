@@ -4,7 +4,7 @@
 //
 //   Sum, Word, Output                  the types of a sum, of what is read from a, and of c
 //   steps_per_line, line_bytes         what a line of b holds
-//   inputs_per_step, words_per_step    what meets one step of it in a
+//   inputs_per_step                    what one step of it meets in a word of a
 //   max_rows, vectors_for(rows), ...   the tiles to build
 //   Reader<Vectors>                    from a column, `next_run` counts steps and `get` gives their vectors
 //   left, multiply_add                 broadcast one step of a row, and add its products to a vector of sums
@@ -37,12 +37,6 @@ HWY_INLINE Index lines_in(const Block& block) {
   constexpr std::size_t inputs = Format::steps_per_line * Format::inputs_per_step;
   return static_cast<Index>((static_cast<std::size_t>(block.depth) + inputs - 1) / inputs);
 }
-
-/// Whether tiles of few enough rows can take panels that are not neighbours.
-template <class Format>
-concept Spreads = requires {
-  Format::most_rows_to_spread;
-};
 
 template <class T, bool Ragged>
 using LastLanes = std::conditional_t<Ragged, FirstLanes<Tag<T>>, AllLanes<T>>;
@@ -131,11 +125,10 @@ void multiply_tile(const Block& block, Index row, Index column, Lookahead& share
   const auto first = static_cast<std::size_t>(column);
   Cursors<is_row_major ? 1 : panels> b(
       advance(block.b, first / panel * block.b_panel_stride + first % panel * sizeof(Sum)),
-      block.b_panel_stride * (Spreads<Format> ? block.panel_spacing : 1));
+      block.b_panel_stride);
   typename Format::template Reader<Vectors> reader(block, column);
-  const Index a_line = streams || is_row_major || !Format::has_every_width
-                           ? line_steps * Format::words_per_step * Index{sizeof(Word)}
-                           : block.a_step_stride;
+  const Index a_line = streams || is_row_major || !Format::has_every_width ? line_steps * Index{sizeof(Word)}
+                                                                           : block.a_step_stride;
   const Index b_line = streams ? Format::line_bytes : block.b_line_stride;
   typename Format::template Totals<Rows, Vectors> totals(a);
   const Index b_ahead = lines_ahead(Rows, panels, block.prefetches_near) * cache_line;
@@ -169,7 +162,7 @@ void multiply_tile(const Block& block, Index row, Index column, Lookahead& share
       if (is_row_major) b.move(b_line);
       OARLOCK_UNROLL
       for (int r = 0; r < Rows; ++r) {
-        const auto left = Format::left(a.template at<Word>(r) + step * Format::words_per_step);
+        const auto left = Format::left(a.template at<Word>(r) + step);
         OARLOCK_UNROLL
         for (int v = 0; v < Vectors; ++v)
           sums[r][v] = Format::multiply_add(left, Rows > 1 ? right[v] : read(v), sums[r][v]);
@@ -214,7 +207,6 @@ struct PlainFormat {
   static constexpr int steps_per_line = 1;
   static constexpr int line_bytes = cache_line;
   static constexpr int inputs_per_step = 1;
-  static constexpr int words_per_step = 1;
   static constexpr bool has_every_width = true;
   static constexpr int usual_rows = usual_tile_rows(this_isa);
   static constexpr int max_rows = tallest_tile_rows(this_isa);

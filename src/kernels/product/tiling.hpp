@@ -31,16 +31,14 @@ class Tiling {
             .steps_per_line = Format::steps_per_line * Format::inputs_per_step,
             .tile_columns = columns(4),
             .tall_tile_columns = columns(Format::has_every_width ? Format::max_rows : 4),
-            .element_bytes = sizeof(Sum),
-            .spreads = Spreads<Format>};
+            .element_bytes = sizeof(Sum)};
   }
 
   static HWY_INLINE void multiply(const Block& block) {
     const Index tall = takes_tall_tiles(block) ? Format::max_rows : Format::usual_rows;
     const Index wide = Format::vectors_for(static_cast<int>(std::min(block.rows, tall))) * width;
     const Index lines = lines_in<Format>(block) * (Format::line_bytes / cache_line);
-    const Index row_bytes =
-        lines_in<Format>(block) * Format::steps_per_line * Format::words_per_step * sizeof(Sum);
+    const Index row_bytes = lines_in<Format>(block) * Format::steps_per_line * sizeof(Sum);
     const TileLayout layout = layout_of(block);
     const bool streams_a =
         block.streams_a && (!Format::has_every_width || block.a_step_stride == sizeof(Sum));
@@ -64,7 +62,7 @@ class Tiling {
                                .runs = std::min(rows_left - rows, tall)},
                               lines);
       }
-      for (Index done = multiply_spread(block, wide, next_block); done < block.columns;) {
+      for (Index done = 0; done < block.columns;) {
         const Index columns = columns_of_next_tile(block.columns - done, wide);
         const Index column = walks_backwards ? block.columns - done - columns : done;
         tile_for(rows, columns, layout)(block, row, column, streams_a && done == 0 ? next_rows : next_block);
@@ -82,21 +80,6 @@ class Tiling {
   }
 
  private:
-  /// Few rows wait for memory, which is fastest with several long streams. So a tile takes a panel from each
-  /// of a few bands of columns, and the next goes on where it left off. Returns the columns that are done.
-  static HWY_INLINE Index multiply_spread(const Block& block, Index wide, Lookahead& lookahead) {
-    if constexpr (Spreads<Format>) {
-      if (block.rows > Format::most_rows_to_spread || wide <= panel_columns<Sum>) return 0;
-      Block spread = block;
-      spread.panel_spacing = block.columns / wide;
-      const Tile tile = tile_for(block.rows, wide, TileLayout::streaming);
-      for (Index panel = 0; panel < spread.panel_spacing; ++panel)
-        tile(spread, 0, panel * panel_columns<Sum>, lookahead);
-      return spread.panel_spacing * wide;
-    }
-    return 0;
-  }
-
   static HWY_INLINE bool takes_tall_tiles(const Block& block) {
     constexpr int vectors = Format::vectors_for(Format::max_rows);
     if (block.columns <= vectors * width) return true;  // Few columns leave registers for more rows.

@@ -37,21 +37,33 @@ HWY_INLINE Ints signed_pair(Ints bytes) {
 #endif
 }
 
+constexpr std::int32_t in_each_byte(int value) {
+  return static_cast<std::int32_t>(0x01010101U * static_cast<unsigned>(value));
+}
+
 /// What most multipliers are like.
 struct WordMultiplier {
-  static constexpr int words_per_step = 1;
+  /// The words that are staged for one of activations. They lie `spacing` apart.
+  static constexpr int parts = 1;
   /// Whether a byte of weights may be negative.
   static constexpr bool takes_signed_weights = true;
 
-  static HWY_INLINE Ints left(const std::int32_t* words) { return broadcast(words); }
-  /// `left` for a word that is being staged, and the words to store for it.
-  static HWY_INLINE Ints stage(Ints word, Ints* words) { return *words = word; }
+  static HWY_INLINE Ints left(const std::int32_t* word, Index /*spacing*/ = 0) { return broadcast(word); }
+  /// Stores the parts of a vector of words, and gives their `left`.
+  static HWY_INLINE Ints stage(Ints words, std::int32_t* to, Index /*spacing*/) {
+    store(words, to);
+    return words;
+  }
+  static HWY_INLINE Ints add(Ints sum, Ints other) { return sum + other; }
   static HWY_INLINE Ints negated(Ints sum) { return splat(0) - sum; }
   /// Left to itself g++ keeps each sum in two types, and copies it at every step.
   static HWY_INLINE Ints total(Ints sum) {
     keep_in_register(sum);
     return sum;
   }
+  /// `onto` plus the total of a sum that fits 16 bits, times a scale that has been through `spread`.
+  static HWY_INLINE Ints add_scaled(Ints sum, Ints scale, Ints onto) { return onto + sum * scale; }
+  static HWY_INLINE Ints spread(Ints scale) { return scale; }
 };
 
 #if HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2
@@ -62,25 +74,29 @@ struct WordMultiplier {
 #define OARLOCK_VNNI "%{vex%} "
 #endif
 
+struct FusedShorts : WordMultiplier {
+  static HWY_INLINE Ints multiply_add(Ints a, Ints b, Ints sum) {
+    asm volatile(OARLOCK_VNNI "vpdpwssd %1, %2, %0" : "+v"(sum.raw) : "v"(a.raw), "v"(b.raw));
+    return sum;
+  }
+};
+
 struct FusedBytes : WordMultiplier {
   static constexpr bool takes_signed_weights = false;
   static HWY_INLINE Ints multiply_add(Ints a, Ints b, Ints sum) {
-    asm(OARLOCK_VNNI "vpdpbusd %1, %2, %0" : "+v"(sum.raw) : "v"(a.raw), "v"(b.raw));
+    asm volatile(OARLOCK_VNNI "vpdpbusd %1, %2, %0" : "+v"(sum.raw) : "v"(a.raw), "v"(b.raw));
     return sum;
   }
+  static HWY_INLINE Ints add_scaled(Ints sum, Ints scale, Ints onto) {
+    return FusedShorts::multiply_add(scale, sum, onto);
+  }
+  static HWY_INLINE Ints spread(Ints scale) { return hn::And(scale, splat(0xFFFF)); }
 };
 
 /// For activations that are unsigned.
 struct FusedUnsignedBytes : WordMultiplier {
   static HWY_INLINE Ints multiply_add(Ints a, Ints b, Ints sum) {
     return FusedBytes::multiply_add(b, a, sum);
-  }
-};
-
-struct FusedShorts : WordMultiplier {
-  static HWY_INLINE Ints multiply_add(Ints a, Ints b, Ints sum) {
-    asm(OARLOCK_VNNI "vpdpwssd %1, %2, %0" : "+v"(sum.raw) : "v"(a.raw), "v"(b.raw));
-    return sum;
   }
 };
 
@@ -104,6 +120,16 @@ struct SmallBytes : WordMultiplier {
         : "v"(a.raw), "v"(b.raw));
     return sum;
   }
+  static HWY_INLINE Ints add(Ints sums, Ints others) {
+    const Tag<std::int16_t> shorts;
+    return hn::BitCast(Tag<std::int32_t>(), hn::BitCast(shorts, sums) + hn::BitCast(shorts, others));
+  }
+  static HWY_INLINE Ints add_scaled(Ints sums, Ints scale, Ints onto) {
+    return Shorts::multiply_add(scale, sums, onto);
+  }
+  static HWY_INLINE Ints spread(Ints scale) {
+    return hn::Or(hn::And(scale, splat(0xFFFF)), hn::ShiftLeft<16>(scale));
+  }
   static HWY_INLINE Ints negated(Ints sums) {
     return hn::BitCast(Tag<std::int32_t>(), hn::Neg(hn::BitCast(Tag<std::int16_t>(), sums)));
   }
@@ -116,17 +142,21 @@ struct SmallBytes : WordMultiplier {
 /// Whole bytes would saturate a pair's sum. So this multiplies |a| by w or by its complement, -w - 1, and the
 /// sum's start makes up for the ones.
 struct Bytes : WordMultiplier {
-  static constexpr int words_per_step = 2;
+  static constexpr int parts = 2;
   struct Left {
     Ints magnitudes, signs;
   };
 
-  static HWY_INLINE Left left(const std::int32_t* words) { return {broadcast(words), broadcast(words + 1)}; }
-  static HWY_INLINE Left stage(Ints word, Ints* words) {
-    const auto bytes = hn::BitCast(Tag<std::int8_t>(), word);
-    words[0] = hn::BitCast(Tag<std::int32_t>(), hn::Abs(bytes));
-    words[1] = hn::BitCast(Tag<std::int32_t>(), hn::BroadcastSignBit(bytes));
-    return {words[0], words[1]};
+  static HWY_INLINE Left left(const std::int32_t* word, Index spacing) {
+    return {broadcast(word), broadcast(word + spacing)};
+  }
+  static HWY_INLINE Left stage(Ints words, std::int32_t* to, Index spacing) {
+    const auto bytes = hn::BitCast(Tag<std::int8_t>(), words);
+    const Left staged{hn::BitCast(Tag<std::int32_t>(), hn::Abs(bytes)),
+                      hn::BitCast(Tag<std::int32_t>(), hn::BroadcastSignBit(bytes))};
+    store(staged.magnitudes, to);
+    store(staged.signs, to + spacing);
+    return staged;
   }
   static HWY_INLINE Ints multiply_add(const Left& a, Ints b, Ints sum) {
     Ints products;

@@ -3,8 +3,8 @@
 #include <bit>
 #include <limits>
 
+#include "kernels/quantized/rounding.hpp"
 #include "kernels/quantized/tiles.hpp"
-#include "kernels/shuffles.hpp"
 
 // Staging the operands of the integer tiles.
 
@@ -20,166 +20,107 @@ HWY_INLINE float largest_magnitude(const float* row, Index count) {
   return std::bit_cast<float>(hn::GetLane(hn::MaxOfLanes(Tag<std::int32_t>(), magnitudes)));
 }
 
-/// The power of two that a row is divided by, so that no scale nears overflow or underflow. It is 1 unless
-/// the largest magnitude lies outside [2⁻¹⁶, 2⁴⁹), and NaN if that is not finite.
-struct Unit {
-  HWY_INLINE explicit Unit(float largest) {
-    const int exponent = std::bit_cast<int>(largest) >> 23;
-    const int excess = exponent - std::clamp(exponent, 127 - 16, 127 + 48);
-    is_finite = exponent < 255;
-    value = is_finite ? std::bit_cast<float>((127 + excess) << 23) : std::numeric_limits<float>::quiet_NaN();
-    inverse = std::bit_cast<float>((127 - excess) << 23);
+template <class D>
+HWY_INLINE float sum_by_halves(D /*tag*/, hn::Vec<D> values) {
+  if constexpr (hn::MaxLanes(D()) == 1) {
+    return hn::GetLane(values);
+  } else {
+    const hn::Half<D> half;
+    return sum_by_halves(half, LowerHalf(half, values) + UpperHalf(half, values));
   }
+}
 
-  bool is_finite;
-  float value;
-  float inverse;
-};
-
-/// Quantizes groups of int8, one in each lane, so that no maximum or sum crosses lanes.
-template <class Format>
-class ByteStager {
-  static constexpr int width = lanes<float>;
-  static constexpr int most_words = 32;
-  static constexpr float zeros[activation_group] = {};
-
- public:
-  static void stage(const RowsToStage& rows) {
-    ByteStager stager(rows.run);
-    for (Index r = 0; r < rows.rows; ++r) {
-      const auto* row = static_cast<const float*>(advance(rows.from, r * rows.from_stride));
-      auto* out = static_cast<float*>(advance(rows.to, r * rows.to_stride));
-      const Unit unit(largest_magnitude(row, rows.inputs));
-      *out++ = unit.value;
-      for (Index input = 0; input < rows.inputs; input += activation_group, out += stager.words_)
-        stager.add(unit.is_finite ? row + input : zeros, rows.inputs - input, unit.inverse, out);
-    }
-    if (stager.count_ > 0) stager.flush();
-  }
-
- private:
-  HWY_INLINE explicit ByteStager(int run)
-      : run_(run), words_(activation_group / run * Format::words_per_run(run)) {}
-
-  HWY_INLINE void add(const float* from, Index inputs, float inverse, float* to) {
-    if (inputs < activation_group) {
-      std::fill(std::copy_n(from, inputs, padded_[count_]), std::end(padded_[count_]), 0.0F);
-      from = padded_[count_];
-    }
-    from_[count_] = from;
-    to_[count_] = to;
-    inverses_[count_] = inverse;
-    if (++count_ == width) flush();
-  }
-
-  HWY_NOINLINE void flush() {
-    std::fill(from_ + count_, from_ + width, zeros);
-    Floats values[activation_group];
-    Floats largest = splat(0.0F);
-    for (int first = 0; first < activation_group; first += width) {
-      Floats square[width];
-      for_each_constant<width>([&](auto i) OARLOCK_INLINE_LAMBDA { square[i] = load(from_[i] + first); });
-      transpose_square<float>(square);
-      for_each_constant<width>([&](auto i) OARLOCK_INLINE_LAMBDA {
-        values[first + i] = square[i] * load(inverses_);
-        largest = hn::Max(largest, hn::Abs(values[first + i]));
-      });
-    }
-    const Floats factor = splat(127.0F) / hn::Max(largest, splat(0x1p-120F));
-    Ints words[most_words];
-    Ints* next = words;
-    for (int first = 0; first < activation_group; first += run_)
-      next = quantize_run(values + first, factor, largest / splat(127.0F), next);
-    std::fill(next, words + round_up(words_, width), splat(0));
-    scatter(words);
-    count_ = 0;
-  }
-
-  /// The start is minus what weights of 0 would sum to.
-  HWY_INLINE Ints* quantize_run(const Floats* values, Floats factor, Floats scale, Ints* out) const {
-    Ints& start = *out++;
-    Ints of_zeros = splat(0);
-    Ints sum = splat(0);
-    for (int step = 0; step < run_ / 4; ++step, out += Format::words_per_step) {
-      Ints word = splat(0);
-      for_each_constant<4>([&](auto byte) OARLOCK_INLINE_LAMBDA {
-        const Ints whole = hn::NearestInt(values[Format::format.step_of(step, byte)] * factor);
-        word = hn::Or(logical_shift_right<8>(word), hn::ShiftLeft<24>(whole));
-        sum = sum + whole;
-      });
-      of_zeros =
-          Format::multiply_add(Format::stage(word, out), splat(Format::in_each_byte(Format::bias)), of_zeros);
-    }
-    start = Format::negated(of_zeros);
-    *out++ = bits_of(scale);
-    *out++ = bits_of(hn::ConvertTo(Tag<float>(), sum) * scale);
-    return out;
-  }
-
-  HWY_INLINE void scatter(const Ints* words) const {
-    for (int first = 0; first < words_; first += width) {
-      Floats square[width];
-      for_each_constant<width>([&](auto i)
-                                   OARLOCK_INLINE_LAMBDA { square[i] = floats_from(words[first + i]); });
-      transpose_square<float>(square);
-      const FirstLanes<Tag<float>> some(std::min(words_ - first, width));
-      for_each_constant<width>([&](auto i) OARLOCK_INLINE_LAMBDA {
-        if (i < count_) some.store(square[i], to_[i] + first);
-      });
-    }
-  }
-
-  int run_;
-  int words_;  // Of one group.
-  int count_ = 0;
-  const float* from_[width];
-  float* to_[width];
-  float inverses_[width] = {};
-  float padded_[width][activation_group];
-};
-
-/// The squares of a row times `factor`, summed in 16 lanes whatever the instruction set, and then by halves.
-HWY_INLINE float sum_of_squares(const float* row, Index count, float factor) {
-  constexpr int width = lanes<float>;
-  Floats sums[16 / width];
-  for (Floats& sum : sums) sum = splat(0.0F);
-  for_each_vector(row, count, [&](Floats values, Index i) OARLOCK_INLINE_LAMBDA {
-    Floats& sum = sums[i % 16 / width];
-    sum = fma(values * splat(factor), values * splat(factor), sum);
+/// The largest magnitude of a row, and its squares times `factor`. Those are summed in 16 lanes whatever the
+/// instruction set, and then by halves. Several rows are taken at once, as each sum waits for the one before.
+template <int Rows>
+HWY_INLINE void measure_rows(const float* first, Index stride, Index count, float factor, float* largest,
+                             float* squares) {
+  constexpr int width = lanes<float>, parts = 16 / width;
+  Floats sums[Rows][parts];
+  Ints magnitudes[Rows];
+  for_each_constant<Rows * parts>([&](auto i) OARLOCK_INLINE_LAMBDA {
+    sums[i / parts][i % parts] = splat(0.0F);
+    magnitudes[i / parts] = splat(0);
   });
-  float each[16];
-  for (int i = 0; i < 16; i += width) store(sums[i / width], each + i);
-  for (int half = 8; half > 0; half /= 2) {
-    for (int i = 0; i < half; ++i) each[i] += each[i + half];
+  const auto add = [&](Index input, auto part, const auto& taken) OARLOCK_INLINE_LAMBDA {
+    for_each_constant<Rows>([&](auto r) OARLOCK_INLINE_LAMBDA {
+      const Floats given =
+          taken.load(static_cast<const float*>(advance(first, r * stride)) + input + part * width);
+      const Floats values = factor == 1 ? given : given * splat(factor);
+      magnitudes[r] = hn::Max(magnitudes[r], bits_of(hn::Abs(given)));
+      sums[r][part] = fma(values, values, sums[r][part]);
+    });
+  };
+  const Index whole = count / 16 * 16;
+  for (Index input = 0; input < whole; input += 16)
+    for_each_constant<parts>([&](auto part) OARLOCK_INLINE_LAMBDA { add(input, part, AllLanes<float>()); });
+  for_each_constant<parts>([&](auto part) OARLOCK_INLINE_LAMBDA {
+    if (const Index left = count - whole - part * width; left > 0)
+      add(whole, part, FirstLanes<Tag<float>>(std::min<Index>(left, width)));
+  });
+  for_each_constant<Rows>([&](auto r) OARLOCK_INLINE_LAMBDA {
+    largest[r] = std::bit_cast<float>(hn::GetLane(hn::MaxOfLanes(Tag<std::int32_t>(), magnitudes[r])));
+    OARLOCK_UNROLL
+    for (int half = parts / 2; half > 0; half /= 2) {
+      OARLOCK_UNROLL
+      for (int part = 0; part < half; ++part) sums[r][part] = sums[r][part] + sums[r][part + half];
+    }
+    squares[r] = sum_by_halves(Tag<float>(), sums[r][0]);
+  });
+}
+
+inline Index int16_row_bytes(Index inputs) { return 2 * sizeof(float) + 2 * round_up(inputs, cache_line); }
+
+template <int Rows>
+HWY_INLINE void stage_int16_rows(const RowsToStage& rows, Index first) {
+  const auto row_at = [&](Index r) {
+    return static_cast<const float*>(advance(rows.from, (first + r) * rows.from_stride));
+  };
+  const auto header_at = [&](Index r) {
+    return static_cast<float*>(advance(rows.to, (first + r) * rows.to_stride));
+  };
+  float largest[Rows], squares[Rows], inverses[Rows], factors[Rows];
+  measure_rows<Rows>(row_at(0), rows.from_stride, rows.inputs, 1, largest, squares);
+  for (int r = 0; r < Rows; ++r) {
+    const Unit unit(largest[r]);
+    if (HWY_UNLIKELY(unit.inverse != 1))
+      measure_rows<1>(row_at(r), 0, rows.inputs, unit.inverse, largest + r, squares + r);
+    const float scale =
+        unit.is_finite ? std::max(std::sqrt(squares[r]) / int16_norm, largest[r] * unit.inverse / 32767) : 0;
+    header_at(r)[0] = unit.value;
+    header_at(r)[1] = scale;
+    inverses[r] = unit.inverse;
+    factors[r] = scale == 0 ? 0 : 1 / scale;
   }
-  return each[0];
+  for (int r = 0; r < Rows; ++r) {
+    auto* words = reinterpret_cast<std::int32_t*>(header_at(r) + 2);
+    if (factors[r] == 0) {
+      std::fill_n(words, ceil_div(rows.inputs, 2), 0);
+      continue;
+    }
+    const float* row = row_at(r);
+    const Floats inverse = splat(inverses[r]), factor = splat(factors[r]);
+    const auto rounded = [&](Floats values)
+                             OARLOCK_INLINE_LAMBDA { return hn::NearestInt(values * inverse * factor); };
+    constexpr Index width = lanes<float>;
+    const Index inputs = rows.inputs, ahead = Rows * rows.from_stride;
+    Index input = 0;
+    for (; input + 2 * width <= inputs; input += 2 * width) {
+      for (Index line = 0; line < 2 * width; line += 16) prefetch_to_l1(advance(row + input + line, ahead));
+      store(as_shorts(rounded(load(row + input)), rounded(load(row + input + width))), words + input / 2);
+    }
+    if (input == inputs) continue;
+    float rest[2 * width] = {};
+    std::copy(row + input, row + inputs, rest);
+    store(as_shorts(rounded(load(rest)), rounded(load(rest + width))), words + input / 2);
+  }
 }
 
 inline void stage_int16(const RowsToStage& rows) {
-  const hn::Rebind<std::int16_t, Tag<float>> shorts;
-  for (Index r = 0; r < rows.rows; ++r) {
-    const auto* row = static_cast<const float*>(advance(rows.from, r * rows.from_stride));
-    auto* words = static_cast<float*>(advance(rows.to, r * rows.to_stride));
-    auto* integers = reinterpret_cast<std::int16_t*>(words + 2);
-    const float largest = largest_magnitude(row, rows.inputs);
-    const Unit unit(largest);
-    float scale = 0;
-    if (unit.is_finite && largest != 0) {
-      scale = std::max(std::sqrt(sum_of_squares(row, rows.inputs, unit.inverse)) / int16_norm,
-                       largest * unit.inverse / 32767);
-      const Floats factor = splat(1 / scale);
-      if (rows.inputs % 2 != 0) integers[rows.inputs] = 0;
-      for_each_vector(row, rows.inputs, [&](Floats values, Index i) OARLOCK_INLINE_LAMBDA {
-        hn::StoreU(hn::DemoteTo(shorts, hn::NearestInt(values * splat(unit.inverse) * factor)), shorts,
-                   integers + i);
-      });
-    } else {
-      std::fill_n(integers, rows.run, 0);
-    }
-    words[0] = unit.value;
-    words[1] = 0;
-    words[2 + rows.run / 2] = scale;
-  }
+  constexpr int together = std::clamp(lanes<float> / 2, 1, 4);
+  Index row = 0;
+  for (; row + together <= rows.rows; row += together) stage_int16_rows<together>(rows, row);
+  for (; row < rows.rows; ++row) stage_int16_rows<1>(rows, row);
 }
 
 /// Stages rows of `Input`: bytes, or f32 that gets one scale.
@@ -188,7 +129,7 @@ struct WholeRowStager {
   static constexpr Index word_lanes = lanes<float>;
   static constexpr bool only_pads = Format::header_words == 0 && !Format::widens;
 
-  static Index bytes(Index inputs, int /*run*/) {
+  static Index bytes(Index inputs) {
     return 4 * Format::header_words + round_up(inputs, cache_line) * (Format::widens ? 2 : 1);
   }
 
@@ -216,8 +157,7 @@ struct WholeRowStager {
         for (Index word = 0; 4 * word < count; word += word_lanes) {
           out = put(load(words + word), out);
           if constexpr (Format::bias != 0)
-            of_zeros =
-                Format::multiply_add(load(words + word), splat(Format::in_each_byte(Format::bias)), of_zeros);
+            of_zeros = Format::multiply_add(load(words + word), splat(in_each_byte(Format::bias)), of_zeros);
         }
       }
       if (Format::bias != 0)

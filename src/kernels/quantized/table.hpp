@@ -2,22 +2,31 @@
 
 #include "kernels/product/plain.hpp"
 #include "kernels/product/repeat.hpp"
+#include "kernels/quantized/groups/strips.hpp"
 #include "kernels/quantized/staging.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace oarlock::kernels::OARLOCK_ISA {
 
-template <Storage Kind, class Multiplier>
-constexpr Scheme in_groups() {
-  using Format = GroupFormat<Kind, Multiplier>;
-  Scheme scheme =
-      Tiling<Format>::scheme("integer groups", Tiling<Format>::multiply, {.bytes = Format::row_bytes});
-  scheme.element_bytes = 2;  // With its share of what surrounds it.
-  if constexpr (Format::bits == 16) {
-    scheme.stager.stage = stage_int16;
-  } else {
-    scheme.stager.stage = ByteStager<Format>::stage;
-  }
+template <class For, bool HasFactors>
+constexpr auto for_groups() {
+  return for_narrow_storages<GroupSchemes>([](auto storage) -> GroupSchemes {
+    constexpr Format format = format_of(storage);
+    if constexpr (format.has_groups()) {
+      // Without dot products, each half of a lane adds up half of a run.
+      using Multiplier = std::conditional_t<format.sums_in_16_bits(format.longest_run / 2),
+                                            typename For::SmallWeights, typename For::ByteWeights>;
+      return group_schemes<storage, Multiplier, HasFactors>();
+    }
+    return {};
+  });
+}
+
+template <class Multiplier>
+constexpr Scheme for_int16() {
+  using Tiles = Tiling<Int16Format<Multiplier>>;
+  Scheme scheme = Tiles::scheme("int16", Tiles::multiply, {.stage = stage_int16, .bytes = int16_row_bytes});
+  scheme.element_bytes = 2;
   return scheme;
 }
 
@@ -46,14 +55,9 @@ constexpr IntegerSchemes integer_table() {
     return IntegerSchemes::OnBytes{.on_weight = scheme,
                                    .on_matrix = unpacking(scheme, copy_bytes_to_panels, 1)};
   };
-  return {.in_groups = for_narrow_storages<Scheme>([](auto storage) -> Scheme {
-            constexpr Format format = format_of(storage);
-            using OfBytes =
-                std::conditional_t<format.bits <= 6, typename For::SmallWeights, typename For::ByteWeights>;
-            using Multiplier = std::conditional_t<format.bits == 16, typename For::ShortWeights, OfBytes>;
-            if constexpr (format.is_integer()) return in_groups<storage, Multiplier>();
-            return {};
-          }),
+  return {.in_groups = for_groups<For, false>(),
+          .in_two_levels = for_groups<For, true>(),
+          .int16 = for_int16<typename For::ShortWeights>(),
           .one_scale = on_whole_rows<typename For::SignedRows, float>(),
           .signed_rows = on_bytes(on_whole_rows<typename For::SignedRows, std::int8_t>()),
           .unsigned_rows = on_bytes(on_whole_rows<typename For::UnsignedRows, std::uint8_t>())};

@@ -1,1 +1,1 @@
-oarlock_sources(along_axis.cpp norms.cpp rope.cpp)
+oarlock_sources(along_axis.cpp norms.cpp rope.cpp top_k.cpp)

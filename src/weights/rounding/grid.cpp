@@ -51,8 +51,22 @@ class Range {
 
 /// int8 stays symmetric, as dot products want.
 Levels::Levels(Storage storage)
-    : lowest(static_cast<float>(std::max(-format_of(storage).middle(), -127))),
-      highest(static_cast<float>(format_of(storage).middle() - 1)) {}
+    : lowest(static_cast<float>(std::max(format_of(storage).lowest(), -127))),
+      highest(static_cast<float>(format_of(storage).highest())) {
+  if (format_of(storage).has_levels()) table = format_of(storage).levels;
+}
+
+Four Levels::nearest_in_table(Four values) const {
+  values = values > lowest ? values : lowest;
+  values = values < highest ? values : highest;
+  Four nearest{}, least = Four{} + HUGE_VALF;
+  for (const float level : table) {
+    const Four distance = values > level ? values - level : level - values;
+    nearest = distance < least ? level : nearest;
+    least = distance < least ? distance : least;
+  }
+  return nearest;
+}
 
 Grid spanning_grid(const Group& group, const PackedLayout& layout) {
   const Range range(group, layout);
@@ -64,8 +78,9 @@ Grid best_grid(const Group& group, const float* importance, const PackedLayout& 
   const Four per_step = 1 / range.step;
   Grid best{range.step, range.zero_point(1)};
   Four best_gain{};
+  const float level = range.levels.table.empty() ? 1 : range.reach / 8;
   for (int quarters = -quarters_inside; quarters <= quarters_beyond; ++quarters) {
-    const float fineness = 1 + static_cast<float>(quarters) / (4 * range.reach);
+    const float fineness = 1 + static_cast<float>(quarters) * level / (4 * range.reach);
     const Four zero_point = range.zero_point(fineness);
     Four cross{}, squares{};
     for (Index input = 0; input < group.count; ++input) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstring>
+#include <span>
 
 #include "core/arithmetic.hpp"
 #include "oarlock/packed.hpp"
@@ -24,12 +25,17 @@ struct Levels {
 
   Four nearest(Four values) const {
     constexpr float drops_fractions = 0x1.8p23F;
+    if (!table.empty()) return nearest_in_table(values);
     values = values > lowest ? values : lowest;
     return ((values < highest ? values : highest) + drops_fractions) - drops_fractions;
   }
 
+  Four nearest_in_table(Four values) const;
+
   float lowest;
   float highest;
+  /// If they are not evenly spaced.
+  std::span<const std::int8_t> table;
 };
 
 /// An integer q stands for (q - zero_point)·scale.

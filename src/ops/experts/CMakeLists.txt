@@ -1,0 +1,1 @@
+oarlock_sources(experts.cpp routing.cpp stack.cpp)
