@@ -16,7 +16,7 @@ Arithmetic: TypeAlias = Literal["full", "bf16", "int8", "int16"]
 
 
 class ClampedGate(NamedTuple):
-    """gpt-oss's g * sigmoid(alpha * g) * (u + offset), once g is cut to at most `limit` and u to within it."""
+    """gpt-oss's g * sigmoid(alpha * g) * (u + offset), with g at most `limit` and u within it."""
 
     limit: float = 7.0
     alpha: float = 1.702

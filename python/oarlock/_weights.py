@@ -175,10 +175,10 @@ def pack(
     `vendor_format` asks for MKL's own, under `use(backend="mkl")`.
 
     The rest are for 8 bits or fewer. `group_size` inputs share a scale: by default 32, or 16 under 4 bits. It
-    is a multiple of 16, or of 8 in 4 and 8 bits, or -1 for all. `scale_type` "f16" gives way to f32 if a scale
-    is too small or too large for it, and "e8m0" makes fp4 MXFP4. `search_scales` tries several scales for
-    each group, and `zero_points` centres its range. `calibration` is `x.T @ x` for sample activations x: the
-    weight is then rounded so as to keep the layer's outputs on such activations.
+    is a multiple of 16, or of 8 in 4 and 8 bits, or -1 for all. `scale_type` "f16" gives way to f32 if a
+    scale is too small or too large for it, and "e8m0" makes fp4 MXFP4. `search_scales` tries several scales
+    for each group, and `zero_points` centres its range. `calibration` is `x.T @ x` for sample activations x:
+    the weight is then rounded so as to keep the layer's outputs on such activations.
     """
     name = "as_given" if storage is None else storage
     packing = rounding(name, group_size, scale_type, search_scales, zero_points, calibration)

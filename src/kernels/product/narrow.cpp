@@ -76,9 +76,9 @@ void decode(Block& block, std::byte* room) {
         static_cast<const float*>(advance(block.b, column / panel * block.b_panel_stride)) + column % panel;
     float* to = reinterpret_cast<float*>(room + column / panel * panel_stride) + column % panel;
     Index run_left = reader.next_run(block.depth);
-    for (Index depth_left = block.depth; depth_left > 0;
-         from = static_cast<const float*>(advance(from, line_stride))) {
+    for (Index left_at_line = block.depth; left_at_line > 0; left_at_line -= Format::steps_per_line) {
       for_each_constant<Format::steps_per_line / steps>([&](auto part) OARLOCK_INLINE_LAMBDA {
+        const Index depth_left = left_at_line - part * steps;
         if (depth_left <= 0) return;
         if (run_left <= 0) run_left = reader.next_run(depth_left);
         Floats decoded[steps][vectors];
@@ -93,8 +93,8 @@ void decode(Block& block, std::byte* room) {
           store(decoded[i / vectors][i % vectors], to + i / vectors * panel + i % vectors * width);
         to += steps * panel;
         run_left -= steps;
-        depth_left -= steps;
       });
+      from = static_cast<const float*>(advance(from, line_stride));
     }
   }
   block.point_at(room, panel_stride);

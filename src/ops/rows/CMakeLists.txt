@@ -1,1 +1,1 @@
-oarlock_sources(along_axis.cpp norms.cpp rope.cpp top_k.cpp)
+oarlock_sources(along_axis.cpp norms.cpp top_k.cpp rope.cpp)

@@ -14,6 +14,7 @@ class ChunkTile {
   /// From run to run. Those that the registers cannot hold are touched too seldom to matter.
   using Carried = RunScale<Way>;
   static constexpr int count = Rows * Vectors;
+  static constexpr int runs_in_stretch = Lines::inputs / Way::run;
   static constexpr int steps = Way::run / 4;
   static constexpr bool scales_at_once = Way::scaling == Scaling::at_once;
   /// One row keeps memory busy by adding its offsets as it goes. More have no registers for that until the
@@ -37,8 +38,9 @@ class ChunkTile {
     OARLOCK_UNROLL
     for (Carried& sum : carried) sum = hn::Zero(hn::DFromV<Carried>());
 
-    for (Index run = 0; run < runs; Lines::move(lines)) {
-      for_each_constant<Lines::inputs / Way::run>([&](auto part) OARLOCK_INLINE_LAMBDA {
+    for (Index first = 0; first < runs; first += runs_in_stretch, Lines::move(lines)) {
+      for_each_constant<runs_in_stretch>([&](auto part) OARLOCK_INLINE_LAMBDA {
+        const Index run = first + part;
         Ints sums[count];
         OARLOCK_UNROLL
         for (int i = 0; i < count; ++i)
@@ -52,7 +54,6 @@ class ChunkTile {
         end_run(rows, scales, run, sums, carried, tile);
         if (keeps_totals && scales.is_shifted()) add_offsets(rows, scales, factors, run, tile);
         scales.move();
-        ++run;
       });
     }
 
