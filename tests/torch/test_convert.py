@@ -193,7 +193,7 @@ def test_calibration_keeps_outputs_closer(monkeypatch):
 def test_bad_requests_change_nothing():
     model = mlp()
     for words, options in [
-        ("storage is 'int3'", {"storage": "int3"}),
+        ("storage is 'int7'", {"storage": "int7"}),
         ("does not run on int4 storage", {"storage": "int4", "arithmetic": "int16"}),
         ("names no module", {"keep": ["head"]}),
         ("calibration needs", {"calibration": [torch.ones(1, 40)]}),

@@ -1,22 +1,15 @@
 #include "kernels/product/gating.hpp"
 
 #include "kernels/math.hpp"
+#include "kernels/rows/lane_sums.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace oarlock::kernels::OARLOCK_ISA {
 namespace {
 
-/// Calls `use(first element, its lanes)` on each vector's worth.
-template <class T, class Use>
-HWY_INLINE void for_each_stretch(Index count, const Use& use) {
-  Index first = 0;
-  for (; first + lanes<T> <= count; first += lanes<T>) use(first, AllLanes<T>());
-  if (first < count) use(first, FirstLanes<Tag<T>>(count - first));
-}
-
 template <class T, class Combine>
 HWY_INLINE void combine_factors(const T* g, const T* u, T* y, Index count, const Combine& combine) {
-  for_each_stretch<T>(count, [&](Index first, const auto& taken) OARLOCK_INLINE_LAMBDA {
+  for_each_lanes<T>(count, [&](Index first, const auto& taken) OARLOCK_INLINE_LAMBDA {
     Vec<T> gates, ups;
     if (u != nullptr) {
       gates = taken.load(g + first);
@@ -57,7 +50,7 @@ template <class T>
 
 template <class T>
 void add_weighted(const void* const* rows, const void* weights, Index terms, void* y, Index count) {
-  for_each_stretch<T>(count, [&](Index first, const auto& taken) OARLOCK_INLINE_LAMBDA {
+  for_each_lanes<T>(count, [&](Index first, const auto& taken) OARLOCK_INLINE_LAMBDA {
     const auto term = [&](Index number) OARLOCK_INLINE_LAMBDA {
       return taken.load(static_cast<const T*>(rows[number]) + first) *
              splat(static_cast<const T*>(weights)[number]);

@@ -5,6 +5,7 @@
 
 #include "kernels/quantized/rounding.hpp"
 #include "kernels/quantized/tiles.hpp"
+#include "kernels/rows/lane_sums.hpp"
 
 // Staging the operands of the integer tiles.
 
@@ -18,16 +19,6 @@ HWY_INLINE float largest_magnitude(const float* row, Index count) {
     magnitudes = hn::Max(magnitudes, bits_of(hn::Abs(values)));
   });
   return std::bit_cast<float>(hn::GetLane(hn::MaxOfLanes(Tag<std::int32_t>(), magnitudes)));
-}
-
-template <class D>
-HWY_INLINE float sum_by_halves(D /*tag*/, hn::Vec<D> values) {
-  if constexpr (hn::MaxLanes(D()) == 1) {
-    return hn::GetLane(values);
-  } else {
-    const hn::Half<D> half;
-    return sum_by_halves(half, LowerHalf(half, values) + UpperHalf(half, values));
-  }
 }
 
 /// The largest magnitude of a row, and its squares times `factor`. Those are summed in 16 lanes whatever the
@@ -65,7 +56,7 @@ HWY_INLINE void measure_rows(const float* first, Index stride, Index count, floa
       OARLOCK_UNROLL
       for (int part = 0; part < half; ++part) sums[r][part] = sums[r][part] + sums[r][part + half];
     }
-    squares[r] = sum_by_halves(Tag<float>(), sums[r][0]);
+    squares[r] = add_by_halves(Tag<float>(), sums[r][0]);
   });
 }
 
