@@ -10,6 +10,7 @@ from llama_tools import BACKEND, BATCHINGS, CACHE, ON_OARLOCK, STOCK, batchings_
 
 SHELF = Shelf(CACHE)
 SMOL, GRANITE = File("SmolLM2-360M", "Q4_0"), File("Granite-1B-A400M", "Q4_K_M")
+GRANITES = [GRANITE._replace(type=kind) for kind in ("Q4_K_M", "IQ4_XS", "MXFP4")]
 ROOT = Path(__file__).parents[2]
 
 
@@ -25,7 +26,7 @@ def test_logits_have_the_same_bits_in_any_batch(file):
     assert batchings_that_differ(SHELF.path_of(file), "--length", 6, names=["portable"]) == []
 
 
-@pytest.mark.parametrize("file", [SMOL, SMOL._replace(type="Q8_0"), GRANITE], ids=str)
+@pytest.mark.parametrize("file", [SMOL, SMOL._replace(type="Q8_0"), *GRANITES], ids=str)
 def test_divergence_from_the_dequantized_model_is_no_more_than_llama_cpps(file, tmp_path):
     base = "--kl-divergence-base", tmp_path / "base"
     with SHELF.dequantized(file) as exact:
