@@ -7,7 +7,6 @@ import random
 import statistics
 import subprocess
 import tempfile
-import time
 from collections import defaultdict
 from pathlib import Path
 from typing import NamedTuple
@@ -50,13 +49,12 @@ def run(command: list[object], threads: int) -> Report:
     environment = environment_for(threads, avx2=False)
     environment.pop("GGML_BACKEND_PATH", None)
     del environment["GLIBC_TUNABLES"]  # It keeps freed memory, and these run as their users run them.
-    words = [*map(str, command), "--threads", str(threads)]
-    start = time.monotonic()
-    with subprocess.Popen(words, stdout=subprocess.PIPE, env=environment) as process:
-        assert process.stdout
-        report: Report = json.load(process.stdout)
-        megabytes = os.wait4(process.pid, 0)[2].ru_maxrss / 1024
-    return report | {"megabytes": megabytes, "seconds": time.monotonic() - start}
+    with tempfile.NamedTemporaryFile("r") as usage:
+        # A child of our own would inherit this process's peak, which making a model raises.
+        timed = ["time", "--format=%M %e", "--output", usage.name, *command, "--threads", threads]
+        report: Report = json.loads(subprocess.check_output(list(map(str, timed)), env=environment))
+        kilobytes, seconds = map(float, usage.read().split())
+    return report | {"megabytes": kilobytes / 1024, "seconds": seconds}
 
 
 def exact_logits(file: File, work: Work, shelf: Shelf, llama: Path) -> Path:
