@@ -18,8 +18,8 @@ struct Machine {
   /// Whether streams from memory are best left to the CPU's own prefetcher. Zen 4 reads them a quarter slower
   /// if they are prefetched from far ahead.
   bool prefers_near_prefetch = false;
-  /// Whether a quantized weight is best read as one stream. Zen 5 reads four a fifth slower, and Ice Lake
-  /// one.
+  /// Whether up to four rows best read a quantized weight as one stream. Zen 5 reads several a fifth slower,
+  /// and Ice Lake one.
   bool prefers_one_stream = false;
   /// Whether two cores may share no cache, as on AMD's chiplets. Waking a thread then takes some 3 µs.
   bool has_distant_cores = false;

@@ -80,8 +80,8 @@ HWY_INLINE void multiply_strip(const Block& block, Index column, const Prepare& 
 template <Storage Kind, class Way, int Lowest, int Tallest, int Vectors>
 HWY_NOINLINE Index multiply_packed_strips(const Block& block, Index column) {
   constexpr int columns = Vectors * lanes<float>, bits = format_of(Kind).bits;
-  // In inputs. A lone stream needs some 6 KB on the way.
-  constexpr Index far = columns == panel_width ? round_up(3072 / bits, chunk_inputs) : chunk_inputs;
+  // In inputs. The streams together need some 6 KB on the way.
+  constexpr Index far = round_up(6144 * 8 / (bits * columns), chunk_inputs);
   const Index distance = std::min<Index>(block.depth, block.prefetches_near ? activation_group : far);
   for (; block.columns - column > columns - panel_width; column += columns) {
     multiply_strip<Way, PackedLines<Kind, typename Way::Multiplier>, Lowest, Tallest, Vectors>(
@@ -105,19 +105,16 @@ template <Storage Kind, class Way>
 void multiply_packed(const Block& block) {
   Index done = 0;
   if constexpr (this_isa == Isa::avx512) {
-    if (!block.reads_one_stream) {
+    if (block.rows > 4) {
+      done = multiply_packed_strips<Kind, Way, 5, most_rows_on_packed_groups, 2>(block, 0);
+    } else if (!block.reads_one_stream) {
       if (block.rows == 1) done = multiply_packed_strips<Kind, Way, 1, 1, most_packed_vectors>(block, 0);
-      done = block.rows <= 4 ? multiply_packed_strips<Kind, Way, 1, 4, 4>(block, done)
-                             : multiply_packed_strips<Kind, Way, 5, 8, 2>(block, 0);
+      done = multiply_packed_strips<Kind, Way, 1, 4, 4>(block, done);
     }
   } else if constexpr (this_isa == Isa::avx2) {
     if (block.rows == 1) done = multiply_packed_strips<Kind, Way, 1, 1, most_packed_vectors>(block, 0);
   }
-  // Only a CPU with dot products may prefer one stream. On others, single panels are few.
-  constexpr bool is_fused =
-      !std::same_as<typename Way::Multiplier, Bytes> && !std::same_as<typename Way::Multiplier, SmallBytes>;
-  constexpr int tallest = this_isa == Isa::avx512 && is_fused ? most_rows_on_packed_groups : 4;
-  multiply_packed_strips<Kind, Way, 1, tallest, panel_vectors>(block, done);
+  multiply_packed_strips<Kind, Way, 1, 4, panel_vectors>(block, done);
 }
 
 /// On AVX-512, 5 × 3 sums and a step of each operand take 19 registers, and the rest hold most of what is
