@@ -93,16 +93,22 @@ struct UnpackedLines {
   template <int Step>
   static HWY_INLINE void read(const StripLines& lines, Ints (&vectors)[Vectors]) {
     OARLOCK_UNROLL
-    for (int v = 0; v < Vectors; ++v) {
-      vectors[v] = load(lines.first + (Step * Vectors + v) * lanes<float>);
-      if (Step == 0 && v % panel_vectors == 0)
-        prefetch_to_l2(advance(lines.ahead, v / panel_vectors * lines.panel_stride));
-    }
+    for (int v = 0; v < Vectors; ++v) vectors[v] = load(lines.first + (Step * Vectors + v) * lanes<float>);
+    if (Step == 0) prefetch(lines, 0);
   }
 
   static HWY_INLINE void move(StripLines& lines) {
+    // Only a few rows go faster than a line a run.
+    for (Index at = cache_line; HWY_UNLIKELY(at < lines.pace); at += cache_line) prefetch(lines, at);
     lines.first += Run / 4 * Vectors * lanes<float>;
     lines.ahead = advance(lines.ahead, lines.pace);
+  }
+
+ private:
+  static HWY_INLINE void prefetch(const StripLines& lines, Index at) {
+    OARLOCK_UNROLL
+    for (int v = 0; v < Vectors; v += panel_vectors)
+      prefetch_to_l2(advance(lines.ahead, v / panel_vectors * lines.panel_stride + at));
   }
 };
 
