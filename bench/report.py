@@ -9,7 +9,7 @@ from tables import Line
 
 DOCS = Path(__file__).parent.parent / "docs"
 PAGE = DOCS / "performance.md"
-MACHINES_OF_MODELS_CHART = {"decoders": "ice-lake", "pytorch": "zen-5"}
+MACHINES_OF_MODELS_CHART = {"decoders": "zen-5", "pytorch": "zen-5"}
 
 QUESTIONS = {
     "integer": [
