@@ -90,10 +90,20 @@ std::size_t nodes_of_expert_block(const Ahead& ahead) {
   return last + 1;
 }
 
-bool is_spelt_out_attention(const Ahead& ahead) {
-  return ahead.has(0, GGML_OP_MUL_MAT) && ahead.has(1, GGML_OP_SOFT_MAX) && ahead.has(2, GGML_OP_MUL_MAT) &&
-         ahead[1].src[0] == &ahead[0] && ahead[2].src[1] == &ahead[1] && ahead.is_private(0) &&
-         ahead.is_private(1);
+std::size_t nodes_of_spelt_out_attention(const Ahead& ahead) {
+  const auto only_scales = [&](std::size_t at) {
+    return ahead.has(at, GGML_OP_SCALE) && float_parameter(ahead[at], 1) == 0;
+  };
+  const bool is_capped = only_scales(1) && only_scales(3) && ahead.has(2, GGML_OP_UNARY) &&
+                         ggml_get_unary_op(&ahead[2]) == GGML_UNARY_OP_TANH;
+  const std::size_t last = is_capped ? 5 : 2;
+  if (!ahead.has(0, GGML_OP_MUL_MAT) || !ahead.has(last - 1, GGML_OP_SOFT_MAX) ||
+      !ahead.has(last, GGML_OP_MUL_MAT))
+    return 0;
+  for (std::size_t at = 1; at <= last; ++at) {
+    if (ahead[at].src[at == last ? 1 : 0] != &ahead[at - 1] || !ahead.is_private(at - 1)) return 0;
+  }
+  return last + 1;
 }
 
 void prepare_fusions(ggml_cgraph& graph, const ggml_backend_graph_optimize_params& allocator) {
@@ -111,8 +121,10 @@ void prepare_fusions(ggml_cgraph& graph, const ggml_backend_graph_optimize_param
     };
     if (const std::size_t count = nodes_of_expert_block(ahead); count > 0) {
       keep({ahead[0].src[1], ahead[0].src[2], ahead[4].src[1]}, count - 1);
-    } else if (ahead.has(0, GGML_OP_MUL_MAT) && (is_gated_layer(ahead) || is_spelt_out_attention(ahead))) {
-      keep({ahead[0].src[0], ahead[0].src[1], ahead[1].src[1], ahead[1].src[2]}, 2);
+    } else if (const std::size_t spelt = nodes_of_spelt_out_attention(ahead); spelt > 0) {
+      keep({ahead[0].src[0], ahead[0].src[1], ahead[spelt - 2].src[1], ahead[spelt - 2].src[2]}, spelt - 1);
+    } else if (ahead.has(0, GGML_OP_MUL_MAT) && is_gated_layer(ahead)) {
+      keep({ahead[0].src[0], ahead[0].src[1]}, 2);
     }
   }
 }

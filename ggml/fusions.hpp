@@ -40,9 +40,9 @@ bool is_gated_layer(const Ahead& ahead);
 /// and the sum of each token's choices in order. Otherwise 0.
 std::size_t nodes_of_expert_block(const Ahead& ahead);
 
-/// Whether attention comes next as llama.cpp spells it without flash attention: a product, a softmax and a
-/// product.
-bool is_spelt_out_attention(const Ahead& ahead);
+/// The nodes of attention as llama.cpp spells it without flash attention, if that comes next: a product;
+/// perhaps a soft cap, as a tanh between two scalings; a softmax; and a product. Otherwise 0.
+std::size_t nodes_of_spelt_out_attention(const Ahead& ahead);
 
 /// Before memory is laid out: brings the products of one input together, and keeps a fused run's inputs from
 /// sharing memory with its output.

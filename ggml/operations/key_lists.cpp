@@ -19,8 +19,8 @@ class MaskReader {
  public:
   MaskReader(const MaskedKeys& keys, Index batch) : keys_(keys), batch_(batch) {}
 
-  /// The columns that any query sees, oldest first. None if the mask also adds to scores.
-  std::optional<Indices> columns_in_order() const {
+  /// The columns that any query sees, oldest first, and whether the mask also adds to scores.
+  std::pair<Indices, bool> columns_in_order() const {
     const Index width = keys_.mask->ne[0];
     std::vector<Bits> is_seen(width);
     Bits adds = 0;
@@ -31,7 +31,6 @@ class MaskReader {
         adds |= mask[column] == hidden ? Bits{0} : static_cast<Bits>(mask[column] << 1);
       }
     }
-    if (adds != 0) return {};
     std::vector<std::pair<std::uint64_t, std::int32_t>> dated;
     for (std::int32_t column = 0; column < width; ++column) {
       if (is_seen[column] != 0) dated.emplace_back(time_of(column), column);
@@ -39,7 +38,7 @@ class MaskReader {
     if (!std::ranges::is_sorted(dated)) std::ranges::sort(dated);
     Indices columns(dated.size());
     std::ranges::transform(dated, columns.begin(), [](const auto& entry) { return entry.second; });
-    return columns;
+    return {std::move(columns), adds != 0};
   }
 
   /// Writes those of `columns` that a query sees to the start of `room`.
@@ -53,7 +52,17 @@ class MaskReader {
     return std::span(room).first(count);
   }
 
+  /// Fills in the addends of a list whose rows are still columns.
+  void gather_addends(KeyList& list) const {
+    list.addends.reserve(list.queries * list.rows.size());
+    for (Index query = list.first_query; query < list.first_query + list.queries; ++query) {
+      for (const std::int32_t column : list.rows)
+        list.addends.push_back(static_cast<float>(std::bit_cast<Element>(row(query)[column])));
+    }
+  }
+
  private:
+  using Element = std::conditional_t<sizeof(Bits) == 2, Float16, float>;
   static constexpr Bits hidden = static_cast<Bits>(sizeof(Bits) == 2 ? 0xFC00 : 0xFF800000);
 
   const Bits* row(Index query) const {
@@ -96,22 +105,22 @@ KeyList begin_list(Index batch, Index query, std::span<const std::int32_t> seen,
   return list;
 }
 
-/// Lists one batch's keys by the mask's columns, unless the mask does more than hide.
+/// Lists one batch's keys by the mask's columns.
 template <class Bits>
-bool list_batch(const MaskedKeys& keys, Index batch, std::span<const Index> positions,
+void list_batch(const MaskedKeys& keys, Index batch, std::span<const Index> positions,
                 std::vector<KeyList>& lists) {
   const MaskReader<Bits> mask(keys, batch);
-  const std::optional<Indices> columns = mask.columns_in_order();
-  if (!columns) return false;
-  Indices room(columns->size());
+  const auto [columns, adds] = mask.columns_in_order();
+  const std::size_t first = lists.size();
+  Indices room(columns.size());
   const Index queries = keys.q.ne[1];
   for (Index query = 0; query < queries; ++query) {
-    const std::span seen = mask.seen_by(query, *columns, room);
+    const std::span seen = mask.seen_by(query, columns, room);
     if (query == 0 || !extend(lists.back(), seen))
       lists.push_back(
           begin_list(batch, query, seen, positions.empty() ? 0 : positions[batch * queries + query]));
   }
-  return true;
+  for (std::size_t index = first; adds && index < lists.size(); ++index) mask.gather_addends(lists[index]);
 }
 
 }  // namespace
@@ -127,10 +136,11 @@ std::vector<KeyList> list_keys(const MaskedKeys& keys, std::span<const Index> po
   if (std::ssize(positions) != keys.q.ne[1] * keys.q.ne[3]) positions = {};
   std::vector<KeyList> lists;
   for (Index batch = 0; batch < keys.q.ne[3]; ++batch) {
-    if (keys.mask != nullptr && keys.mask->ne[2] == 1 &&
-        (is_f32(*keys.mask) ? list_batch<std::uint32_t> : list_batch<std::uint16_t>)(keys, batch, positions,
-                                                                                     lists))
+    if (keys.mask != nullptr && keys.mask->ne[2] == 1) {
+      (is_f32(*keys.mask) ? list_batch<std::uint32_t> : list_batch<std::uint16_t>)(keys, batch, positions,
+                                                                                   lists);
       continue;
+    }
     lists.push_back(
         {batch, 0, keys.q.ne[1], Indices(keys.rows != nullptr ? keys.rows->ne[0] : keys.k.ne[1])});
     std::iota(lists.back().rows.begin(), lists.back().rows.end(), 0);

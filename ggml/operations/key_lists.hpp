@@ -20,6 +20,8 @@ struct KeyList {
   /// As `AttentionOptions` has them. With no ranges, the mask itself applies.
   std::vector<std::int32_t> rows = {};
   std::vector<std::int32_t> ranges = {};
+  /// What the mask adds, as [queries, rows]. Empty if it only hides.
+  std::vector<float> addends = {};
 };
 
 struct MaskedKeys {

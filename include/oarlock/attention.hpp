@@ -1,11 +1,10 @@
 #pragma once
 
 #include <cstdint>
-#include <memory>
 #include <optional>
 #include <span>
-#include <utility>
 
+#include "oarlock/cache.hpp"
 #include "oarlock/context.hpp"
 #include "oarlock/export.hpp"
 #include "oarlock/packed.hpp"
@@ -29,61 +28,24 @@ struct AttentionOptions {
   Held<ConstView> mask = {};
   /// If given, a query sees only the keys that are fewer than this many positions away.
   std::optional<std::int64_t> window = {};
+  /// If given, a score becomes softcap·tanh(score / softcap), before the slopes and the mask.
+  std::optional<double> softcap = {};
+  /// [heads]: one more score in each query's softmax, which has no value.
+  Held<ConstView> sinks = {};
+  /// [heads]: a score loses its head's slope for each position between the query and the key.
+  Held<ConstView> alibi_slopes = {};
+  /// `full` or `int16`.
+  Arithmetic arithmetic = Arithmetic::full;
   /// For an engine's own cache, i32 [keys]: key j is row `key_rows[j]` of k and v, which are read in place.
   Held<ConstView> key_rows = {};
   /// In place of `causal` and `window`, i32 [queries, 2]: the first key that each query sees, and one past
   /// its last. Neither may fall from one query to the next. These two options need k and v, and are
   /// contiguous.
   Held<ConstView> key_ranges = {};
-};
-
-namespace detail {
-struct CacheAccess;
-}
-
-/// The keys and values of one sequence in one layer, arranged for `attention`. It moves, and copies only by
-/// `clone`. Any number of threads may read one; changing it takes exclusive use. A call that throws leaves it
-/// unchanged.
-class OARLOCK_API KeyValueCache {
- public:
-  KeyValueCache() noexcept = default;
-  /// `storage` is f32, f16 or bf16. Memory is touched only as the cache fills.
-  KeyValueCache(std::int64_t heads, std::int64_t head_size, std::int64_t capacity,
-                Storage storage = Storage::f32);
-  KeyValueCache(KeyValueCache&& other) noexcept : state_(std::exchange(other.state_, {})) {}
-  KeyValueCache& operator=(KeyValueCache&& other) noexcept {
-    state_ = std::exchange(other.state_, {});
-    return *this;
-  }
-
-  /// Adds tokens: `keys` and `values` are [heads, tokens, head_size], and may have leading axes of length 1.
-  /// It refuses a finite value that the storage would make infinite.
-  void append(const ConstView& keys, const ConstView& values, const Context& context = {});
-  /// Keeps the first `tokens`.
-  void truncate(std::int64_t tokens);
-  KeyValueCache clone() const;
-  /// Writes what is stored to f32 views [heads, size, head_size].
-  void read(const View& keys, const View& values) const;
-
-  std::int64_t heads() const noexcept { return state_.heads; }
-  std::int64_t head_size() const noexcept { return state_.head_size; }
-  std::int64_t capacity() const noexcept { return state_.capacity; }
-  /// The tokens that it holds.
-  std::int64_t size() const noexcept { return state_.size; }
-  Storage storage() const noexcept { return state_.storage; }
-
- private:
-  friend struct detail::CacheAccess;
-
-  struct State {
-    std::int64_t heads = 0;
-    std::int64_t head_size = 0;
-    std::int64_t capacity = 0;
-    std::int64_t size = 0;
-    Storage storage = Storage::f32;
-    std::shared_ptr<void> memory;
-  };
-  State state_;
+  /// [heads]: multiplies a float mask, so that heads can share one of distances.
+  Held<ConstView> mask_scales = {};
+  /// Whether a k or v of u8 holds contiguous rows of GGUF's Q8_0 blocks.
+  bool reads_q8_0 = false;
 };
 
 /// out = softmax(scale·q·kᵀ + mask)·v, for q [..., heads, queries, head_size], k [..., key heads, keys,
@@ -101,9 +63,15 @@ OARLOCK_API void attention(const ConstView& q, const KeyValueCache& cache, const
 OARLOCK_API void attention(const ConstView& q, std::span<const KeyValueCache* const> caches, const View& out,
                            const AttentionOptions& options = {}, const Context& context = {});
 
-/// Sequences laid end to end, with no padding: q, k, v and out are [rows, heads, size]. It takes no mask.
+/// Sequences laid end to end, with no padding: q, k, v and out are [rows, heads, size]. A mask
+/// broadcasts to [rows, heads, the most keys of a sequence].
 OARLOCK_API void ragged_attention(const ConstView& q, Offsets query_offsets, const ConstView& k,
                                   const ConstView& v, Offsets key_offsets, const View& out,
+                                  const AttentionOptions& options = {}, const Context& context = {});
+
+/// The same with a cache for each sequence, so that prompts and decoding steps share a call.
+OARLOCK_API void ragged_attention(const ConstView& q, Offsets query_offsets,
+                                  std::span<const KeyValueCache* const> caches, const View& out,
                                   const AttentionOptions& options = {}, const Context& context = {});
 
 }  // namespace oarlock

@@ -3,6 +3,7 @@
 #include "oarlock/activation.hpp"
 #include "oarlock/attention.hpp"
 #include "oarlock/backend.hpp"
+#include "oarlock/cache.hpp"
 #include "oarlock/context.hpp"
 #include "oarlock/cuda.hpp"
 #include "oarlock/dtype.hpp"

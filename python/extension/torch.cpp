@@ -163,10 +163,12 @@ Index left_padding(const ConstView& mask) {
 
 /// Keys are summed in blocks by their position, so padding on the left is cut off to keep a sequence's bits.
 void torch_attention(int threads, nb::handle q, nb::handle k, nb::handle v, nb::handle mask, bool causal,
-                     std::optional<double> scale, nb::handle out) {
+                     std::optional<double> scale, std::string_view arithmetic, nb::handle out) {
   const View queries = tensor(q), keys = tensor(k), values = tensor(v), seen = tensor(mask);
   const View result = tensor(out).swap_axes(1, 2);
   const Context& context = context_on(threads);
+  AttentionOptions options{
+      .causal = causal, .scale = scale, .mask = seen, .arithmetic = arithmetic_named(arithmetic)};
   const Unlocked unlocked;
   std::vector<Index> paddings;
   if (seen && seen.dtype() == DType::boolean && seen.rank() == 4 && seen.shape(0) == queries.shape(0) &&
@@ -175,14 +177,15 @@ void torch_attention(int threads, nb::handle q, nb::handle k, nb::handle v, nb::
       paddings.push_back(left_padding(seen.select(0, sequence)));
   }
   if (std::ranges::all_of(paddings, [](Index padding) { return padding == 0; }))
-    return attention(queries, keys, values, result, {causal, scale, seen}, context);
+    return attention(queries, keys, values, result, options, context);
   for (Index sequence = 0; sequence < seen.shape(0); ++sequence) {
     const auto unpadded = [&](const View& view, int axis) {
       return view.select(0, sequence)
           .slice(axis, paddings[static_cast<std::size_t>(sequence)], keys.shape(2));
     };
+    options.mask = unpadded(seen, 2);
     attention(queries.select(0, sequence), unpadded(keys, 1), unpadded(values, 1), result.select(0, sequence),
-              {causal, scale, unpadded(seen, 2)}, context);
+              options, context);
   }
 }
 
@@ -198,7 +201,7 @@ void bind_torch(nb::module_& module) {
   define(module, "torch_gather", &torch_gather, "threads", "table", "ids", "out");
   define(module, "torch_norm", &torch_norm, "threads", "centres", "x", "weight", "bias", "eps", "y");
   define(module, "torch_attention", &torch_attention, "threads", "q", "k", "v", "mask", "causal", "scale",
-         "out");
+         "arithmetic", "out");
 }
 
 }  // namespace oarlock::python

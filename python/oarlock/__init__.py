@@ -10,7 +10,7 @@ Operands are NumPy arrays, DLPack producers or lists, with any strides. Results 
 
 from oarlock import _core, linalg
 from oarlock._arrays import transfer
-from oarlock._attention import KeyValueCache, attention, ragged_attention
+from oarlock._attention import KeyValueCache, attention, ragged_append, ragged_attention
 from oarlock._core import DeviceArray
 from oarlock._experts import gated_experts, indexed_linear
 from oarlock._layers import ClampedGate, gated_linear, linear, linear_transposed, multi_linear
@@ -91,6 +91,7 @@ __all__ = [
     "pack_model",
     "pack_quantized",
     "pow",
+    "ragged_append",
     "ragged_attention",
     "ragged_combine",
     "ragged_linear",

@@ -1,181 +1,150 @@
-#include <algorithm>
-#include <cmath>
-#include <cstring>
-
 #include "attention/checks.hpp"
-#include "core/memory.hpp"
+#include "attention/pages.hpp"
 #include "core/shapes.hpp"
-#include "oarlock/attention.hpp"
-#include "threads/parallel.hpp"
-#include "trace/trace.hpp"
 
 namespace oarlock {
 namespace {
 
+using kernels::floats_per_line;
+using kernels::int8_group;
 using kernels::keys_per_block;
+using kernels::Operand;
 
-constexpr double appended_per_thread = 8192;
-
-/// Where a weight [output, input] lies in panels of `T`. The format is a constant, since this is the inner
-/// loop.
-template <class T>
-T& element(const Panels& panels, std::byte* data, Index output, Index input) {
-  static constexpr Format format = format_of(storage_for(dtype_of<T>));
-  return *reinterpret_cast<T*>(data + output / panel_width * panels.stride +
-                               input / format.steps_per_line * cache_line +
-                               format.byte_of(input % format.steps_per_line, output % panel_width));
-}
-
-/// Calls `use(stored key, stored value, index)` on each element of one token of one head.
-template <class T, class Use>
-void for_each_element(const KeyValueCache& cache, const CacheLayout& layout, Index head, Index token,
-                      const Use& use) {
-  std::byte* keys = detail::CacheAccess::block(cache, layout, head, token / keys_per_block);
-  std::byte* values = keys + layout.keys.bytes();
-  const Index key = token % keys_per_block;
-  for (Index index = 0; index < cache.head_size(); ++index)
-    use(element<T>(layout.keys, keys, key, index), element<T>(layout.values, values, index, key), index);
-}
-
-template <class Visitor>
-void visit_storage(Storage storage, const Visitor& visitor) {
-  if (storage == Storage::f32) return visitor(float{});
-  storage == Storage::f16 ? visitor(Float16{}) : visitor(BFloat16{});
-}
-
-template <class T>
-bool is_infinite(T half) {
-  return (half.bits & 0x7FFF) == (std::same_as<T, Float16> ? 0x7C00 : 0x7F80);
-}
-
-/// Narrows one head of one token. An infinity that was given is kept.
-template <class T>
-void narrow_row(const char* name, const Matrix& given, T* row, Index size, Isa isa) {
-  copy_matrix(isa, given, {row, dtype_of<T>, size, 1}, 1, size);
-  if constexpr (!std::same_as<T, float>) {
-    for (Index index = 0; given.dtype != dtype_of<T> && index < size; ++index) {
-      if (!is_infinite(row[index])) [[likely]]
-        continue;
-      float value = 0;
-      copy_matrix(isa, given.from(0, index), {&value, DType::f32, 1, 1}, 1, 1);
-      if (std::isinf(value)) continue;
-      fail(ErrorCode::invalid_argument,
-           "append: the {} hold {}, which is too large for a cache in {}; use {}", name, value, dtype_of<T>,
-           std::same_as<T, Float16> ? "bf16 or f32" : "f32");
-    }
+Operand::Encoding encoding_of(Storage storage) {
+  switch (storage) {
+    case Storage::f32: return Operand::f32;
+    case Storage::f16: return Operand::f16;
+    case Storage::bf16: return Operand::bf16;
+    case Storage::int8: return Operand::int8;
+    default:
+      fail(ErrorCode::invalid_argument, "KeyValueCache: storage is {} but must be f32, f16, bf16 or int8",
+           name_of(storage));
   }
 }
 
-void check_shape(const Checks& check, const char* name, const ConstView& view, const KeyValueCache& cache,
-                 Index tokens) {
-  check_tokens(check, name, view);
-  if (heads_in(view) != cache.heads() || view.shape(-2) != tokens || view.shape(-1) != cache.head_size() ||
-      element_count(without_last(view.shape(), 3)) != 1) {
-    fail(ErrorCode::shape_mismatch, "{}: {} has shape {} but must be {}", check.operation(), name,
-         view.shape(), Dims{cache.heads(), tokens, cache.head_size()});
+/// In int8 it has yet to be scaled.
+float stored_at(const Operand& operand, Index step, Index column) {
+  const void* line =
+      advance(operand.data, step * operand.step_stride + column / floats_per_line * operand.line_stride);
+  const Index lane = column % floats_per_line;
+  switch (operand.encoding) {
+    case Operand::f16: return static_cast<float>(static_cast<const Float16*>(line)[lane]);
+    case Operand::bf16: return static_cast<float>(static_cast<const BFloat16*>(line)[lane]);
+    case Operand::int8: return static_cast<const std::int8_t*>(line)[lane];
+    default: return static_cast<const float*>(line)[lane];
   }
+}
+
+float key_at(const Operand& keys, Index key, Index index) {
+  if (keys.groups == 0) return stored_at(keys, index, key);
+  const Index group = key / floats_per_line * keys.groups + index / int8_group;
+  return stored_at(keys, index, key) * keys.scales[group * floats_per_line + key % floats_per_line];
+}
+
+float value_at(const Operand& values, Index key, Index index) {
+  if (values.groups == 0) return stored_at(values, key, index);
+  return stored_at(values, key, index) * values.scales[key * values.groups + index / int8_group];
 }
 
 }  // namespace
 
-KeyValueCache::KeyValueCache(Index heads, Index head_size, Index capacity, Storage storage) {
-  constexpr const char* operation = "KeyValueCache";
-  if (heads < 1 || head_size < 1 || capacity < 0) {
-    fail(ErrorCode::invalid_argument,
-         "KeyValueCache: heads, head_size and capacity are {}, {} and {}, but must be at least 1, 1 and 0",
-         heads, head_size, capacity);
-  }
-  if (storage != Storage::f32 && storage != Storage::f16 && storage != Storage::bf16)
-    fail(ErrorCode::invalid_argument, "KeyValueCache: storage is {} but must be f32, f16 or bf16",
-         name_of(storage));
-  // With room to spare for all padding.
-  checked_product(operation, checked_product(operation, heads, std::max(capacity, keys_per_block)),
-                  checked_product(operation, head_size, 1024));
-  state_ = {heads, head_size, capacity,
-            0,     storage,   allocate(heads * CacheLayout(storage, head_size, capacity).head_bytes)};
+PageLayout::PageLayout(const KeyValueCache& cache) {
+  const Operand::Encoding encoding = encoding_of(cache.storage());
+  const bool has_groups = encoding == Operand::int8;
+  const Index element = format_of(cache.storage()).bits / 8, line = floats_per_line * element;
+  const auto part = [&](Operand layout, Index size, Index offset) {
+    layout.groups = has_groups ? ceil_div(size, int8_group) : 0;
+    const Index element_bytes = keys_per_block * size * element;
+    return PagePart{.layout = layout,
+                    .offset = offset,
+                    .element_bytes = element_bytes,
+                    .bytes = element_bytes + keys_per_block * layout.groups * Index{sizeof(float)}};
+  };
+  const Index padded = round_up(cache.value_size(), has_groups ? int8_group : floats_per_line);
+  keys = part({.encoding = encoding, .step_stride = line, .line_stride = cache.head_size() * line},
+              cache.head_size(), 0);
+  values =
+      part({.encoding = encoding, .step_stride = padded * element, .line_stride = line}, padded, keys.bytes);
+  head_bytes = keys.bytes + values.bytes;
 }
 
-void KeyValueCache::append(const ConstView& keys, const ConstView& values, const Context& context) {
-  constexpr Checks check("append");
-  const ContextState& state = state_of(context);
-  const Trace trace(state, check.operation(), keys, values);
-  check.rank_at_least("keys", keys, 2);
-  const Index tokens = keys.shape(-2);
-  check_shape(check, "keys", keys, *this, tokens);
-  check_shape(check, "values", values, *this, tokens);
-  if (tokens > capacity() - size()) {
-    fail(ErrorCode::out_of_range,
-         "append: the cache is full: it holds {} tokens of its capacity of {}, and {} more do not fit",
-         size(), capacity(), tokens);
-  }
-  const CacheLayout layout(*this);
-  const int threads = threads_for(state, static_cast<double>(keys.size()), appended_per_thread);
-  visit_storage(storage(), [&]<class T>(T) {
-    parallel_for(state, threads, heads(), [&](Index head) {
-      const Scratch scratch(2 * head_size() * Index{sizeof(T)});
-      T* new_key = scratch.data<T>();
-      T* new_value = new_key + head_size();
-      for (Index token = 0; token < tokens; ++token) {
-        const Index position = size() + token;
-        // The kernels read whole lines, so a block must hold no stale bytes.
-        if (position % keys_per_block == 0) {
-          std::fill_n(detail::CacheAccess::block(*this, layout, head, position / keys_per_block),
-                      layout.block_bytes, std::byte{0});
-        }
-        narrow_row("keys", heads_of(keys).at(head).from(token, 0), new_key, head_size(), state.isa);
-        narrow_row("values", heads_of(values).at(head).from(token, 0), new_value, head_size(), state.isa);
-        for_each_element<T>(*this, layout, head, position, [&](T& key, T& value, Index index) {
-          key = new_key[index];
-          value = new_value[index];
-        });
-      }
-    });
-  });
-  // Until now nothing that can be read has changed.
-  state_.size += tokens;
+KeyValueCache::KeyValueCache(Index heads, Index head_size, Index capacity, Storage storage,
+                             const CacheOptions& options) {
+  constexpr const char* operation = "KeyValueCache";
+  const Index value_size = options.value_size.value_or(head_size);
+  const auto require = [](const char* name, Index value, Index least) {
+    if (value < least)
+      fail(ErrorCode::invalid_argument, "KeyValueCache: {} is {} but must be at least {}", name, value,
+           least);
+  };
+  require("heads", heads, 1);
+  require("head_size", head_size, 1);
+  require("value_size", value_size, 1);
+  require("capacity", capacity, 0);
+  require("window", options.window.value_or(1), 1);
+  require("start", options.start, 0);
+  if (options.start > 0 && !options.window)
+    fail(ErrorCode::invalid_argument, "KeyValueCache: only a cache with a window can start after 0");
+  encoding_of(storage);
+  // With room to spare for all padding.
+  checked_product(operation,
+                  checked_product(operation, heads, std::max({capacity, options.start, keys_per_block})),
+                  checked_product(operation, std::max(head_size, value_size), 1024));
+  state_ = {.heads = heads,
+            .head_size = head_size,
+            .value_size = value_size,
+            .capacity = capacity,
+            .window = options.window,
+            .storage = storage,
+            .start = options.start,
+            .size = options.start,
+            .pages = {}};
 }
 
 void KeyValueCache::truncate(Index tokens) {
   if (tokens < 0 || tokens > size())
-    fail(ErrorCode::out_of_range, "truncate: the cache holds {} tokens, so it cannot keep {}", size(),
+    fail(ErrorCode::out_of_range, "truncate: the cache has {} tokens, so it cannot keep {}", size(), tokens);
+  if (tokens != 0 && tokens < start()) {
+    fail(ErrorCode::out_of_range,
+         "truncate: the window has dropped the first {} tokens, so the cache cannot keep {}", start(),
          tokens);
+  }
+  state_.start = std::min(start(), tokens);
   state_.size = tokens;
+  const Index pages = tokens == start() ? 0 : ceil_div(tokens, keys_per_block) - start() / keys_per_block;
+  state_.pages.resize(static_cast<std::size_t>(pages));
 }
 
 KeyValueCache KeyValueCache::clone() const {
-  if (heads() == 0) return {};
-  KeyValueCache copy(heads(), head_size(), capacity(), storage());
-  const CacheLayout layout(*this);
-  for (Index head = 0; head < heads(); ++head) {
-    std::copy_n(detail::CacheAccess::block(*this, layout, head, 0),
-                ceil_div(size(), keys_per_block) * layout.block_bytes,
-                detail::CacheAccess::block(copy, layout, head, 0));
-  }
-  copy.state_.size = size();
+  KeyValueCache copy;
+  copy.state_ = state_;
   return copy;
 }
 
 void KeyValueCache::read(const View& keys, const View& values) const {
   constexpr Checks check("read");
+  const Index tokens = size() - start();
+  check_cache_rows(check, "keys", keys, {heads(), tokens, head_size()});
+  check_cache_rows(check, "values", values, {heads(), tokens, value_size()});
   for (const auto& [name, view] : {std::pair{"keys", keys}, {"values", values}}) {
-    check_shape(check, name, view, *this, size());
     check.dtype(name, view, DType::f32);
     check.writable(name, view);
   }
   check.apart("keys", keys, "values", values);
-  const CacheLayout layout(*this);
-  visit_storage(storage(), [&]<class T>(T) {
-    for (Index head = 0; head < heads(); ++head) {
-      const Matrix key_rows = heads_of(keys).at(head);
-      const Matrix value_rows = heads_of(values).at(head);
-      for (Index token = 0; token < size(); ++token) {
-        for_each_element<T>(*this, layout, head, token, [&](T key, T value, Index index) {
-          *static_cast<float*>(key_rows.from(token, index).data) = static_cast<float>(key);
-          *static_cast<float*>(value_rows.from(token, index).data) = static_cast<float>(value);
-        });
-      }
+  const PageLayout layout(*this);
+  for (Index head = 0; head < heads(); ++head) {
+    for (Index token = 0; token < tokens; ++token) {
+      std::byte* stored = layout.head(*this, (start() + token) / keys_per_block, head);
+      const auto write = [&](const View& out, const Operand& operand, const auto& element) {
+        const Matrix row = heads_of(out).at(head).from(token, 0);
+        for (Index index = 0; index < out.shape(-1); ++index)
+          static_cast<float*>(row.data)[index * row.column_stride] =
+              element(operand, (start() + token) % keys_per_block, index);
+      };
+      write(keys, layout.keys.in(stored), key_at);
+      write(values, layout.values.in(stored), value_at);
     }
-  });
+  }
 }
 
 }  // namespace oarlock

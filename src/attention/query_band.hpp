@@ -1,71 +1,58 @@
 #pragma once
 
-#include <algorithm>
-
-#include "attention/attend.hpp"
+#include "attention/key_blocks.hpp"
 #include "core/memory.hpp"
+#include "kernels/attention/weighing.hpp"
 
 namespace oarlock {
 
-/// Some of the queries that share one key head. They are numbered token by token, and within a token head by
-/// head.
-struct Band {
-  const Sequence* sequence;
-  Index key_head;
-  Index first;
-  Index rows;
-};
-
-/// The keys of its sequence that a query sees.
-inline kernels::KeyRange seen_by(const Attention& attention, const Sequence& sequence, Index token) {
-  if (attention.key_ranges != nullptr)
-    return {attention.key_ranges[2 * token], attention.key_ranges[2 * token + 1]};
-  const Index position = token + sequence.keys - sequence.queries;
-  return {std::max<Index>(position - attention.reach_back, 0),
-          std::min(position + attention.reach_ahead + 1, sequence.keys)};
-}
-
 /// The blocks that any query of a band sees.
-inline kernels::KeyRange blocks_of(const Attention& attention, const Band& band) {
-  const Index begin = seen_by(attention, *band.sequence, band.first / attention.group).begin;
-  const Index end = seen_by(attention, *band.sequence, (band.first + band.rows - 1) / attention.group).end;
-  if (end <= begin) return {0, 0};
-  return {begin / kernels::keys_per_block, ceil_div(end, kernels::keys_per_block)};
+inline kernels::Range blocks_of(const Attention& attention, const Band& band) {
+  const kernels::Range keys = seen_by(attention, band);
+  if (keys.size() <= 0) return {0, 0};
+  return {keys.begin / kernels::keys_per_block, ceil_div(keys.end, kernels::keys_per_block)};
 }
 
-inline kernels::Records records_for(const Attention& attention, float* memory) {
-  return {.data = memory, .value_floats = round_up(attention.value_size, kernels::floats_per_line)};
+inline kernels::Totals take_totals(const Attention& attention, Index rows, Arena& arena) {
+  kernels::Totals totals{.data = nullptr,
+                         .largest = arena.take<float>(rows),
+                         .value_floats = kernels::whole_lines(attention.value_size)};
+  totals.data = arena.take<float>(rows * totals.stride());
+  return totals;
 }
 
-/// One thread's work on a band: each block of keys is opened once, and all the queries meet it, a tile at a
+/// One thread's work on a band: each block of keys is opened once, and all the queries meet it, a few at a
 /// time.
 class QueryBand {
  public:
-  /// With `skips_unweighted` it is slow, but nothing that is hidden can spoil a result.
+  /// With `skips_unweighted` it is slow and takes one row, but nothing that is hidden can spoil the result.
   QueryBand(const Attention& attention, const Band& band, const Machine& machine,
             bool skips_unweighted = false);
 
   /// Computes and writes the band's results.
   void attend();
 
-  /// For a band of one tile: writes the records of some blocks, and the results from those of all its blocks.
-  void record(kernels::KeyRange blocks, kernels::Records records);
-  void fold_and_finish(kernels::Records records);
+  /// Writes totals for each of some blocks alone, and the results from those of all the band's blocks.
+  void record(kernels::Range blocks, kernels::Totals records);
+  void fold_and_finish(kernels::Totals records);
 
  private:
   struct Query {
     Index head;
     Index token;
-    kernels::KeyRange seen;
+    kernels::Range seen;
   };
 
-  kernels::Records take_records(Index rows);
+  Index all_rows() const { return band_.heads * band_.rows; }
   void stage_queries();
-  void open(Index block);
-  bool meet(Index block, Index first, Index rows, kernels::Records records);
-  void apply_mask(const Query& query, Index block, kernels::KeyRange keys, float* scores) const;
-  void clear(kernels::Records records, Index rows) const;
+  void clear(kernels::Totals totals) const;
+  void begin_totals() const;
+  void meet_block(Index block, kernels::Totals totals);
+  void meet(Index block, Index first, Index rows, kernels::Totals totals);
+  void adjust(const Query& query, Index block, kernels::Range seen, float* scores) const;
+  void apply_mask(const Query& query, Index first_key, Index count, float* scores) const;
   void finish() const;
+  bool redo_if_spoiled(Index row, std::span<float> result) const;
 
   const Attention& attention_;
   const Sequence& sequence_;
@@ -73,14 +60,14 @@ class QueryBand {
   const Machine& machine_;
   bool skips_unweighted_;
   const kernels::AttentionKernels& kernels_;
-  HeadKeys source_;
   Arena arena_;
   float* scores_;
-  kernels::Records tile_;
-  kernels::Records totals_;
-  Matrix staged_;
-  KeyBlock keys_;
+  /// These four have the rows of one key head after those of another.
   Query* queries_;
+  Matrix staged_;
+  float* query_scales_;
+  kernels::Totals totals_;
+  KeyBlock block_;
 };
 
 }  // namespace oarlock

@@ -118,9 +118,9 @@ class Arguments {
 
   /// The C++ objects behind a list of handles.
   template <class Handle>
-  auto handles(const char* name, const Handle* const* first, std::size_t count) const {
-    std::vector<const decltype(Handle::value)*> values;
-    for (const Handle* handle : list(name, first, count))
+  auto handles(const char* name, Handle* const* first, std::size_t count) const {
+    std::vector<decltype(&(*first)->value)> values;
+    for (Handle* handle : list(name, first, count))
       values.push_back(&given("a handle in a list", handle)->value);
     return values;
   }

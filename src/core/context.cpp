@@ -35,6 +35,7 @@ Machine this_machine(std::optional<Isa> cap, const Environment& settings) {
           .follows_long_strides = follows_long_strides(),
           .prefers_near_prefetch = prefers_near_prefetch(),
           .prefers_one_stream = prefers_one_stream(),
+          .prefers_l1_prefetch = prefers_l1_prefetch(),
           .has_distant_cores = has_distant_cores()};
 }
 

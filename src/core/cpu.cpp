@@ -42,6 +42,8 @@ bool prefers_near_prefetch() { return x86_features().zen == 4; }
 
 bool prefers_one_stream() { return x86_features().zen == 5; }
 
+bool prefers_l1_prefetch() { return x86_features().zen == 5; }
+
 Isa isa_named(std::string_view setting, std::string_view name) {
   for (const Isa isa : best_first) {
     if (name == name_of(isa)) return isa;

@@ -15,6 +15,7 @@ bool has_bf16_dot_product(Isa isa);
 bool follows_long_strides();
 bool prefers_near_prefetch();
 bool prefers_one_stream();
+bool prefers_l1_prefetch();
 bool has_distant_cores();
 
 /// The best supported instruction set that is not above `cap`.

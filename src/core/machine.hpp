@@ -21,6 +21,9 @@ struct Machine {
   /// Whether up to four rows best read a quantized weight as one stream. Zen 5 reads several a fifth slower,
   /// and Ice Lake one.
   bool prefers_one_stream = false;
+  /// Whether memory streams faster through prefetches to the L1 cache, even from far ahead: by a fifth on
+  /// Zen 5.
+  bool prefers_l1_prefetch = false;
   /// Whether two cores may share no cache, as on AMD's chiplets. Waking a thread then takes some 3 µs.
   bool has_distant_cores = false;
 };

@@ -9,6 +9,7 @@
 #endif
 
 #include <fstream>
+#include <memory>
 
 namespace oarlock {
 
@@ -45,6 +46,12 @@ void advise_huge_pages([[maybe_unused]] void* data, [[maybe_unused]] Index bytes
 #ifdef MADV_HUGEPAGE
   madvise(data, static_cast<std::size_t>(bytes), MADV_HUGEPAGE);
 #endif
+}
+
+void discard_pages(void* data, Index bytes) {
+  const auto page = static_cast<std::size_t>(sysconf(_SC_PAGESIZE));
+  auto size = static_cast<std::size_t>(bytes);
+  if (std::align(page, page, data, size) != nullptr) madvise(data, size / page * page, MADV_DONTNEED);
 }
 
 int self_binding_flag() {

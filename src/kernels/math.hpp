@@ -89,10 +89,28 @@ class Math {
 
   /// e^x for x ≤ 0, but 0 under e^-80, so that neither it nor its products are subnormal and slow.
   static HWY_INLINE V decay(V x) {
-    const auto vanishes = x < constant(-80);
     const Reduced reduced = reduce(x);
-    const V scale = hn::IfThenZeroElse(vanishes, power_of_two(reduced.n));
-    return hn::IfThenZeroElse(vanishes, fma(exp_minus_one(reduced.r), scale, scale));
+    const V scale = zero_below(-80, x, power_of_two(reduced.n));
+    return zero_below(-80, x, fma(exp_minus_one(reduced.r), scale, scale));
+  }
+
+  /// `value`, but 0 where x is under the limit.
+  static HWY_INLINE V zero_below(T limit, V x, V value) {
+#if HWY_TARGET == HWY_AVX3
+    // In this form the mask joins the instruction that makes the value.
+    if constexpr (sizeof(T) == 4)
+      return V{_mm512_maskz_mov_ps(_mm512_cmp_ps_mask(x.raw, splat(limit).raw, _CMP_NLT_UQ), value.raw)};
+#endif
+    return hn::IfThenZeroElse(x < splat(limit), value);
+  }
+
+  /// e^x within 6e-5 of itself, for x in [-80, 80].
+  static HWY_INLINE V rough_exp(V x) {
+    constexpr double ln2 = std::numbers::ln2;
+    constexpr std::array<T, 5> taylor{ln2 * ln2 * ln2 * ln2 / 24, ln2 * ln2 * ln2 / 6, ln2 * ln2 / 2, ln2, 1};
+    const V shifted = fma(x, constant(std::numbers::log2e), constant(whole_number_shift));
+    const V fraction = fma(x, constant(std::numbers::log2e), constant(whole_number_shift) - shifted);
+    return polynomial(fraction, taylor) * power_of_two(shifted);
   }
 
   static HWY_INLINE V tanh(V x) {

@@ -3,7 +3,9 @@
 
 #include <array>
 #include <cmath>
+#include <cstring>
 #include <random>
+#include <thread>
 
 #include "core/arithmetic.hpp"
 #include "machines/digest.hpp"
@@ -14,6 +16,14 @@ namespace {
 
 Tensor noise(const Dims& shape, unsigned seed, DType dtype = DType::f32) {
   return random_tensor(dtype, shape, seed);
+}
+
+AttentionOptions with_every_option(Index heads) {
+  return {.causal = true,
+          .scale = 2,
+          .softcap = 3,
+          .sinks = noise({heads}, 7),
+          .alibi_slopes = noise({heads}, 8)};
 }
 
 OARLOCK_TEST_ON_EACH_ISA(Attention);
@@ -32,6 +42,25 @@ TEST_P(Attention, KeepsItsBitsInEveryRelease) {
     }
   }
   EXPECT_EQ(digest_of(bytes), "a646bbf265a1ffcb");
+}
+
+TEST_P(Attention, OptionsAndInt8CachesKeepTheirBitsInEveryRelease) {
+  std::string bytes;
+  for (const Index size : {5, 80}) {
+    const Tensor q = noise({4, 30, size}, 1), k = noise({2, 270, size}, 2), v = noise({2, 270, size + 3}, 3);
+    KeyValueCache cache(2, size, 270, Storage::int8, {.value_size = size + 3});
+    cache.append(k, v, context);
+    for (const Arithmetic arithmetic : {Arithmetic::full, Arithmetic::int16}) {
+      AttentionOptions options = with_every_option(4);
+      options.arithmetic = arithmetic;
+      Tensor out(DType::f32, {4, 30, size + 3});
+      attention(q, k, v, out, options, on(2));
+      bytes += bytes_in(out);
+      attention(q, cache, out, {.scale = 9, .arithmetic = arithmetic}, context);
+      bytes += bytes_in(out);
+    }
+  }
+  EXPECT_EQ(digest_of(bytes), "8b39c8e03f28e64c");
 }
 
 TEST_P(Attention, RowOperationsKeepTheirBitsInEveryRelease) {
@@ -58,18 +87,23 @@ TEST_P(Attention, RowOperationsKeepTheirBitsInEveryRelease) {
 }
 
 TEST_P(Attention, APromptHasTheSameBitsInAnyChunksOnAnyThreads) {
-  for (unsigned seed = 0; seed < 9; ++seed) {
+  for (unsigned seed = 0; seed < 16; ++seed) {
     std::mt19937 random(seed);
-    const Index tokens = 130 + random() % 150, size = seed < 3 ? 32 : 1 + random() % 20, heads = 1 + seed % 2,
-                group = 1 + random() % 3;
-    const DType stored = std::array{DType::f32, DType::f16, DType::bf16}[seed % 3];
+    const Index tokens = 130 + random() % 150, size = seed < 4 ? 32 : 1 + random() % 70,
+                heads = 1 + random() % 3, group = 1 + random() % 3;
+    const Storage storage = std::array{Storage::f32, Storage::f16, Storage::bf16, Storage::int8}[seed % 4];
     const Tensor q = noise({heads * group, tokens, size}, 1);
-    const Tensor k = noise({heads, tokens, size}, 2, stored), v = noise({heads, tokens, size}, 3, stored);
-    const AttentionOptions options{.causal = true,
-                                   .window = seed % 4 == 3 ? std::optional<Index>(50) : std::nullopt};
-    Tensor whole(DType::f32, q.shape()), chunked(DType::f32, q.shape());
+    Tensor k = noise({heads, tokens, size}, 2), v = noise({heads, tokens, 96 - size}, 3);
+    AttentionOptions options =
+        seed % 3 == 0 ? with_every_option(heads * group) : AttentionOptions{.causal = true};
+    if (seed % 5 == 3) options.window = 50;
+    if (seed >= 8) options.arithmetic = Arithmetic::int16;
+    KeyValueCache cache(heads, size, tokens, storage, {.value_size = 96 - size, .window = options.window});
+    KeyValueCache rounding = cache.clone();
+    rounding.append(k, v, context);
+    rounding.read(k, v);
+    Tensor whole(DType::f32, {heads * group, tokens, 96 - size}), chunked(DType::f32, whole.shape());
     attention(q, k, v, whole, options, context);
-    KeyValueCache cache(heads, size, tokens, storage_named(name_of(stored)));
     while (cache.size() < tokens) {
       const Index begin = cache.size(),
                   end = std::min<Index>(begin + (random() % 4 == 0 ? random() % 60 : 1), tokens);
@@ -109,6 +143,71 @@ TEST_P(Attention, ChosenRowsAndRangesGiveTheBitsOfAMaskOnGatheredKeys) {
   }
 }
 
+TEST_P(Attention, ReadsQ8_0BlocksWhereTheyLie) {
+  constexpr Index keys = 300, heads = 3, blocks = 2;
+  const GuardedArray bytes(DType::u8, {keys, heads, blocks * 34});
+  assign(bytes, random_integers(bytes.view().size(), 1, 0, 255));
+  const Tensor scales = noise({keys * heads * blocks}, 2, DType::f16);
+  Tensor wide(DType::f32, {keys, heads, blocks * 32});
+  for (Index block = 0; block < scales.size(); ++block) {
+    std::uint8_t* stored = bytes.view().data<std::uint8_t>() + block * 34;
+    const Float16 scale = scales.data<Float16>()[block];
+    std::memcpy(stored, &scale, sizeof scale);
+    for (Index i = 0; i < 32; ++i)
+      wide.data<float>()[block * 32 + i] =
+          static_cast<float>(scale) * static_cast<float>(static_cast<std::int8_t>(stored[2 + i]));
+  }
+  const ConstView packed = bytes.view().swap_axes(0, 1), plain = wide.view().swap_axes(0, 1);
+  for (const Index queries : {1, 20}) {
+    const Tensor q = noise({2 * heads, queries, blocks * 32}, 3);
+    Tensor expected(DType::f32, q.shape()), out(DType::f32, q.shape());
+    attention(q, plain, plain, expected, {.scale = 0.01}, context);
+    for (const auto& [k, v] : {std::pair{packed, packed}, {packed, plain}, {plain, packed}}) {
+      attention(q, k, v, out, {.scale = 0.01, .reads_q8_0 = true}, context);
+      EXPECT_TRUE(same_bits(out, expected));
+    }
+    EXPECT_TRUE(refuses(ErrorCode::type_mismatch, "k is u8", [&] { attention(q, packed, plain, out); }));
+    EXPECT_TRUE(refuses(ErrorCode::shape_mismatch, "34 bytes",
+                        [&] { attention(q, packed.slice(2, 0, 64), plain, out, {.reads_q8_0 = true}); }));
+  }
+}
+
+TEST_P(Attention, AScaledMaskOfDistancesIsAlibi) {
+  const Tensor q = noise({3, 20, 8}, 1), k = noise({1, 150, 8}, 2), slopes = noise({3}, 3);
+  Tensor distances(DType::f32, {20, 150}), expected(DType::f32, q.shape()), out(DType::f32, q.shape());
+  for (Index i = 0; i < distances.size(); ++i)
+    distances.data<float>()[i] = static_cast<float>(-std::abs(130 + i / 150 - i % 150));
+  attention(q, k, k, expected, {.alibi_slopes = slopes}, context);
+  attention(q, k, k, out, {.mask = distances, .mask_scales = slopes}, context);
+  EXPECT_TRUE(same_bits(out, expected));
+  EXPECT_TRUE(refuses(ErrorCode::invalid_argument, "mask of floats",
+                      [&] { attention(q, k, k, out, {.mask_scales = slopes}); }));
+}
+
+TEST_P(Attention, ClonesShareTheirPagesAcrossThreads) {
+  const Tensor q = noise({2, 1, 16}, 1), prompt = noise({2, 200, 16}, 2);
+  std::vector<KeyValueCache> branches;
+  branches.emplace_back(2, 16, 300).append(prompt, prompt);
+  while (branches.size() < 4) branches.push_back(branches[0].clone());
+  std::vector<std::thread> threads;
+  for (unsigned seed = 0; seed < branches.size(); ++seed) {
+    threads.emplace_back([&, seed] {
+      KeyValueCache& own = branches[seed];
+      Tensor all = noise({2, 300, 16}, 3 + seed), out(DType::f32, q.shape()), expected(DType::f32, q.shape());
+      own.truncate(200 - seed / 2 * 90);
+      copy(prompt.view().slice(1, 0, own.size()), all.view().slice(1, 0, own.size()), context);
+      for (Index size = own.size() + 10; size <= 300; size += 10) {
+        const ConstView added = all.view().slice(1, size - 10, size), seen = all.view().slice(1, 0, size);
+        own.append(added, added, context);
+        attention(q, own, out, {}, context);
+        attention(q, seen, seen, expected, {}, context);
+        EXPECT_TRUE(same_bits(out, expected));
+      }
+    });
+  }
+  for (std::thread& thread : threads) thread.join();
+}
+
 TEST_P(Attention, RefusesRowsAndRangesThatMakeNoSense) {
   const Tensor q = noise({1, 2, 8}, 1), k = noise({1, 5, 8}, 2);
   Tensor out(DType::f32, q.shape());
@@ -144,17 +243,21 @@ TEST_P(Attention, ThreadsShareTheKeysOfOneStep) {
   KeyValueCache shorter = longer.clone();
   shorter.truncate(131);
   Tensor together(DType::f32, q.shape()), alone(DType::f32, q.shape());
-  attention(q, std::array<const KeyValueCache*, 2>{&longer, &shorter}, together, {}, on(4));
-  attention(q.view().select(0, 0), k, k, alone.view().select(0, 0), {}, context);
-  attention(q.view().select(0, 1), k.view().slice(1, 0, 131), k.view().slice(1, 0, 131),
-            alone.view().select(0, 1), {}, context);
-  EXPECT_TRUE(same_bits(together, alone));
+  for (const Arithmetic arithmetic : {Arithmetic::full, Arithmetic::int16}) {
+    const AttentionOptions options{.sinks = noise({3}, 3), .arithmetic = arithmetic};
+    attention(q, std::array<const KeyValueCache*, 2>{&longer, &shorter}, together, options, on(4));
+    attention(q.view().select(0, 0), k, k, alone.view().select(0, 0), options, context);
+    attention(q.view().select(0, 1), k.view().slice(1, 0, 131), k.view().slice(1, 0, 131),
+              alone.view().select(0, 1), options, context);
+    EXPECT_TRUE(same_bits(together, alone));
+  }
 }
 
 TEST_P(Attention, TakesAnyStridesAndStaysInsideItsOperands) {
   for (unsigned seed = 0; seed < 24; ++seed) {
     std::mt19937 random(seed);
-    const Index queries = 1 + random() % 30, keys = 1 + random() % 140, size = 1 + random() % 35;
+    const Index queries = 1 + random() % 30, keys = 1 + random() % 140,
+                size = seed < 8 ? 4 : 1 + random() % 35;
     const std::array shapes{Dims{2, queries, size}, Dims{1, keys, size}, Dims{1, keys, 36 - size},
                             Dims{2, queries, keys}, Dims{2, queries, 36 - size}};
     std::vector<std::unique_ptr<GuardedArray>> guarded;
@@ -165,11 +268,12 @@ TEST_P(Attention, TakesAnyStridesAndStaysInsideItsOperands) {
       assign(*guarded.back(), random_values(guarded.back()->view().size(), random()));
       copy(guarded.back()->view(), scattered.emplace_back(DType::f32, shape, random()));
     }
-    const bool causal = seed % 3 == 0;
-    attention(guarded[0]->view(), guarded[1]->view(), guarded[2]->view(), *guarded[4],
-              {causal, {}, guarded[3]->view()}, context);
-    attention(scattered[0], scattered[1], scattered[2], scattered[4], {causal, {}, scattered[3].view()},
-              context);
+    AttentionOptions options{.causal = seed % 3 == 0,
+                             .mask = guarded[3]->view(),
+                             .arithmetic = seed % 4 < 2 ? Arithmetic::full : Arithmetic::int16};
+    attention(guarded[0]->view(), guarded[1]->view(), guarded[2]->view(), *guarded[4], options, context);
+    options.mask = scattered[3].view();
+    attention(scattered[0], scattered[1], scattered[2], scattered[4], options, context);
     ASSERT_TRUE(same_bits(scattered[4], *guarded[4])) << seed;
     for (const auto& operation : {softmax, log_softmax}) {
       operation(*guarded[3], *guarded[3], 1 + seed % 2, context);
@@ -193,6 +297,21 @@ TEST_P(Attention, WhatIsHiddenNeverMatters) {
   attention(q, k, v, spoiled, options, context);
   assign(clean.view().slice(0, 5, 25), {INFINITY});
   assign(clean.view().slice(0, 125, 140), {NAN});
+  EXPECT_TRUE(same_bits(spoiled, clean));
+}
+
+TEST_P(Attention, InInt16WhatIsNotFiniteSpoilsOnlyThoseWhoSeeIt) {
+  const Tensor q = noise({140, 9}, 1);
+  Tensor k = noise({140, 9}, 2), v = noise({140, 9}, 3), clean(DType::f32, q.shape()),
+         spoiled(DType::f32, q.shape());
+  const AttentionOptions options{.causal = true, .window = 20, .arithmetic = Arithmetic::int16};
+  attention(q, k, v, clean, options, context);
+  for (const auto& [operand, token, value] :
+       {std::tuple{&k, 5, -INFINITY}, {&k, 35, NAN}, {&v, 65, INFINITY}, {&v, 120, NAN}}) {
+    operand->data<float>()[token * 9 + 4] = value;
+    assign(clean.view().slice(0, token, token + 20), {NAN});
+  }
+  attention(q, k, v, spoiled, options, context);
   EXPECT_TRUE(same_bits(spoiled, clean));
 }
 

@@ -123,6 +123,33 @@ static void test_attention_and_rows(void) {
   EXPECT(out[0] == 1 && fabs(out[2] + 1.744977) < 1e-5); /* 3 cos 1 - 4 sin 1 */
 }
 
+static void test_a_sliding_cache_in_a_ragged_call(void) {
+  const float zeros[6] = {0}, values[] = {127, 254, 508}, sink[] = {0};
+  const int64_t cuts[] = {0, 2, 3};
+  const oarlock_offsets offsets = {cuts, 2};
+  float out[3] = {0};
+  oarlock_cache_options sliding = OARLOCK_CACHE_OPTIONS_INIT;
+  sliding.value_size = 1;
+  sliding.window = 2;
+  oarlock_cache* caches[2];
+  SUCCEEDS(oarlock_cache_create_with(1, 2, 3, OARLOCK_STORAGE_INT8, &sliding, &caches[0]));
+  SUCCEEDS(oarlock_cache_clone(caches[0], &caches[1]));
+  const oarlock_view* rows = STACK(zeros, 3, 1, 2);
+  for (int step = 0; step < 2; ++step)
+    SUCCEEDS(oarlock_ragged_append(caches, 2, rows, STACK(values, 3, 1, 1), offsets, NULL));
+  EXPECT(oarlock_cache_size(caches[0]) == 4 && oarlock_cache_start(caches[0]) == 1);
+  oarlock_attention_options options = OARLOCK_ATTENTION_OPTIONS_INIT;
+  options.causal = 1;
+  options.softcap = 50;
+  options.sinks = VECTOR(sink);
+  options.arithmetic = OARLOCK_ARITHMETIC_INT16;
+  SUCCEEDS(oarlock_ragged_cached_attention(rows, offsets, (const oarlock_cache*[]){caches[0], caches[1]}, 2,
+                                           STACK(out, 3, 1, 1), &options, NULL));
+  EXPECT(fabs(out[0] - 127) < 0.01 && fabs(out[1] - 127) < 0.01 && fabs(out[2] - 1016.0 / 3) < 0.01);
+  oarlock_cache_free(caches[0]);
+  oarlock_cache_free(caches[1]);
+}
+
 static void test_nothing_given_is_ignored_or_mistaken(void) {
   const float keys[] = {0, 1000}, values[] = {0, 1}, one[] = {1};
   float out[1] = {0}, x[4] = {0};
@@ -226,6 +253,7 @@ int main(void) {
   test_experts();
   test_gguf_in_memory();
   test_attention_and_rows();
+  test_a_sliding_cache_in_a_ragged_call();
   test_nothing_given_is_ignored_or_mistaken();
   test_vectors_and_sparse_rows();
   test_decompositions_and_the_machine();

@@ -16,9 +16,7 @@ SMALL = r"^(?!.*[=,\[]\d{4})"
 NO_AXIS_OF_200 = r"(?!.*(ne(_a)?=\[[^\]]*|be1=)[2-9]\d\d)"
 NO_SLOW_TYPE = r"(?!.*type(_a|_dst)?=(iq[123]|tq|nv|q[12]_0))"
 FEW_EXPERTS = r"(?!.*n_mats=(8|\d\d))"
-PLAIN_ATTENTION = (
-    r"hsk=64,.*kv=\d{1,3},.*sinks=0,max_bias=0.0+,logit_softcap=0.0+,prec=f32,type_K=(b?f16|q8_0)"
-)
+SMALL_ATTENTION = r"hsk=(64|128,.*nb=3,.*softcap=10|576,.*nb=1,).*prec=f32,type_K=(b?f16|q8_0)"
 
 
 def passed_cases(*options):
@@ -33,7 +31,7 @@ def passed_cases(*options):
     [
         (OURS, SMALL + NO_SLOW_TYPE + NO_AXIS_OF_200),
         ("MUL_MAT,MUL_MAT_ID", SMALL + NO_SLOW_TYPE + FEW_EXPERTS),
-        ("FLASH_ATTN_EXT", PLAIN_ATTENTION),
+        ("FLASH_ATTN_EXT", SMALL + "(?=.*" + SMALL_ATTENTION + ")"),
     ],
     ids=["small", "products", "attention"],
 )

@@ -38,7 +38,18 @@ def test_logits_have_the_same_bits_in_any_batch(model, name):
     assert batchings_that_differ(model(name), "--length", 300) == differing
 
 
-def test_so_do_those_on_a_quantized_cache(model):
+@pytest.mark.parametrize("name", ["gemma2-dense", "gpt-oss-moe", "bloom-dense"])
+@pytest.mark.parametrize("flash", [[], ["--no-flash"]], ids=["flash", "spelt out"])
+def test_soft_caps_sinks_and_alibi_run_on_oarlock(model, name, flash):
+    path = model(name, "BF16")
+    values, log = logits_and_log(path, "--length", 200, *flash)
+    assert "its own rounding" not in log
+    assert relative_error(values, logits(path, "--length", 200, *flash, env=STOCK)) < 0.02
+    names = ["token by token", "others in one cache", "avx2"]
+    assert batchings_that_differ(path, "--length", 200, *flash, names=names) == []
+
+
+def test_a_quantized_cache_gives_the_same_bits_in_any_batch(model):
     names = [name for name in BATCHINGS if "flash" not in name]
     assert batchings_that_differ(model("llama-dense"), "--cache", 8, names=names) == []
 

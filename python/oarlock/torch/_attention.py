@@ -16,14 +16,15 @@ PICKLED_NAME = "oarlock"
 class Mark:
     """On a module whose attention is ours. All other models in the process keep PyTorch's."""
 
-    def __init__(self) -> None:
+    def __init__(self, arithmetic: str = "full") -> None:
         from transformers.modeling_utils import ALL_ATTENTION_FUNCTIONS
 
+        self.arithmetic = arithmetic
         if ALL_ATTENTION_FUNCTIONS["sdpa"] is _stock():
             ALL_ATTENTION_FUNCTIONS.register("sdpa", _attend)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Mark, ()  # It may be read in another process.
+        return Mark, (self.arithmetic,)  # It may be read in another process.
 
 
 def _stock() -> Any:
@@ -60,7 +61,7 @@ def _attend(
     """Follows transformers' "sdpa", and leaves to it whatever else is asked."""
     bias, mask = options.get("position_bias"), attention_mask
     if (
-        getattr(module, MARK, None) is not None
+        (mark := getattr(module, MARK, None)) is not None
         and not dropout
         and options.get("softcap") is None
         and _is_usual(query, key, value, mask, bias)
@@ -69,7 +70,7 @@ def _attend(
         causal = bool(mask is None and wants_causal and query.shape[2] > 1)
         # With fewer keys than queries, PyTorch aligns a causal mask otherwise.
         if not causal or key.shape[2] >= query.shape[2]:
-            return _run(query, key, value, mask, bias, causal, scaling), None
+            return _run(query, key, value, mask, bias, causal, scaling, mark.arithmetic), None
     return _stock()(
         module, query, key, value, mask, dropout=dropout, scaling=scaling, is_causal=is_causal, **options
     )
@@ -83,6 +84,7 @@ def _run(
     bias: Tensor | None,
     causal: bool,
     scale: float | None,
+    arithmetic: str,
 ) -> Tensor:
     tokens = query.shape[2]
     if causal and key.shape[2] > tokens:  # The rest of a static cache is still empty.
@@ -98,22 +100,28 @@ def _run(
         else:
             mask = bias.where(mask, torch.finfo(bias.dtype).min) if mask.dtype == torch.bool else bias + mask
     attend = operators.attention if torch.compiler.is_compiling() else operators.run_attention
-    return attend(query, key, value, mask, causal, scale)
+    return attend(query, key, value, mask, causal, scale, arithmetic)
 
 
 def _is_from_transformers(module: nn.Module) -> bool:
     return hasattr(module, "_can_set_attn_implementation")
 
 
-def switch_attention(model: nn.Module) -> None:
+def switch_attention(model: nn.Module, arithmetic: str) -> None:
+    """`arithmetic` is that of the dense layers."""
     if not _is_from_transformers(model):
         return
-    mark = Mark()
+    mark = Mark("int16" if arithmetic in ("int16", "int8") else "full")
     for module in model.modules():
         if "config" in vars(module):
             vars(module)[MARK] = mark
             if getattr(module.config, "_attn_implementation", None) == PICKLED_NAME:
                 module.config._attn_implementation_internal = "sdpa"
+
+
+def attention_arithmetic(model: nn.Module) -> str:
+    marks = (vars(module)[MARK] for module in model.modules() if MARK in vars(module))
+    return next((mark.arithmetic for mark in marks), "full")
 
 
 def attention_outcome(module: nn.Module) -> str | None:
@@ -125,7 +133,7 @@ def attention_outcome(module: nn.Module) -> str | None:
     if not module._can_set_attn_implementation():
         return "left: it has no attention that goes through transformers' interface"
     if ALL_ATTENTION_FUNCTIONS.get(chosen) is _attend:
-        return "Oarlock's attention"
+        return "Oarlock's attention" + (" in int16" if vars(module)[MARK].arithmetic == "int16" else "")
     return f"left: its attention is {chosen!r}, and only transformers' own 'sdpa' is replaced"
 
 

@@ -33,13 +33,13 @@ def adopt(group: list[nn.Module], source: Source) -> None:
         note_left(module, None)
 
 
-def replace_the_rest(model: nn.Module, kept: Reasons) -> None:
+def replace_the_rest(model: nn.Module, kept: Reasons, arithmetic: str) -> None:
     with torch.no_grad(), torch.autocast("cpu", enabled=False):
         for module in model.modules():
             if is_norm(module):
                 note_left(module, kept.get(module) or replace_norm(module))
             elif module not in kept:
-                switch_attention(module)
+                switch_attention(module, arithmetic)
 
 
 def _storage_for(model: nn.Module, group: list[nn.Module], chosen: str) -> Any:
@@ -95,7 +95,8 @@ def convert(
 
     By default it is exact. `storage` and `arithmetic` are those of `oarlock.pack` and `oarlock.linear`; a
     narrow arithmetic alone takes the storage of its name. Those of 8 bits or fewer have groups of
-    `group_size`. A tied embedding or `lm_head` then keeps 8 bits, and routers are left.
+    `group_size`. A tied embedding or `lm_head` then keeps 8 bits, and routers are left. Under int16 and int8
+    arithmetic, attention runs in int16.
 
     `keep` names modules to leave alone, such as "lm_head"
     or "layers.0.*".
@@ -139,5 +140,5 @@ def convert(
                 adopt(group, source)
     for module, reason in left.items():
         note_left(module, reason)
-    replace_the_rest(model, kept)
+    replace_the_rest(model, kept, arithmetic)
     return model

@@ -89,12 +89,12 @@ def run_norm(x: Tensor, weight: Tensor | None, bias: Tensor | None, eps: float, 
 
 
 def run_attention(
-    q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None, causal: bool, scale: float | None
+    q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None, causal: bool, scale: float | None, arithmetic: str = "full"
 ) -> Tensor:
     """From operands [batch, heads, tokens, size], a result [batch, tokens, heads, size]."""
     out = _like_attention(q, k, v)
     operands = capsule(q), capsule(k), capsule(v), capsule(mask)
-    _core.torch_attention(get_num_threads(), *operands, causal, scale, to_dlpack(out))
+    _core.torch_attention(get_num_threads(), *operands, causal, scale, arithmetic, to_dlpack(out))
     return out
 
 

@@ -28,7 +28,15 @@ HWY_INLINE Vec<T> load_as(const From* from) {
   }
 }
 
-/// The same for the first `count` lanes alone.
+/// An f16 at any address, in every lane.
+HWY_INLINE Vec<float> splat_half(const std::byte* from) {
+  Float16 half;
+  std::memcpy(&half.bits, from, sizeof half.bits);
+  if constexpr (lanes<float> == 1) return splat(static_cast<float>(half));
+  return widen_halves<Float16>(hn::Set(HalfWords(), half.bits));
+}
+
+/// `load_as` for the first `count` lanes alone.
 template <class T, class From>
 HWY_INLINE Vec<T> load_first_as(const From* from, Index count) {
   if constexpr (std::same_as<From, T>) {

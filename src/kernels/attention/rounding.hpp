@@ -1,0 +1,32 @@
+#pragma once
+
+#include <cstdint>
+
+#include "kernels/attention/blocks.hpp"
+#include "kernels/dispatch.hpp"
+
+// Keys and values to integers. docs/numerics.md gives the rules.
+
+namespace oarlock::kernels {
+
+/// Adding this to a small float leaves the nearest integer in its low bits.
+inline constexpr float rounding_shift = 0x1.8p23F;
+
+/// In int16 a block's weighted values fit i32: rounding adds at most 64 to the sum of the weights.
+inline constexpr float largest_value = 8191;
+inline constexpr float largest_weight_sum = 262000;
+/// Likewise a score, while rounding adds at most 32 to the norm of a query or a key.
+inline constexpr float largest_key_norm = 46300;
+inline constexpr Index largest_int16_head = 4096;
+
+struct RoundingKernels {
+  /// From f32 to int16, with a scale for each key. The scale is NaN if an element is not finite.
+  void (*round_keys)(const Operand& keys, Index head_size, Index count, const Staging& to);
+  void (*round_values)(const Operand& values, Index count, Index value_size, const Staging& to);
+  /// To int8 in groups. A row is padded with zeros to whole groups. False if that cannot hold an element.
+  bool (*round_to_groups)(const float* row, Index groups, std::int8_t* bytes, float* scales);
+};
+
+OARLOCK_DECLARE_KERNELS(RoundingKernels, rounding_kernels)
+
+}  // namespace oarlock::kernels
