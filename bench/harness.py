@@ -27,6 +27,7 @@ HUGE_PAGES = {
     "GLIBC_TUNABLES": "glibc.malloc.hugetlb=1:glibc.malloc.mmap_max=0:glibc.malloc.arena_max=1"
     f":glibc.malloc.trim_threshold={1 << 40}"
 }
+OURSELVES = ("oarlock", "python", "transformer")
 # How many times over a measurement is tried while the host disturbs it.
 PATIENCE = 3
 
@@ -42,7 +43,7 @@ class Case:
     bytes: int = 0
     # The working set that the bytes come from, if it is larger.
     footprint: int = 0
-    # What the peer "oarlock" or "python" is asked, if it differs: for ratios between two of our own calls.
+    # What a peer among `OURSELVES` is asked, if it differs: for ratios between two of our own calls.
     peer_request: str = ""
     # The suite's peers that take part, if not all do.
     peers: tuple[str, ...] = ()
@@ -197,9 +198,7 @@ def measure(
         return lambda: float(entrant.ask(f"time seconds={suite.turn_seconds}"))
 
     for name, entrant in entrants.items():
-        answer = entrant.ask(
-            case.peer_request if name in ("oarlock", "python") and case.peer_request else case.request
-        )
+        answer = entrant.ask(case.peer_request if name in OURSELVES and case.peer_request else case.request)
         if answer != "unsupported":
             timers[name] = timer(entrant)
             if not float(answer) <= case.tolerance:

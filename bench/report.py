@@ -23,6 +23,10 @@ QUESTIONS = {
     "attention": [
         Line("Prompts of 16 to 2,048 tokens", "attention", ("prompts",)),
         Line("A decoding step, cold", "attention", ("steps",)),
+        Line("Prompts of 512 and 2,048, int16 over our f32", "narrow-attention", ("int16 prompts",)),
+        Line("A step on 4,096 keys, int16 over our f32", "narrow-attention", ("int16 steps",)),
+        Line("That step, an f16 cache over f32", "narrow-attention", ("f16",)),
+        Line("That step, an int8 cache over f16", "narrow-attention", ("int8",)),
         *(Line(f"`{name}`", "attention", (name,)) for name in ("rms_norm", "layer_norm", "softmax")),
     ],
     "products": [

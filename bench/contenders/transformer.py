@@ -3,8 +3,8 @@
 attention heads=12 key_heads=3 queries=128 keys=128 size=64 causal=1
 rms_norm|layer_norm|softmax rows=256 width=768
 
-With `cache=f32` or another storage, Oarlock keeps the keys in a KeyValueCache. With `cold=1`, both take turns
-among enough copies of the keys to overflow the caches.
+With `cache=f32` or another storage, Oarlock keeps the keys in a KeyValueCache, and it takes `arithmetic=int16`.
+With `cold=1`, both take turns among enough copies of the keys to overflow the caches.
 """
 
 import functools
@@ -45,11 +45,12 @@ def attention_call(q: Array, k: Array, v: Array, fields: Fields) -> Callable[[],
         return functools.partial(
             attend, own(q), own(k), own(v), is_causal=causal, enable_gqa=len(k[0]) < len(q[0])
         )
+    options = {"causal": causal, "arithmetic": fields.get("arithmetic", "full")}
     if "cache" not in fields:
-        return functools.partial(library.attention, own(q), own(k), own(v), causal=causal)
+        return functools.partial(library.attention, own(q), own(k), own(v), **options)
     cache = library.KeyValueCache(k.shape[1], k.shape[3], k.shape[2], fields["cache"])
     cache.append(k, v)
-    return functools.partial(library.attention, own(q), cache, causal=causal)
+    return functools.partial(library.attention, own(q), cache, **options)
 
 
 def attention(fields: Fields) -> Trial:
@@ -57,7 +58,8 @@ def attention(fields: Fields) -> Trial:
         int(fields[name]) for name in ("heads", "key_heads", "queries", "keys", "size")
     )
     q, (k, v) = normal(1, heads, queries, size), normal(2, 1, key_heads, keys, size)
-    copies = COLD_BYTES // (2 * k.nbytes) + 1 if "cold" in fields else 1
+    element_bytes = {"f16": 2, "int8": 1}.get(fields.get("cache", ""), 4)
+    copies = COLD_BYTES // (2 * k.size * element_bytes) + 1 if "cold" in fields else 1
     calls = [attention_call(q, k, v, fields) for _ in range(copies)]
     expected = softmax_of(k[0, -1].astype(float) @ q[0, -1, -1] / size**0.5) @ v[0, -1]
     error = float(abs(np.asarray(calls[0]())[0, -1, -1] - expected).max())

@@ -1,4 +1,6 @@
-"""Attention, norms and softmax from Python, beside PyTorch."""
+"""Attention, norms and softmax from Python, beside PyTorch; and narrow attention beside our own wider."""
+
+import dataclasses
 
 from harness import Case, Suite
 
@@ -32,6 +34,32 @@ def step(size: int, keys: int, group: int) -> Case:
     )
 
 
+def in_int16(case: Case) -> Case:
+    request = f"{case.request} arithmetic=int16"
+    return dataclasses.replace(
+        case,
+        label=f"{case.label}, int16",
+        request=request,
+        peer_request=case.request,
+        tolerance=1e-3,
+        flops=case.flops // 2,
+        group=f"int16 {case.group}",
+    )
+
+
+def on_cache(case: Case, storage: str) -> Case:
+    wider, bytes_in_32, tolerance = {"f16": ("f32", 64, 1e-3), "int8": ("f16", 36, 1e-2)}[storage]
+    return dataclasses.replace(
+        case,
+        label=f"{case.label}, {storage}",
+        request=case.request.replace("cache=f32", f"cache={storage}"),
+        peer_request=case.request.replace("cache=f32", f"cache={wider}"),
+        tolerance=tolerance,
+        bytes=case.bytes * bytes_in_32 // 128,
+        group=storage,
+    )
+
+
 def along_rows(operation: str, rows: int, width: int) -> Case:
     request = f"{operation} rows={rows} width={width}"
     return Case(f"{operation} {rows}×{width}", request, 1e-5, ours="transformer", group=operation)
@@ -54,5 +82,22 @@ SUITES = {
             for shape in ((1, 576), (16, 4096), (128, 384), (256, 768), (2048, 2048))
         ],
         peers=("torch.nn",),
-    )
+    ),
+    "narrow-attention": Suite(
+        [
+            in_int16(prompt(size, tokens, causal, group))
+            for size in SIZES
+            for tokens in (512, 2048)
+            for causal in (False, True)
+            for group in (1, 4)
+        ]
+        + [in_int16(step(size, 4096, group)) for size in SIZES for group in (1, 4)]
+        + [
+            on_cache(step(size, 4096, group), storage)
+            for storage in ("f16", "int8")
+            for size in SIZES
+            for group in (1, 2, 4)
+        ],
+        peers=("transformer",),
+    ),
 }

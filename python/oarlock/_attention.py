@@ -28,10 +28,22 @@ class KeyValueCache:
 
     __slots__ = ("__weakref__", "_cache")
 
-    def __init__(self, heads: int, head_size: int, capacity: int, storage: CacheStorage = "f32", *, value_size: int | None = None, window: int | None = None, start: int = 0) -> None:
+    def __init__(
+        self,
+        heads: int,
+        head_size: int,
+        capacity: int,
+        storage: CacheStorage = "f32",
+        *,
+        value_size: int | None = None,
+        window: int | None = None,
+        start: int = 0,
+    ) -> None:
         value_size = None if value_size is None else index(value_size)
         window = None if window is None else index(window)
-        self._cache = _core.Cache(index(heads), index(head_size), index(capacity), str(storage), value_size, window, index(start))
+        self._cache = _core.Cache(
+            index(heads), index(head_size), index(capacity), str(storage), value_size, window, index(start)
+        )
 
     @property
     def heads(self) -> int:
@@ -109,10 +121,17 @@ class KeyValueCache:
 
 
 def _restore(
-    capacity: int, storage: CacheStorage, keys: Array, values: Array, window: int | None = None, start: int = 0
+    capacity: int,
+    storage: CacheStorage,
+    keys: Array,
+    values: Array,
+    window: int | None = None,
+    start: int = 0,
 ) -> KeyValueCache:
     heads, _, head_size = keys.shape
-    cache = KeyValueCache(heads, head_size, capacity, storage, value_size=values.shape[2], window=window, start=start)
+    cache = KeyValueCache(
+        heads, head_size, capacity, storage, value_size=values.shape[2], window=window, start=start
+    )
     cache.append(keys, values)
     return cache
 
@@ -231,4 +250,6 @@ def ragged_attention(
     if v is None and key_offsets is None and (caches := _caches_in(k)) is not None:
         return _core.ragged_attention_on_caches(_tokens(q), starts, caches, options, out)
     key_starts = starts if key_offsets is None else indices("offsets", key_offsets)
-    return _core.ragged_attention(_tokens(q), starts, *_keys("ragged_attention", k, v), key_starts, options, out)
+    return _core.ragged_attention(
+        _tokens(q), starts, *_keys("ragged_attention", k, v), key_starts, options, out
+    )

@@ -71,8 +71,10 @@ void KeyBlock::open(Index block, Index head) {
   std::size_t fused = 0;
   if (attention_.is_int16) {
     const kernels::RoundingKernels& rounding = kernels::rounding_kernels(machine_.isa);
-    rounding.round_keys(keys.operand, attention_.head_size, place.keys, short_keys_);
-    rounding.round_values(values.operand, place.keys, attention_.value_size, short_values_);
+    rounding.keys[keys.operand.encoding](keys.operand, attention_.head_size, place.keys, short_keys_,
+                                         share_with_staging(keys));
+    rounding.values[values.operand.encoding](values.operand, place.keys, attention_.value_size, short_values_,
+                                             share_with_staging(values));
     keys.operand = short_keys_.as(Operand::int16);
     values.operand = short_values_.as(Operand::int16);
     fused = machine_.has_byte_dot_product ? 1 : 0;
@@ -86,13 +88,13 @@ bool KeyBlock::can_read_values_in_place(const BlockPlace& place) const {
   const bool is_page = band_.sequence->cache != nullptr;
   const bool has_whole_lines = source.matrices.first.column_stride == 1 && source.size % floats_per_line == 0;
   if (!is_page && (place.listed != nullptr || source.is_q8_0() || !has_whole_lines)) return false;
+  if (attention_.is_int16) return true;  // Rounding reads them once.
   const bool is_f32 =
       is_page ? source.part.layout.encoding == Operand::f32 : source.matrices.first.dtype == DType::f32;
-  if (attention_.is_int16) return is_f32;
   return !is_editable_ && band_.rows <= (is_f32 ? most_weighed_rows : most_rows_on_narrow);
 }
 
-/// For a few rows staging is half of the work, and so takes half of a side's prefetching.
+/// For a few rows, staging or rounding is much of the work, and so takes half of what a side has to prefetch.
 kernels::Ahead KeyBlock::share_with_staging(Side& side) const {
   if (band_.rows > most_weighed_rows) return {};
   const kernels::Ahead first{.region = part_of(side.ahead.region, 2, 0), .to_l1 = side.ahead.to_l1};
@@ -175,7 +177,8 @@ void KeyBlock::round_as_keys(const Matrix& rows, Index count, float* scales) con
                                .size = size,
                                .ahead = {}},
                               wide_keys_);
-  kernels::rounding_kernels(machine_.isa).round_keys(wide_keys_.as(Operand::f32), size, count, short_keys_);
+  kernels::rounding_kernels(machine_.isa)
+      .keys[Operand::f32](wide_keys_.as(Operand::f32), size, count, short_keys_, {});
   std::copy_n(short_keys_.scales, count, scales);
   for (Index first = 0; first < count; first += floats_per_line) {
     const Matrix words = Matrix::by_rows(short_keys_.at<float>(0, first), DType::f32, cache_line);

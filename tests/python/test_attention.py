@@ -11,7 +11,9 @@ def normal(*shape, seed=0):
     return np.random.default_rng([seed, *shape]).standard_normal(shape, np.float32)
 
 
-def reference(q, k, v, causal=False, scale=None, mask=None, window=None, softcap=None, sinks=None, alibi_slopes=None):
+def reference(
+    q, k, v, causal=False, scale=None, mask=None, window=None, softcap=None, sinks=None, alibi_slopes=None
+):
     q, k, v = (np.asarray(each, np.float64) for each in (q, k, v))
     k, v = (np.repeat(each, q.shape[-3] // k.shape[-3], -3) for each in (k, v))
     scores = q @ k.swapaxes(-1, -2) * (q.shape[-1] ** -0.5 if scale is None else scale)
@@ -72,7 +74,9 @@ def test_ragged_sequences_have_the_bits_that_they_have_alone():
 def test_extreme_scores_have_stated_results(arithmetic):
     q, k, v = np.ones((4, 1), np.float32), np.ones((2, 1), np.float32), np.float32([[2], [4]])
     mask = np.float32([[-np.inf, -np.inf], [-np.inf, 0], [np.inf, 0], [-3e38, 3e38]])
-    assert_allclose(oarlock.attention(q, k, v, mask=mask, arithmetic=arithmetic), [[0], [4], [np.nan], [4]], 1e-6)
+    assert_allclose(
+        oarlock.attention(q, k, v, mask=mask, arithmetic=arithmetic), [[0], [4], [np.nan], [4]], 1e-6
+    )
     v[0] = np.nan
     assert_allclose(oarlock.attention(q, k, v, mask=np.array([False, True]), arithmetic=arithmetic), 4, 1e-6)
     assert np.isnan(oarlock.attention(q, k, v, arithmetic=arithmetic)).all()
@@ -135,7 +139,9 @@ def hard_inputs():
     yield "zeros among them", (q * (sizes > 1), k * (sizes < 2), v * (sizes > 0.5))
 
 
-@pytest.mark.parametrize(("_name", "operands"), list(hard_inputs()), ids=lambda each: each if type(each) is str else "")
+@pytest.mark.parametrize(
+    ("_name", "operands"), list(hard_inputs()), ids=lambda each: each if type(each) is str else ""
+)
 def test_int16_is_within_a_thousandth(_name, operands):
     out = oarlock.attention(*operands, causal=True, arithmetic="int16")
     assert relative_error(out, reference(*operands, causal=True)) < 1e-3
@@ -158,10 +164,17 @@ def test_prompts_and_steps_share_a_call_and_an_append(storage, arithmetic):
             each[starts[s] : starts[s + 1]].swapaxes(0, 1) for each in (q, k, v, mask, out)
         )
         cache.append(own_k, own_v)
-        assert_array_equal(own_out, oarlock.attention(own_q, cache, mask=own_mask[..., : len(cache)], **options))
-    keys, values = (np.concatenate(each, 1).swapaxes(0, 1) for each in zip(*map(oarlock.KeyValueCache.to_dense, caches), strict=True))
+        assert_array_equal(
+            own_out, oarlock.attention(own_q, cache, mask=own_mask[..., : len(cache)], **options)
+        )
+    keys, values = (
+        np.concatenate(each, 1).swapaxes(0, 1)
+        for each in zip(*map(oarlock.KeyValueCache.to_dense, caches), strict=True)
+    )
     key_starts = np.cumsum([0, *map(len, caches)])
-    assert_array_equal(out, oarlock.ragged_attention(q, starts, keys, values, key_starts, mask=mask, **options))
+    assert_array_equal(
+        out, oarlock.ragged_attention(q, starts, keys, values, key_starts, mask=mask, **options)
+    )
 
 
 @pytest.mark.parametrize(

@@ -52,8 +52,8 @@ def test_bad_input_is_refused_and_leaves_the_cache_unchanged():
         ("pass k and v", lambda: oarlock.attention(k, k)),
         ("f64 but must be f32", lambda: oarlock.attention(k.astype(float), cache)),
         ("must be f32, f16, bf16 or int8", lambda: oarlock.KeyValueCache(1, 1, 1, "int4")),
-("value_size is 0", lambda: oarlock.KeyValueCache(1, 1, 1, value_size=0)),
-("with a window can start", lambda: oarlock.KeyValueCache(1, 1, 1, start=1)),
+        ("value_size is 0", lambda: oarlock.KeyValueCache(1, 1, 1, value_size=0)),
+        ("with a window can start", lambda: oarlock.KeyValueCache(1, 1, 1, start=1)),
         ("overflow", lambda: oarlock.KeyValueCache(2**40, 2**20, 2**20)),
     ]:
         with pytest.raises((ValueError, IndexError, TypeError, OverflowError), match=words):
@@ -135,7 +135,9 @@ def test_a_window_outruns_the_capacity_with_the_bits_of_plain_attention(window, 
         cache.append(k[new], v[new])
         assert_array_equal(oarlock.attention(q[new], cache, causal=True), expected[new])
         assert_array_equal(cache.to_dense()[0], k[:, cache.start : len(cache)])
-        cache = random.choice([copy.copy, lambda each: pickle.loads(pickle.dumps(each)), lambda each: each])(cache)
+        cache = random.choice([copy.copy, lambda each: pickle.loads(pickle.dumps(each)), lambda each: each])(
+            cache
+        )
     assert cache.start >= 900 - cache.capacity
 
 
@@ -151,7 +153,10 @@ def test_what_a_window_has_dropped_is_refused():
     with pytest.raises(IndexError, match="dropped the first 281"):
         cache.truncate(280)
     cache.truncate(290)
-    assert_array_equal(oarlock.attention(k[:, :1], cache, window=9), oarlock.attention(k[:, :1], k[:, :290], k[:, :290], window=9))
+    assert_array_equal(
+        oarlock.attention(k[:, :1], cache, window=9),
+        oarlock.attention(k[:, :1], k[:, :290], k[:, :290], window=9),
+    )
     cache.truncate(0)
     cache.append(k[:, :2], k[:, :2])
     assert_array_equal(cache.to_dense(), [k[:, :2]] * 2)

@@ -10,13 +10,19 @@ import transformers as hf
 from families import SIZES, SPECIAL, build, error
 from oarlock.torch import convert, load, report, save
 
-LAYERS = {"layer_types": ["sliding_attention", "full_attention"], "num_hidden_layers": 2, "sliding_window": 40}
+LAYERS = {
+    "layer_types": ["sliding_attention", "full_attention"],
+    "num_hidden_layers": 2,
+    "sliding_window": 40,
+}
 TEXT = {"vocab_size": 99, "num_key_value_heads": 2, "head_dim": 16, **SIZES, **SPECIAL, **LAYERS}
 TOKENS = torch.randint(3, 99, (1, 300), generator=torch.Generator().manual_seed(0))
 
 
 def gemma2():
-    config = hf.Gemma2Config(**TEXT, attn_logit_softcapping=2.0, query_pre_attn_scalar=4, initializer_range=0.2)
+    config = hf.Gemma2Config(
+        **TEXT, attn_logit_softcapping=2.0, query_pre_attn_scalar=4, initializer_range=0.2
+    )
     return hf.Gemma2ForCausalLM(config)
 
 
@@ -32,12 +38,20 @@ def on_caches(arithmetic, ignored=None):
 
     def attend(_module, q, k, v, _mask, scaling, sliding_window=None, **given):
         options = {"softcap": given.get("softcap"), "sinks": given.get("s_aux"), "arithmetic": arithmetic}
-        options = {name: each.detach() if torch.is_tensor(each) else each for name, each in options.items() if name != ignored}
+        options = {
+            name: each.detach() if torch.is_tensor(each) else each
+            for name, each in options.items()
+            if name != ignored
+        }
         cache = oarlock.KeyValueCache(2, 16, 140 if sliding_window else 300, window=sliding_window)
         results = []
-        for q_part, k_part, v_part in zip(*(each.split([100, 100, 90] + [1] * 10, 2) for each in (q, k, v)), strict=True):
+        for q_part, k_part, v_part in zip(
+            *(each.split([100, 100, 90] + [1] * 10, 2) for each in (q, k, v)), strict=True
+        ):
             cache.append(k_part, v_part)
-            results.append(torch.from_numpy(oarlock.attention(q_part, cache, causal=True, scale=scaling, **options)))
+            results.append(
+                torch.from_numpy(oarlock.attention(q_part, cache, causal=True, scale=scaling, **options))
+            )
         return torch.cat(results, 2).transpose(1, 2), None
 
     return attend
@@ -61,7 +75,9 @@ def test_options_give_the_logits_of_eager_attention(make, option):
     assert error_with(on_caches("full", ignored=option)) > 1e-2
 
 
-@pytest.mark.parametrize(("arithmetic", "expected"), [("full", "full"), ("bf16", "full"), ("int16", "int16"), ("int8", "int16")])
+@pytest.mark.parametrize(
+    ("arithmetic", "expected"), [("full", "full"), ("bf16", "full"), ("int16", "int16"), ("int8", "int16")]
+)
 @torch.no_grad()
 def test_convert_picks_the_arithmetic_and_copies_keep_it(arithmetic, expected, tmp_path):
     model = convert(build("llama"), arithmetic=arithmetic)
@@ -69,6 +85,11 @@ def test_convert_picks_the_arithmetic_and_copies_keep_it(arithmetic, expected, t
     q, k, v = torch.randn(3, 1, 4, 20, 16)
     wanted = torch.from_numpy(oarlock.attention(q, k, v, causal=True, arithmetic=expected)).transpose(1, 2)
     save(model, tmp_path / "model")
-    for each in (model, copy.deepcopy(model), pickle.loads(pickle.dumps(model)), load(build("llama"), tmp_path / "model")):
+    for each in (
+        model,
+        copy.deepcopy(model),
+        pickle.loads(pickle.dumps(model)),
+        load(build("llama"), tmp_path / "model"),
+    ):
         attend = hf.modeling_utils.ALL_ATTENTION_FUNCTIONS["sdpa"]
         assert torch.equal(attend(each.model.layers[0].self_attn, q, k, v, None)[0], wanted)

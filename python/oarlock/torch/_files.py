@@ -129,7 +129,9 @@ def load(model: Model, path: FilePath, *, map: bool = False) -> Model:
 
     modules, converted = dict(model.named_modules()), set(saved["converted"])
     replace_the_rest(
-        model, {each: "it was so when saved" for name, each in modules.items() if name not in converted}, saved.get("attention", "full")
+        model,
+        {each: "it was so when saved" for name, each in modules.items() if name not in converted},
+        saved.get("attention", "full"),
     )
     for name, module in modules.items():
         module.training &= name in training

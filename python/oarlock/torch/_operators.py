@@ -89,7 +89,13 @@ def run_norm(x: Tensor, weight: Tensor | None, bias: Tensor | None, eps: float, 
 
 
 def run_attention(
-    q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None, causal: bool, scale: float | None, arithmetic: str = "full"
+    q: Tensor,
+    k: Tensor,
+    v: Tensor,
+    mask: Tensor | None,
+    causal: bool,
+    scale: float | None,
+    arithmetic: str = "full",
 ) -> Tensor:
     """From operands [batch, heads, tokens, size], a result [batch, tokens, heads, size]."""
     out = _like_attention(q, k, v)

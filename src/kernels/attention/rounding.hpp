@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 
 #include "kernels/attention/blocks.hpp"
@@ -20,9 +21,11 @@ inline constexpr float largest_key_norm = 46300;
 inline constexpr Index largest_int16_head = 4096;
 
 struct RoundingKernels {
-  /// From f32 to int16, with a scale for each key. The scale is NaN if an element is not finite.
-  void (*round_keys)(const Operand& keys, Index head_size, Index count, const Staging& to);
-  void (*round_values)(const Operand& values, Index count, Index value_size, const Staging& to);
+  /// To int16, with a scale for each key or value, which is NaN if an element is not finite.
+  using Round = void (*)(const Operand&, Index steps, Index columns, const Staging& to, const Ahead&);
+  /// By `Operand::Encoding`.
+  std::array<Round, Operand::int8 + 1> keys;
+  std::array<Round, Operand::int8 + 1> values;
   /// To int8 in groups. A row is padded with zeros to whole groups. False if that cannot hold an element.
   bool (*round_to_groups)(const float* row, Index groups, std::int8_t* bytes, float* scales);
 };
