@@ -3,8 +3,8 @@
 attention heads=12 key_heads=3 queries=128 keys=128 size=64 causal=1
 rms_norm|layer_norm|softmax rows=256 width=768
 
-With `cache=f32` or another storage, Oarlock keeps the keys in a KeyValueCache, and it takes `arithmetic=int16`.
-With `cold=1`, both take turns among enough copies of the keys to overflow the caches.
+With `cache=f32` or another storage, Oarlock keeps the keys in a KeyValueCache. It also takes
+`arithmetic=int16`. With `cold=1`, both take turns among enough copies of the keys to overflow the caches.
 """
 
 import functools

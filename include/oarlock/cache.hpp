@@ -79,6 +79,8 @@ class OARLOCK_API KeyValueCache {
     std::int64_t size = 0;
     /// From the page of `start`.
     std::vector<std::shared_ptr<std::byte>> pages;
+    /// What it has grown by since it was made, cloned or cut.
+    std::int64_t own_bytes = 0;
   };
   State state_;
 };

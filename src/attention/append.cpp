@@ -6,7 +6,6 @@
 #include "attention/checks.hpp"
 #include "attention/pages.hpp"
 #include "core/memory.hpp"
-#include "core/system.hpp"
 #include "kernels/attention/rounding.hpp"
 #include "ops/sequences.hpp"
 #include "threads/parallel.hpp"
@@ -17,28 +16,10 @@ namespace {
 
 using kernels::floats_per_line;
 using kernels::keys_per_block;
-using Page = std::shared_ptr<std::byte>;
 
 constexpr double appended_per_thread = 8192;
-
-/// The pages of one long prompt share an allocation, which can then be of huge pages. Each returns its own
-/// memory to the system.
-std::vector<Page> new_pages(Index count, Index bytes) {
-  std::vector<Page> pages;
-  const std::shared_ptr<void> all = count == 0 ? nullptr : allocate(count * bytes);
-  for (Index index = 0; index < count; ++index) {
-    pages.emplace_back(static_cast<std::byte*>(all.get()) + index * bytes,
-                       [all, bytes](std::byte* page) { discard_pages(page, bytes); });
-  }
-  return pages;
-}
-
-bool is_shared(const Page& page) {
-  if (page.use_count() > 1) return true;
-  // Reading the count orders nothing. Lowering it does: the last owner's reads then come before our writes.
-  Page(page).reset();
-  return false;
-}
+/// Huge pages stream faster, and a cache that has grown this much can afford a part of one to spare.
+constexpr Index bytes_for_huge_pages = 2 * huge_page;
 
 /// Encodes keys and values a row at a time.
 class RowEncoder {
@@ -108,25 +89,27 @@ class Appending {
            "{}: the cache is full: it holds {} tokens of its capacity of {}, and {} more do not fit",
            check.operation(), held, cache.capacity(), tokens);
     }
-    std::vector<Page>& pages = detail::CacheAccess::state(cache).pages;
-    const bool has_room = !pages.empty() && cache.size() % keys_per_block != 0;
-    copies_last_ = has_room && is_shared(pages.back());
-    first_new_ = cache.size() / keys_per_block + (has_room && !copies_last_ ? 1 : 0);
-    new_ = new_pages(ceil_div(cache.size() + tokens, keys_per_block) - first_new_,
-                     cache.heads() * layout_.head_bytes);
-    pages.reserve(pages.size() + new_.size());
+    auto& state = detail::CacheAccess::state(cache);
+    const Index bytes = cache.heads() * layout_.head_bytes;
+    const std::size_t used = pages_in_use(cache);
+    const bool has_room = used > 0 && cache.size() % keys_per_block != 0;
+    first_empty_ = cache.size() / keys_per_block + (has_room ? 1 : 0);
+    if (has_room && is_shared(state.pages[used - 1])) add_pages(copy_, 1, bytes, false);
+    const Index missing = end_block() - cache.start() / keys_per_block - std::ssize(state.pages);
+    if (missing <= 0) return;
+    grown_bytes_ = missing * bytes;
+    add_pages(added_, missing, bytes, state.own_bytes + grown_bytes_ >= bytes_for_huge_pages);
+    state.pages.reserve(state.pages.size() + added_.size());
   }
 
   void write(Index head, Isa isa) const {
+    if (tokens_ == 0) return;
+    if (!copy_.empty())
+      std::copy_n(layout_.head(cache_, first_empty_ - 1, head), layout_.head_bytes,
+                  head_in(first_empty_ - 1, head));
     // The kernels read whole lines, so a page must hold no stale bytes.
-    for (Index page = 0; page < std::ssize(new_); ++page) {
-      std::byte* fresh = head_in(first_new_ + page, head);
-      if (page == 0 && copies_last_) {
-        std::copy_n(layout_.head(cache_, first_new_, head), layout_.head_bytes, fresh);
-      } else {
-        std::fill_n(fresh, layout_.head_bytes, std::byte{0});
-      }
-    }
+    for (Index block = first_empty_; block < end_block(); ++block)
+      std::fill_n(head_in(block, head), layout_.head_bytes, std::byte{0});
     switch (cache_.storage()) {
       case Storage::f16: return write_as<Float16>(head, isa);
       case Storage::bf16: return write_as<BFloat16>(head, isa);
@@ -137,18 +120,25 @@ class Appending {
 
   void commit() noexcept {
     auto& state = detail::CacheAccess::state(cache_);
-    if (copies_last_) state.pages.pop_back();
-    std::ranges::move(new_, std::back_inserter(state.pages));
+    if (!copy_.empty()) state.pages[pages_in_use(cache_) - 1] = std::move(copy_[0]);
+    std::ranges::move(added_, std::back_inserter(state.pages));
     const Index passed = start_ / keys_per_block - state.start / keys_per_block;
     state.pages.erase(state.pages.begin(), state.pages.begin() + passed);
     state.start = start_;
     state.size += tokens_;
+    state.own_bytes += grown_bytes_;
   }
 
  private:
+  Index end_block() const { return ceil_div(cache_.size() + tokens_, keys_per_block); }
+
   std::byte* head_in(Index block, Index head) const {
-    if (block < first_new_) return layout_.head(cache_, block, head);
-    return new_[static_cast<std::size_t>(block - first_new_)].get() + head * layout_.head_bytes;
+    const std::vector<Page>& old = detail::CacheAccess::state(cache_).pages;
+    const auto index = static_cast<std::size_t>(block - cache_.start() / keys_per_block);
+    const Page& page = block < first_empty_ && !copy_.empty() ? copy_[0]
+                       : index < old.size()                   ? old[index]
+                                                              : added_[index - old.size()];
+    return page.get() + head * layout_.head_bytes;
   }
 
   template <class T>
@@ -184,10 +174,12 @@ class Appending {
   Heads values_;
   Index tokens_;
   Index start_;
-  /// Whether the first new page takes the place of one that is shared.
-  bool copies_last_ = false;
-  Index first_new_ = 0;
-  std::vector<Page> new_;
+  /// The first block that has no token yet.
+  Index first_empty_ = 0;
+  Index grown_bytes_ = 0;
+  /// Takes the place of a last page that is shared.
+  std::vector<Page> copy_;
+  std::vector<Page> added_;
 };
 
 void append_all(std::span<Appending> all, Index heads, Index elements, const ContextState& context) {

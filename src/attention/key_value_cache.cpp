@@ -10,18 +10,6 @@ using kernels::int8_group;
 using kernels::keys_per_block;
 using kernels::Operand;
 
-Operand::Encoding encoding_of(Storage storage) {
-  switch (storage) {
-    case Storage::f32: return Operand::f32;
-    case Storage::f16: return Operand::f16;
-    case Storage::bf16: return Operand::bf16;
-    case Storage::int8: return Operand::int8;
-    default:
-      fail(ErrorCode::invalid_argument, "KeyValueCache: storage is {} but must be f32, f16, bf16 or int8",
-           name_of(storage));
-  }
-}
-
 /// In int8 it has yet to be scaled.
 float stored_at(const Operand& operand, Index step, Index column) {
   const void* line =
@@ -48,26 +36,6 @@ float value_at(const Operand& values, Index key, Index index) {
 
 }  // namespace
 
-PageLayout::PageLayout(const KeyValueCache& cache) {
-  const Operand::Encoding encoding = encoding_of(cache.storage());
-  const bool has_groups = encoding == Operand::int8;
-  const Index element = format_of(cache.storage()).bits / 8, line = floats_per_line * element;
-  const auto part = [&](Operand layout, Index size, Index offset) {
-    layout.groups = has_groups ? ceil_div(size, int8_group) : 0;
-    const Index element_bytes = keys_per_block * size * element;
-    return PagePart{.layout = layout,
-                    .offset = offset,
-                    .element_bytes = element_bytes,
-                    .bytes = element_bytes + keys_per_block * layout.groups * Index{sizeof(float)}};
-  };
-  const Index padded = round_up(cache.value_size(), has_groups ? int8_group : floats_per_line);
-  keys = part({.encoding = encoding, .step_stride = line, .line_stride = cache.head_size() * line},
-              cache.head_size(), 0);
-  values =
-      part({.encoding = encoding, .step_stride = padded * element, .line_stride = line}, padded, keys.bytes);
-  head_bytes = keys.bytes + values.bytes;
-}
-
 KeyValueCache::KeyValueCache(Index heads, Index head_size, Index capacity, Storage storage,
                              const CacheOptions& options) {
   constexpr const char* operation = "KeyValueCache";
@@ -85,7 +53,7 @@ KeyValueCache::KeyValueCache(Index heads, Index head_size, Index capacity, Stora
   require("start", options.start, 0);
   if (options.start > 0 && !options.window)
     fail(ErrorCode::invalid_argument, "KeyValueCache: only a cache with a window can start after 0");
-  encoding_of(storage);
+  encoding_for(storage);
   // With room to spare for all padding.
   checked_product(operation,
                   checked_product(operation, heads, std::max({capacity, options.start, keys_per_block})),
@@ -109,15 +77,20 @@ void KeyValueCache::truncate(Index tokens) {
          "truncate: the window has dropped the first {} tokens, so the cache cannot keep {}", start(),
          tokens);
   }
+  const std::size_t before = pages_in_use(*this);
   state_.start = std::min(start(), tokens);
   state_.size = tokens;
-  const Index pages = tokens == start() ? 0 : ceil_div(tokens, keys_per_block) - start() / keys_per_block;
-  state_.pages.resize(static_cast<std::size_t>(pages));
+  if (const std::size_t kept = pages_in_use(*this); kept < before) {
+    state_.pages.resize(kept);
+    state_.own_bytes = 0;
+  }
 }
 
 KeyValueCache KeyValueCache::clone() const {
   KeyValueCache copy;
   copy.state_ = state_;
+  copy.state_.pages.resize(pages_in_use(*this));
+  copy.state_.own_bytes = 0;
   return copy;
 }
 

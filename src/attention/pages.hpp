@@ -1,6 +1,5 @@
 #pragma once
 
-#include "formats/formats.hpp"
 #include "kernels/attention/blocks.hpp"
 #include "oarlock/cache.hpp"
 
@@ -8,6 +7,25 @@
 // Keys lie in lines of 16, whose steps are end to end. A value is a row, padded with zeros.
 
 namespace oarlock {
+
+using Page = std::shared_ptr<std::byte>;
+
+/// Adds at least `count` pages in one allocation, with spare ones to fill its last huge page. Each returns
+/// its own memory to the system.
+void add_pages(std::vector<Page>& pages, Index count, Index bytes, bool wants_huge_pages);
+
+/// If not, it is safe to write.
+bool is_shared(const Page& page);
+
+/// Those that follow are spare.
+inline std::size_t pages_in_use(const KeyValueCache& cache) {
+  if (cache.size() == cache.start()) return 0;
+  return static_cast<std::size_t>(ceil_div(cache.size(), kernels::keys_per_block) -
+                                  cache.start() / kernels::keys_per_block);
+}
+
+/// Refuses a storage that a cache cannot have.
+kernels::Operand::Encoding encoding_for(Storage storage);
 
 struct detail::CacheAccess {
   static auto& state(KeyValueCache& cache) { return cache.state_; }

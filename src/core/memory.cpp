@@ -1,5 +1,7 @@
 #include "core/memory.hpp"
 
+#include <sys/mman.h>
+
 #include <algorithm>
 #include <array>
 #include <limits>
@@ -13,7 +15,6 @@
 namespace oarlock {
 namespace {
 
-constexpr Index huge_page = Index{2} << 20;
 constexpr Index smallest_chunk = Index{64} << 10;
 constexpr Index largest_chunk = Index{8} << 20;
 constexpr Index most_kept = Index{32} << 20;
@@ -40,6 +41,15 @@ void free_aligned(void* aligned) {
 }  // namespace
 
 std::shared_ptr<void> allocate(Index bytes) { return {allocate_aligned(bytes), free_aligned}; }
+
+std::shared_ptr<void> allocate_on_huge_pages(Index bytes) {
+  const auto size = static_cast<std::size_t>(bytes + huge_page);
+  void* start = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (start == MAP_FAILED) fail(ErrorCode::out_of_memory, "cannot allocate {} bytes", bytes);
+  void* aligned = advance(start, -reinterpret_cast<Index>(start) & (huge_page - 1));
+  advise_huge_pages(aligned, bytes / huge_page * huge_page);
+  return {aligned, [start, size](void*) { munmap(start, size); }};
+}
 
 /// One thread's chunks. They are only ever appended, so a call that is repeated finds the same places.
 struct Arena::Kept {

@@ -13,6 +13,12 @@ namespace oarlock {
 /// Uninitialised memory aligned to a cache line. Throws `ErrorCode::out_of_memory`.
 std::shared_ptr<void> allocate(Index bytes);
 
+inline constexpr Index huge_page = Index{2} << 20;
+
+/// The same straight from the system, since a heap whose pages were once discarded may never get huge ones
+/// again.
+std::shared_ptr<void> allocate_on_huge_pages(Index bytes);
+
 /// Working memory for one scope, aligned to a cache line. Each thread keeps up to 32 MB of what it has used,
 /// so a warm call allocates nothing; requests past 8 MB are freed again. Scopes nest, and only the innermost
 /// may take more. Other threads may use the memory while the scope lasts. Nothing in it is destroyed.

@@ -141,6 +141,26 @@ def test_a_window_outruns_the_capacity_with_the_bits_of_plain_attention(window, 
     assert cache.start >= 900 - cache.capacity
 
 
+@pytest.mark.parametrize("window", [None, 700])
+def test_branches_with_spare_pages_keep_their_own_tokens(window, random):
+    """A page is 256 KB here, so a branch soon takes several at a time."""
+    branches = [(oarlock.KeyValueCache(2, 128, 10**5, window=window), np.empty(0))]
+    for step in range(120):
+        index = random.integers(len(branches))
+        cache, marks = branches[index]
+        if step % 30 == 29:
+            branches.append((cache.copy(), marks))
+        elif step % 13 == 12:
+            cache.truncate(max(cache.start, len(cache) - random.choice([1, 300])))
+        else:
+            new = random.random(random.choice([1, 128, 500]), np.float32)
+            cache.append(*[np.broadcast_to(new[:, None], (2, len(new), 128))] * 2)
+            marks = np.concatenate([marks, new])
+        branches[index] = cache, marks[: len(cache)]
+    for cache, marks in branches:
+        assert all((part == marks[cache.start :, None]).all() for part in cache.to_dense())
+
+
 def test_what_a_window_has_dropped_is_refused():
     cache, k = oarlock.KeyValueCache(1, 4, 300, window=20), normal(1, 300, 4)
     cache.append(k, k)
