@@ -3,7 +3,7 @@
 #include "kernels/product/narrow.hpp"
 #include "product/product.hpp"
 
-// Presenting a right operand to a scheme, for products and for attention.
+// Presenting a right operand to a scheme.
 
 namespace oarlock {
 
