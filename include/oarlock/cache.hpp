@@ -36,7 +36,7 @@ struct CacheOptions {
 class OARLOCK_API KeyValueCache {
  public:
   KeyValueCache() noexcept = default;
-  /// `storage` is f32, f16, bf16 or int8. `capacity` limits the tokens that it holds, and takes no memory.
+  /// `storage` is f32, f16, bf16 or int8. `capacity` limits the tokens that it holds.
   KeyValueCache(std::int64_t heads, std::int64_t head_size, std::int64_t capacity,
                 Storage storage = Storage::f32, const CacheOptions& options = {});
   KeyValueCache(KeyValueCache&& other) noexcept : state_(std::exchange(other.state_, {})) {}
@@ -79,7 +79,7 @@ class OARLOCK_API KeyValueCache {
     std::int64_t size = 0;
     /// From the page of `start`.
     std::vector<std::shared_ptr<std::byte>> pages;
-    /// What it has grown by since it was made, cloned or cut.
+    /// What it has grown by since it was made, cloned or cut, less what its window has passed.
     std::int64_t own_bytes = 0;
   };
   State state_;

@@ -18,8 +18,6 @@ using kernels::floats_per_line;
 using kernels::keys_per_block;
 
 constexpr double appended_per_thread = 8192;
-/// Huge pages stream faster, and a cache that has grown this much can afford a part of one to spare.
-constexpr Index bytes_for_huge_pages = 2 * huge_page;
 
 /// Encodes keys and values a row at a time.
 class RowEncoder {
@@ -94,20 +92,20 @@ class Appending {
     const std::size_t used = pages_in_use(cache);
     const bool has_room = used > 0 && cache.size() % keys_per_block != 0;
     first_empty_ = cache.size() / keys_per_block + (has_room ? 1 : 0);
-    if (has_room && is_shared(state.pages[used - 1])) add_pages(copy_, 1, bytes, false);
+    if (has_room && is_shared(state.pages[used - 1])) copy_ = new_pages(1, bytes, 0)[0];
     const Index missing = end_block() - cache.start() / keys_per_block - std::ssize(state.pages);
+    grown_bytes_ = (end_block() - first_empty_) * bytes;
     if (missing <= 0) return;
-    grown_bytes_ = missing * bytes;
-    add_pages(added_, missing, bytes, state.own_bytes + grown_bytes_ >= bytes_for_huge_pages);
+    added_ = new_pages(missing, bytes, state.own_bytes + grown_bytes_);
     state.pages.reserve(state.pages.size() + added_.size());
   }
 
   void write(Index head, Isa isa) const {
     if (tokens_ == 0) return;
-    if (!copy_.empty())
+    if (copy_)
       std::copy_n(layout_.head(cache_, first_empty_ - 1, head), layout_.head_bytes,
                   head_in(first_empty_ - 1, head));
-    // The kernels read whole lines, so a page must hold no stale bytes.
+    // The kernels read whole lines, and values rely on the zeros that pad them.
     for (Index block = first_empty_; block < end_block(); ++block)
       std::fill_n(head_in(block, head), layout_.head_bytes, std::byte{0});
     switch (cache_.storage()) {
@@ -120,13 +118,14 @@ class Appending {
 
   void commit() noexcept {
     auto& state = detail::CacheAccess::state(cache_);
-    if (!copy_.empty()) state.pages[pages_in_use(cache_) - 1] = std::move(copy_[0]);
+    if (copy_) state.pages[pages_in_use(cache_) - 1] = std::move(copy_);
     std::ranges::move(added_, std::back_inserter(state.pages));
     const Index passed = start_ / keys_per_block - state.start / keys_per_block;
     state.pages.erase(state.pages.begin(), state.pages.begin() + passed);
     state.start = start_;
     state.size += tokens_;
-    state.own_bytes += grown_bytes_;
+    state.own_bytes =
+        std::max<Index>(state.own_bytes + grown_bytes_ - passed * state.heads * layout_.head_bytes, 0);
   }
 
  private:
@@ -135,9 +134,9 @@ class Appending {
   std::byte* head_in(Index block, Index head) const {
     const std::vector<Page>& old = detail::CacheAccess::state(cache_).pages;
     const auto index = static_cast<std::size_t>(block - cache_.start() / keys_per_block);
-    const Page& page = block < first_empty_ && !copy_.empty() ? copy_[0]
-                       : index < old.size()                   ? old[index]
-                                                              : added_[index - old.size()];
+    const Page& page = block < first_empty_ && copy_ ? copy_
+                       : index < old.size()          ? old[index]
+                                                     : added_[index - old.size()];
     return page.get() + head * layout_.head_bytes;
   }
 
@@ -178,7 +177,7 @@ class Appending {
   Index first_empty_ = 0;
   Index grown_bytes_ = 0;
   /// Takes the place of a last page that is shared.
-  std::vector<Page> copy_;
+  Page copy_;
   std::vector<Page> added_;
 };
 

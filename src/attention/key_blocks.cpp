@@ -68,7 +68,6 @@ void KeyBlock::open(Index block, Index head) {
   band_.sequence->cache != nullptr ? open_page(place, head, stages_values)
                                    : open_rows(place, head, stages_values);
   if (stages_values) values.operand = wide_values_.as(Operand::f32);
-  std::size_t fused = 0;
   if (attention_.is_int16) {
     const kernels::RoundingKernels& rounding = kernels::rounding_kernels(machine_.isa);
     rounding.keys[keys.operand.encoding](keys.operand, attention_.head_size, place.keys, short_keys_,
@@ -77,10 +76,9 @@ void KeyBlock::open(Index block, Index head) {
                                              share_with_staging(values));
     keys.operand = short_keys_.as(Operand::int16);
     values.operand = short_values_.as(Operand::int16);
-    fused = machine_.has_byte_dot_product ? 1 : 0;
   }
-  keys.multiply = products_.keys[keys.operand.encoding + fused].multiply;
-  values.multiply = products_.values[values.operand.encoding + fused].multiply;
+  keys.multiply = products_.keys.of(keys.operand, machine_.has_byte_dot_product).multiply;
+  values.multiply = products_.values.of(values.operand, machine_.has_byte_dot_product).multiply;
 }
 
 bool KeyBlock::can_read_values_in_place(const BlockPlace& place) const {
@@ -107,14 +105,13 @@ void KeyBlock::open_page(const BlockPlace& place, Index head, bool stages_values
   keys.operand = walk_.keys.part.in(page);
   values.operand = walk_.values.part.in(page);
   if (!stages_values) return;
-  const Operand::Encoding encoding = keys.operand.encoding;
-  if (encoding != Operand::f32) {
-    products_.keys[encoding].widen(keys.operand, attention_.head_size, place.keys, wide_keys_,
-                                   share_with_staging(keys));
+  if (keys.operand.encoding != Operand::f32) {
+    products_.keys.of(keys.operand)
+        .widen(keys.operand, attention_.head_size, place.keys, wide_keys_, share_with_staging(keys));
     keys.operand = wide_keys_.as(Operand::f32);
   }
-  products_.values[encoding].widen(values.operand, place.keys, attention_.value_size, wide_values_,
-                                   share_with_staging(values));
+  products_.values.of(values.operand)
+      .widen(values.operand, place.keys, attention_.value_size, wide_values_, share_with_staging(values));
 }
 
 void KeyBlock::open_rows(const BlockPlace& place, Index head, bool stages_values) {

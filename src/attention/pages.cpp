@@ -44,14 +44,20 @@ PageLayout::PageLayout(const KeyValueCache& cache) {
   head_bytes = keys.bytes + values.bytes;
 }
 
-void add_pages(std::vector<Page>& pages, Index count, Index bytes, bool wants_huge_pages) {
-  if (wants_huge_pages) count = ceil_div(round_up(count * bytes, huge_page), bytes);
+std::vector<Page> new_pages(Index count, Index bytes, Index own_bytes) {
+  // Huge pages stream faster, and a long cache can afford a part of one. Spare pages take no memory, and let
+  // it fill the rest.
+  const bool wants_huge_pages = own_bytes >= 2 * huge_page;
+  if (wants_huge_pages)
+    count = std::max(count, round_up(std::min(own_bytes, 16 * huge_page), huge_page) / bytes);
+  std::vector<Page> pages;
   const std::shared_ptr<void> all =
       wants_huge_pages ? allocate_on_huge_pages(count * bytes) : allocate(count * bytes);
   for (Index index = 0; index < count; ++index) {
     pages.emplace_back(static_cast<std::byte*>(all.get()) + index * bytes,
                        [all, bytes](std::byte* page) { discard_pages(page, bytes); });
   }
+  return pages;
 }
 
 bool is_shared(const Page& page) {

@@ -10,9 +10,9 @@ namespace oarlock {
 
 using Page = std::shared_ptr<std::byte>;
 
-/// Adds at least `count` pages in one allocation, with spare ones to fill its last huge page. Each returns
-/// its own memory to the system.
-void add_pages(std::vector<Page>& pages, Index count, Index bytes, bool wants_huge_pages);
+/// At least `count` pages, for a cache that will have grown by `own_bytes` with them. Each returns its own
+/// memory to the system.
+std::vector<Page> new_pages(Index count, Index bytes, Index own_bytes);
 
 /// If not, it is safe to write.
 bool is_shared(const Page& page);

@@ -43,11 +43,12 @@ void free_aligned(void* aligned) {
 std::shared_ptr<void> allocate(Index bytes) { return {allocate_aligned(bytes), free_aligned}; }
 
 std::shared_ptr<void> allocate_on_huge_pages(Index bytes) {
-  const auto size = static_cast<std::size_t>(bytes + huge_page);
+  const auto size = static_cast<std::size_t>(round_up(bytes, huge_page) + huge_page);
   void* start = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (start == MAP_FAILED) fail(ErrorCode::out_of_memory, "cannot allocate {} bytes", bytes);
+  // All of it, so that neighbours merge: a process may have only so many mappings.
+  advise_huge_pages(start, static_cast<Index>(size));
   void* aligned = advance(start, -reinterpret_cast<Index>(start) & (huge_page - 1));
-  advise_huge_pages(aligned, bytes / huge_page * huge_page);
   return {aligned, [start, size](void*) { munmap(start, size); }};
 }
 

@@ -145,7 +145,7 @@ static void test_a_sliding_cache_in_a_ragged_call(void) {
   options.arithmetic = OARLOCK_ARITHMETIC_INT16;
   SUCCEEDS(oarlock_ragged_cached_attention(rows, offsets, (const oarlock_cache*[]){caches[0], caches[1]}, 2,
                                            STACK(out, 3, 1, 1), &options, NULL));
-  EXPECT(fabs(out[0] - 127) < 0.01 && fabs(out[1] - 127) < 0.01 && fabs(out[2] - 1016.0 / 3) < 0.01);
+  EXPECT(fabs(out[0] - 127.0) < 0.01 && fabs(out[1] - 127.0) < 0.01 && fabs(out[2] - 1016.0 / 3) < 0.01);
   oarlock_cache_free(caches[0]);
   oarlock_cache_free(caches[1]);
 }

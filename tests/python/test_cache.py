@@ -244,15 +244,20 @@ sliding = oarlock.KeyValueCache(8, 128, 1024, window=512)
 for _ in range(40):
     sliding.append(chunk, chunk)
 show_growth()
+narrow = [oarlock.KeyValueCache(1, 128, 1024, window=128) for _ in range(20)]
+for cache in narrow * 60:
+    cache.append(chunk[:1, :100], chunk[:1, :100])
+show_growth()
 """
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
 def test_memory_follows_use():
     printed = subprocess.run([sys.executable, "-c", MEMORY], capture_output=True, check=True).stdout
-    _, one_token, prompt, branches, _, truncated, sliding = map(float, printed.split())
+    _, one_token, prompt, branches, _, truncated, sliding, narrow = map(float, printed.split())
     assert one_token < 40
     assert 60 < prompt < 75
     assert branches < 40
     assert truncated < -55
     assert sliding < 20
+    assert narrow < 12

@@ -93,3 +93,15 @@ def test_convert_picks_the_arithmetic_and_copies_keep_it(arithmetic, expected, t
     ):
         attend = hf.modeling_utils.ALL_ATTENTION_FUNCTIONS["sdpa"]
         assert torch.equal(attend(each.model.layers[0].self_attn, q, k, v, None)[0], wanted)
+
+
+@torch.no_grad()
+def test_a_kept_layer_attends_exactly_after_saving_too(tmp_path):
+    model = convert(build("llama"), arithmetic="int16", keep="layers.0")
+    save(model, tmp_path / "model")
+    q, k, v = torch.randn(3, 1, 4, 20, 16)
+    attend = hf.modeling_utils.ALL_ATTENTION_FUNCTIONS["sdpa"]
+    for each in (model, load(build("llama"), tmp_path / "model")):
+        for layer, arithmetic in zip(each.model.layers, ["full", "int16"], strict=True):
+            wanted = torch.from_numpy(oarlock.attention(q, k, v, causal=True, arithmetic=arithmetic))
+            assert torch.equal(attend(layer.self_attn, q, k, v, None)[0], wanted.transpose(1, 2))

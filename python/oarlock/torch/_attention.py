@@ -1,6 +1,7 @@
 """Oarlock's attention under transformers. Models branch on the name "sdpa", so it runs under that name."""
 
 import sys
+from collections.abc import Container
 from typing import Any
 
 import torch
@@ -107,21 +108,18 @@ def _is_from_transformers(module: nn.Module) -> bool:
     return hasattr(module, "_can_set_attn_implementation")
 
 
-def switch_attention(model: nn.Module, arithmetic: str) -> None:
-    """`arithmetic` is that of the dense layers."""
+def switch_attention(model: nn.Module, in_int16: Container[nn.Module]) -> None:
     if not _is_from_transformers(model):
         return
-    mark = Mark("int16" if arithmetic in ("int16", "int8") else "full")
     for module in model.modules():
         if "config" in vars(module):
-            vars(module)[MARK] = mark
+            vars(module)[MARK] = Mark("int16" if module in in_int16 else "full")
             if getattr(module.config, "_attn_implementation", None) == PICKLED_NAME:
                 module.config._attn_implementation_internal = "sdpa"
 
 
-def attention_arithmetic(model: nn.Module) -> str:
-    marks = (vars(module)[MARK] for module in model.modules() if MARK in vars(module))
-    return next((mark.arithmetic for mark in marks), "full")
+def attends_in_int16(module: nn.Module) -> bool:
+    return MARK in vars(module) and vars(module)[MARK].arithmetic == "int16"
 
 
 def attention_outcome(module: nn.Module) -> str | None:
@@ -133,7 +131,7 @@ def attention_outcome(module: nn.Module) -> str | None:
     if not module._can_set_attn_implementation():
         return "left: it has no attention that goes through transformers' interface"
     if ALL_ATTENTION_FUNCTIONS.get(chosen) is _attend:
-        return "Oarlock's attention" + (" in int16" if vars(module)[MARK].arithmetic == "int16" else "")
+        return "Oarlock's attention" + " in int16" * attends_in_int16(module)
     return f"left: its attention is {chosen!r}, and only transformers' own 'sdpa' is replaced"
 
 

@@ -1,6 +1,6 @@
 """Packs the layers of a model, and takes over its norms and attention."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping
 from typing import Any, TypeVar
 
 import numpy as np
@@ -33,13 +33,13 @@ def adopt(group: list[nn.Module], source: Source) -> None:
         note_left(module, None)
 
 
-def replace_the_rest(model: nn.Module, kept: Reasons, arithmetic: str) -> None:
+def replace_the_rest(model: nn.Module, kept: Reasons, in_int16: Container[nn.Module]) -> None:
     with torch.no_grad(), torch.autocast("cpu", enabled=False):
         for module in model.modules():
             if is_norm(module):
                 note_left(module, kept.get(module) or replace_norm(module))
             elif module not in kept:
-                switch_attention(module, arithmetic)
+                switch_attention(module, in_int16)
 
 
 def _storage_for(model: nn.Module, group: list[nn.Module], chosen: str) -> Any:
@@ -140,5 +140,5 @@ def convert(
                 adopt(group, source)
     for module, reason in left.items():
         note_left(module, reason)
-    replace_the_rest(model, kept, arithmetic)
+    replace_the_rest(model, kept, set(model.modules()) - set(kept) if arithmetic in ("int16", "int8") else ())
     return model

@@ -13,7 +13,7 @@ from torch import Tensor, nn
 import oarlock
 from oarlock._arrays import BF16, Array
 from oarlock._models import FilePath
-from oarlock.torch._attention import attention_arithmetic
+from oarlock.torch._attention import attends_in_int16
 from oarlock.torch._convert import Model, adopt, replace_the_rest
 from oarlock.torch._dense import Conv1D, holder_for, source_of
 from oarlock.torch._report import note_left, report
@@ -62,7 +62,7 @@ def save(model: nn.Module, path: FilePath) -> None:
         "layers": layers,
         "converted": [name for name in outcomes if name not in left],
         "left": left,
-        "attention": attention_arithmetic(model),
+        "int16_attention": [name for name, module in model.named_modules() if attends_in_int16(module)],
         "training": [name for name, module in model.named_modules() if module.training],
         "frozen": [name for name, _, _, tensor in _slots(model) if not tensor.requires_grad],
     }
@@ -131,7 +131,7 @@ def load(model: Model, path: FilePath, *, map: bool = False) -> Model:
     replace_the_rest(
         model,
         {each: "it was so when saved" for name, each in modules.items() if name not in converted},
-        saved.get("attention", "full"),
+        {each for name, each in modules.items() if name in saved.get("int16_attention", ())},
     )
     for name, module in modules.items():
         module.training &= name in training

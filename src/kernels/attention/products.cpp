@@ -115,8 +115,8 @@ class AttentionTiles {
         const Index left = product.rows - row;
         rows = left >= 2 * tall ? tall : left > tall ? (left + 1) / 2 : left;
         const Range keys = keys_of(product, row, rows), own = Result::columns(keys, product.size);
-        const Index column = std::max(strip, own.begin),
-                    lines = (std::min(strip + wide, own.end) - column) / floats_per_line;
+        const Index column = std::max(strip, own.begin);
+        const Index lines = (std::min(strip + wide, own.end) - column) / floats_per_line;
         if (lines > 0)
           tiles[(rows - 1) * widest + lines - 1](product, row, column, steps_for(product, keys), ahead);
       }
@@ -167,12 +167,12 @@ using FusedShorts = Shorts;
 
 template <class Result, class Bytes>
 constexpr AttentionProducts::ByEncoding by_encoding{
-    {in_floats<FloatEncoding<float>, Result>,
-     in_floats<FloatEncoding<Float16>, Result>,
-     in_floats<FloatEncoding<BFloat16>, Result>,
-     in_floats<Bytes, Result>,
-     {AttentionTiles<ShortEncoding<Shorts>, Result>::multiply},
-     {AttentionTiles<ShortEncoding<FusedShorts>, Result>::multiply}}};
+    .plain = {{in_floats<FloatEncoding<float>, Result>,
+               in_floats<FloatEncoding<Float16>, Result>,
+               in_floats<FloatEncoding<BFloat16>, Result>,
+               in_floats<Bytes, Result>,
+               {AttentionTiles<ShortEncoding<Shorts>, Result>::multiply}}},
+    .fused_int16 = {AttentionTiles<ShortEncoding<FusedShorts>, Result>::multiply}};
 
 }  // namespace
 

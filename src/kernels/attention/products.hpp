@@ -37,8 +37,15 @@ struct OperandKernels {
 };
 
 struct AttentionProducts {
-  /// By `Operand::Encoding`. The last is for int16 with the CPU's dot products.
-  using ByEncoding = std::array<OperandKernels, Operand::int16 + 2>;
+  struct ByEncoding {
+    std::array<OperandKernels, Operand::int16 + 1> plain;
+    OperandKernels fused_int16;
+
+    const OperandKernels& of(const Operand& operand, bool has_dot_product = false) const {
+      return operand.encoding == Operand::int16 && has_dot_product ? fused_int16 : plain[operand.encoding];
+    }
+  };
+
   ByEncoding keys;
   ByEncoding values;
 };
