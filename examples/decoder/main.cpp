@@ -134,7 +134,7 @@ int main(int count, char** words) try {
       ->transform(decimal)
       ->check(CLI::Range(0, 1024));
   app.add_option("--arithmetic", given.arithmetic, "full, int16, int8 or bf16");
-  app.add_option("--cache", given.cache, "f32, f16 or bf16");
+  app.add_option("--cache", given.cache, "f32, f16, bf16 or int8");
   app.add_option("--logits", given.logits_file, "Writes each new token's logits to this file, as raw f32");
   app.add_flag("--json", given.json, "Prints one JSON object");
   CLI11_PARSE(app, count, words);

@@ -227,7 +227,7 @@ def main() -> None:
     parser.add_argument("--chunk", type=count, default=256, help="the prompt tokens in one pass")
     parser.add_argument("--threads", type=whole_number)
     parser.add_argument("--arithmetic", choices=("full", "int16", "int8", "bf16"), default="full")
-    parser.add_argument("--cache", choices=("f32", "f16", "bf16"), default="f32")
+    parser.add_argument("--cache", choices=("f32", "f16", "bf16", "int8"), default="f32")
     parser.add_argument("--json", action="store_true", help=argparse.SUPPRESS)
     arguments = parser.parse_args()
     if arguments.threads:

@@ -6,8 +6,8 @@
 #include "attention/checks.hpp"
 #include "attention/pages.hpp"
 #include "core/memory.hpp"
+#include "core/sequences.hpp"
 #include "kernels/attention/rounding.hpp"
-#include "ops/sequences.hpp"
 #include "threads/parallel.hpp"
 #include "trace/trace.hpp"
 

@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "attention/checks.hpp"
+#include "core/sequences.hpp"
 #include "core/shapes.hpp"
-#include "ops/sequences.hpp"
 #include "trace/trace.hpp"
 
 namespace oarlock {

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
+#include "core/sequences.hpp"
 #include "ops/layer.hpp"
 #include "ops/route.hpp"
-#include "ops/sequences.hpp"
 
 namespace oarlock {
 namespace {
