@@ -199,10 +199,12 @@ TEST(Memory, WarmAttentionAllocatesNothing) {
   const Tensor tokens = random_tensor(DType::f32, {2, 300, 32}, 1);
   Tensor out(DType::f32, {2, 300, 32});
   KeyValueCache cache(2, 32, 300, Storage::f16);
+  cache.append(tokens, tokens);
+  const ConstView on_the_last_page = tokens.view().slice(1, 260, 300);
   expect_no_allocation_once_warm("attention", [&](const Context& context) {
     attention(tokens, tokens, tokens, out, {.causal = true}, context);
-    cache.truncate(0);
-    cache.append(tokens, tokens, context);
+    cache.truncate(260);
+    cache.append(on_the_last_page, on_the_last_page, context);
     attention(tokens.view().slice(1, 0, 1), cache, out.view().slice(1, 0, 1), {}, context);
   });
 }
