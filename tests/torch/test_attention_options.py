@@ -8,7 +8,7 @@ import pytest
 import torch
 import transformers as hf
 from families import SIZES, SPECIAL, build, error
-from oarlock.torch import convert, load, report, save
+from oarlock.torch import convert, load, save
 
 LAYERS = {
     "layer_types": ["sliding_attention", "full_attention"],
@@ -81,7 +81,6 @@ def test_options_give_the_logits_of_eager_attention(make, option):
 @torch.no_grad()
 def test_convert_picks_the_arithmetic_and_copies_keep_it(arithmetic, expected, tmp_path):
     model = convert(build("llama"), arithmetic=arithmetic)
-    assert report(model)[""] == "Oarlock's attention" + " in int16" * (expected == "int16")
     q, k, v = torch.randn(3, 1, 4, 20, 16)
     wanted = torch.from_numpy(oarlock.attention(q, k, v, causal=True, arithmetic=expected)).transpose(1, 2)
     save(model, tmp_path / "model")

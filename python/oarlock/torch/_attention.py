@@ -131,7 +131,7 @@ def attention_outcome(module: nn.Module) -> str | None:
     if not module._can_set_attn_implementation():
         return "left: it has no attention that goes through transformers' interface"
     if ALL_ATTENTION_FUNCTIONS.get(chosen) is _attend:
-        return "Oarlock's attention" + " in int16" * attends_in_int16(module)
+        return "Oarlock's attention"
     return f"left: its attention is {chosen!r}, and only transformers' own 'sdpa' is replaced"
 
 
