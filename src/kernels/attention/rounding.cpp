@@ -52,8 +52,9 @@ void round_keys(const Operand& shared, Index head_size, Index count, const Stagi
   const Operand keys = shared;
   Prefetcher ahead(to_fetch, 3 * ceil_div(count, floats_per_line) * (head_size / 2 / pairs_per_turn));
   for (Index key = 0; key < count; key += floats_per_line) {
-    Floats largest[vectors_per_line], factors[vectors_per_line], squares[vectors_per_line][2] = {};
+    Floats largest[vectors_per_line], factors[vectors_per_line], squares[vectors_per_line][2];
     for (Floats& each : largest) each = splat(least_largest);
+    for (auto& both : squares) both[0] = both[1] = splat(0.0F);
     for_each_pair<Encoding>(keys, head_size, key, ahead,
                             [&](Floats even, Floats odd, Index, int v) OARLOCK_INLINE_LAMBDA {
                               largest[v] = larger(largest[v], larger(hn::Abs(even), hn::Abs(odd)));
@@ -83,7 +84,9 @@ void round_keys(const Operand& shared, Index head_size, Index count, const Stagi
 template <class Encoding>
 HWY_INLINE Floats largest_of_each(const Operand& values, Index first, Index count, Index size,
                                   Prefetcher& ahead) {
-  Floats largest[lanes<float>] = {};
+  Floats largest[lanes<float>];
+  OARLOCK_UNROLL
+  for (Floats& each : largest) each = splat(0.0F);
   for (Index line = 0; line * floats_per_line < size; ++line) {
     typename Encoding::template Reader<1> reader(values, std::min(first, count - 1), line);
     ahead.turn();

@@ -207,7 +207,8 @@ void weigh_in_int16(const Meeting& meeting, Factors& factors) {
     float sums[whole_lines(most_weighed_rows)][floats_per_line];
     for (Index row = 0; row < meeting.rows; ++row) {
       const Floats reference = splat(references[row]);
-      Floats largest = splat(0.0F), sum[floats_per_line / width] = {};
+      Floats largest = splat(0.0F), sum[floats_per_line / width];
+      for (Floats& each : sum) each = splat(0.0F);
       weigh_row(meeting, factors, row, keys, [&](Floats& score, Index key, Index part) OARLOCK_INLINE_LAMBDA {
         const Floats exponent = score - reference;
         const Floats weight =
