@@ -88,15 +88,13 @@ class Appending {
            check.operation(), held, cache.capacity(), tokens);
     }
     auto& state = detail::CacheAccess::state(cache);
-    const Index bytes = cache.heads() * layout_.head_bytes;
     const std::size_t used = pages_in_use(cache);
     const bool has_room = used > 0 && cache.size() % keys_per_block != 0;
     first_empty_ = cache.size() / keys_per_block + (has_room ? 1 : 0);
-    if (has_room && is_shared(state.pages[used - 1])) copy_ = new_pages(1, bytes, 0)[0];
+    if (has_room && is_shared(state.pages[used - 1])) copy_ = new_pages(1, page_bytes(), 0)[0];
     const Index missing = end_block() - cache.start() / keys_per_block - std::ssize(state.pages);
-    grown_bytes_ = (end_block() - first_empty_) * bytes;
     if (missing <= 0) return;
-    added_ = new_pages(missing, bytes, state.own_bytes + grown_bytes_);
+    added_ = new_pages(missing, page_bytes(), state.own_bytes + grown_bytes());
     state.pages.reserve(state.pages.size() + added_.size());
   }
 
@@ -117,19 +115,21 @@ class Appending {
   }
 
   void commit() noexcept {
+    if (tokens_ == 0) return;
     auto& state = detail::CacheAccess::state(cache_);
     if (copy_) state.pages[pages_in_use(cache_) - 1] = std::move(copy_);
     std::ranges::move(added_, std::back_inserter(state.pages));
     const Index passed = start_ / keys_per_block - state.start / keys_per_block;
     state.pages.erase(state.pages.begin(), state.pages.begin() + passed);
+    state.own_bytes = std::max<Index>(state.own_bytes + grown_bytes() - passed * page_bytes(), 0);
     state.start = start_;
     state.size += tokens_;
-    state.own_bytes =
-        std::max<Index>(state.own_bytes + grown_bytes_ - passed * state.heads * layout_.head_bytes, 0);
   }
 
  private:
   Index end_block() const { return ceil_div(cache_.size() + tokens_, keys_per_block); }
+  Index page_bytes() const { return cache_.heads() * layout_.head_bytes; }
+  Index grown_bytes() const { return (end_block() - first_empty_) * page_bytes(); }
 
   std::byte* head_in(Index block, Index head) const {
     const std::vector<Page>& old = detail::CacheAccess::state(cache_).pages;
@@ -175,7 +175,6 @@ class Appending {
   Index start_;
   /// The first block that has no token yet.
   Index first_empty_ = 0;
-  Index grown_bytes_ = 0;
   /// Takes the place of a last page that is shared.
   Page copy_;
   std::vector<Page> added_;

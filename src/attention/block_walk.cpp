@@ -1,6 +1,7 @@
 #include "attention/block_walk.hpp"
 
 #include "kernels/attention/staging.hpp"
+#include "product/operands.hpp"
 
 namespace oarlock {
 namespace {
@@ -76,16 +77,10 @@ Region BlockWalk::region_of(const KeySource& source, const BlockPlace& place, In
   if (sequence_.cache != nullptr)
     return 2 * place.keys > keys_per_block ? source.part.region(page_of(place, head)) : Region{};
   const Matrix rows = source.matrices.at(head).from(place.first_row, 0);
-  if (rows.column_stride != 1) {
-    if (rows.row_stride != 1) return {};
-    return {.start = rows.data,
-            .run_bytes = place.keys * bytes_of(rows.dtype),
-            .run_stride = rows.column_bytes(),
-            .runs = source.size};
-  }
-  const Index bytes = heads * source.row_bytes();
-  if (rows.row_bytes() == bytes) return {.start = rows.data, .run_bytes = place.keys * bytes, .runs = 1};
-  return {.start = rows.data, .run_bytes = bytes, .run_stride = rows.row_bytes(), .runs = place.keys};
+  if (rows.column_stride == 1)
+    return runs_of(rows.data, heads * source.row_bytes(), rows.row_bytes(), place.keys);
+  if (rows.row_stride != 1) return {};
+  return runs_of(rows.data, place.keys * bytes_of(rows.dtype), rows.column_bytes(), source.size);
 }
 
 BlockWalk::Fetches BlockWalk::fetches_at(Index head, bool stages_values) const {

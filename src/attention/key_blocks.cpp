@@ -86,7 +86,7 @@ bool KeyBlock::can_read_values_in_place(const BlockPlace& place) const {
   const bool is_page = band_.sequence->cache != nullptr;
   const bool has_whole_lines = source.matrices.first.column_stride == 1 && source.size % floats_per_line == 0;
   if (!is_page && (place.listed != nullptr || source.is_q8_0() || !has_whole_lines)) return false;
-  if (attention_.is_int16) return true;  // Rounding reads them once.
+  if (attention_.is_int16) return true;  // Rounding stages them.
   const bool is_f32 =
       is_page ? source.part.layout.encoding == Operand::f32 : source.matrices.first.dtype == DType::f32;
   return !is_editable_ && band_.rows <= (is_f32 ? most_weighed_rows : most_rows_on_narrow);

@@ -24,6 +24,13 @@ inline void point_at(kernels::Block& block, const Product& product, Index step, 
   block.point_at(*product.packed, column, step, groups);
 }
 
+/// Evenly spaced runs of bytes, which are one run if they touch.
+inline kernels::Region runs_of(const void* start, Index bytes, Index stride, Index count) {
+  if (stride == bytes)
+    return {.start = start, .run_bytes = bytes * count, .run_stride = bytes * count, .runs = 1};
+  return {.start = start, .run_bytes = bytes, .run_stride = stride, .runs = count};
+}
+
 /// The memory that a part of a product reads of b.
 inline kernels::Region region_of_b(const Product& product, Part part) {
   if (const Panels* packed = product.packed) {
@@ -35,14 +42,10 @@ inline kernels::Region region_of_b(const Product& product, Part part) {
             .runs = (part.columns + packed->width() - 1) >> packed->column_shift};
   }
   const Matrix b = product.b.from(part.step, part.column);
-  const auto runs_of = [&](Index length, Index stride, Index count) -> kernels::Region {
-    const Index bytes = length * bytes_of(b.dtype);
-    if (stride == bytes)
-      return {.start = b.data, .run_bytes = bytes * count, .run_stride = bytes * count, .runs = 1};
-    return {.start = b.data, .run_bytes = bytes, .run_stride = stride, .runs = count};
-  };
-  if (b.column_stride == 1) return runs_of(part.columns, b.row_bytes(), part.depth);
-  return b.row_stride == 1 ? runs_of(part.depth, b.column_bytes(), part.columns) : kernels::Region{};
+  const Index element = bytes_of(b.dtype);
+  if (b.column_stride == 1) return runs_of(b.data, part.columns * element, b.row_bytes(), part.depth);
+  return b.row_stride == 1 ? runs_of(b.data, part.depth * element, b.column_bytes(), part.columns)
+                           : kernels::Region{};
 }
 
 }  // namespace oarlock
