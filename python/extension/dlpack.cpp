@@ -100,6 +100,13 @@ void check_version(nb::handle capsule) {
     throw nb::buffer_error(("DLPack " + std::to_string(major) + " is not a known version").c_str());
 }
 
+/// CuPy divides a negative stride in bytes as an unsigned number. No real stride is that large.
+std::int64_t signed_stride(std::int64_t stride, std::size_t element_bytes) {
+  std::uint64_t bytes = 0;
+  if (__builtin_mul_overflow(stride, element_bytes, &bytes)) return stride;
+  return static_cast<std::int64_t>(bytes) / static_cast<std::int64_t>(element_bytes);
+}
+
 template <class... Access>
 nb::object export_elements(nb::handle self, const View& view, nb::handle max_version) {
   std::array<std::size_t, max_rank> shape{};
@@ -148,7 +155,8 @@ nb::object from_dlpack(nb::handle producer) {
   layout.dtype = float8 != nullptr ? DType::u8 : dtype_for(tensor.dtype());
   layout.rank = static_cast<int>(tensor.ndim());
   std::copy_n(tensor.shape_ptr(), layout.rank, layout.shape.begin());
-  std::copy_n(tensor.stride_ptr(), layout.rank, layout.strides.begin());
+  std::transform(tensor.stride_ptr(), tensor.stride_ptr() + layout.rank, layout.strides.begin(),
+                 [&](std::int64_t stride) { return signed_stride(stride, size_of(layout.dtype)); });
   const nb::object array =
       array_over(layout, owner_of(new nb::ndarray<nb::ro>(std::move(tensor))), is_writeable);
   return float8 != nullptr ? array.attr("view")(nb::module_::import_("ml_dtypes").attr(float8)) : array;

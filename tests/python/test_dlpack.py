@@ -18,6 +18,11 @@ def test_negative_strides_and_an_offset(version):
     assert (reversed_columns.exports, reversed_columns.deletions, reversed_columns.streams) == (1, 1, [None])
 
 
+def test_a_negative_stride_as_cupy_writes_it():
+    reversed_columns = Producer(f32([1, 2, 3, 4, 5, 6]), (2, 3), (3, (2**64 - 4) // 4), offset=8)
+    assert oarlock.matmul(reversed_columns, f32([1, 10, 100])).tolist() == [123, 456]
+
+
 @pytest.mark.parametrize("version", [None, (1, 0)])
 def test_a_bare_capsule_is_used_once(version):
     producer = Producer(f32([9, 9, 1, 2, 3, 4]), (2, 2), offset=8, version=version)

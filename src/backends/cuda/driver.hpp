@@ -22,7 +22,7 @@ using Kernel =
                  MapPackets<double>, FinishProduct, Reduce, FindBadId, GatherRows, ListIds, MarkRuns,
                  ListRuns, ApplyRuns<float>, ApplyRuns<double>, Arrange, MarkMatrices, MarkSingular,
                  Overwrite, FindFailure, CountPivotsFromZero, FindBadPivot, SwapRows, MultiplyPivots,
-                 DivideBySingularValues, SumSquares, ListAddresses>;
+                 DivideBySingularValues, SumSquares, ScaleColumns, ListAddresses>;
 
 enum class Transpose : char { no = 'N', yes = 'T', conjugate = 'C' };
 
@@ -88,6 +88,8 @@ struct TriangularSystem {
 
 /// The largest side of a matrix that the batched Jacobi routines take.
 inline constexpr int largest_for_jacobi = 32;
+/// Larger matrices never take the batched routines.
+inline constexpr int largest_for_batched = 512;
 /// The most matrices for one call of them. Their 32-bit workspace takes over a thousand elements for each.
 inline constexpr int most_for_jacobi = 1 << 15;
 

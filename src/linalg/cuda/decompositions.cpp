@@ -138,6 +138,16 @@ void eigh(Solver& solver) {
 
 // QR
 
+/// cuBLAS's batched routine squares elements as they are, which may overflow or underflow. Scaling a column
+/// changes only that column of r.
+void factor_by_reflections(Solver& solver, const Dense& a, const Dense& taus) {
+  if (std::max(a.rows, a.columns) > largest_for_batched) return solver->geqrf(a, taus);
+  const Dense factors = solver.reals(a.columns);
+  solver.for_elements(factors, ScaleColumns{a, factors, ScaleColumns::down});
+  solver->geqrf(a, taus);
+  solver.for_elements(factors, ScaleColumns{a, factors, ScaleColumns::back});
+}
+
 /// Factors op(a), writes r, and returns the first `q_columns` of q.
 Dense orthogonalize(Solver& solver, Transpose op, Index q_columns, const Matrices& r) {
   const Matrices source = solver.input(0);
@@ -146,7 +156,7 @@ Dense orthogonalize(Solver& solver, Transpose op, Index q_columns, const Matrice
   const Dense taus = solver.dense(std::min(m, n), 1), q = room.first_columns(q_columns);
   arrange(solver, source, op, room);
   solver.require_finite(a);
-  solver->geqrf(a, taus);
+  factor_by_reflections(solver, a, taus);
   solver.arrange(a, r, {.part = Arrangement::upper});
   if (q_columns > 0) solver->orgqr(q, taus);
   return q;

@@ -47,7 +47,7 @@ constexpr cublasFillMode_t lower = CUBLAS_FILL_MODE_LOWER;
 
 /// The batched routines are written for many small matrices, and a loop beats them on a few large ones.
 bool suits_batched(const Dense& a) {
-  return a.count > 1 && std::max(a.rows, a.columns) <= std::min(512, 32 * a.count);
+  return a.count > 1 && std::max(a.rows, a.columns) <= std::min(largest_for_batched, 32 * a.count);
 }
 
 cusolverEigMode_t job_for(bool with_vectors) {

@@ -111,3 +111,5 @@ def test_matrices_near_the_ends_of_the_range(n, factor):
     assert_near(wide(linalg.svdvals(a)), torch.linalg.svdvals(wide(a)), torch.float32)
     assert_near(wide(linalg.eigvalsh(a)), torch.linalg.eigvalsh(wide(a)), torch.float32)
     assert_near(wide(linalg.qr(a, "r")).abs(), torch.linalg.qr(wide(a)).R.abs(), torch.float32)
+    q, r = map(wide, linalg.qr(a))
+    assert_near(q @ r, wide(a), torch.float32)
