@@ -13,7 +13,11 @@ enum class Activation : std::uint8_t {
   silu,
   tanh,
   sigmoid,
+  relu6,      ///< x cut to [0, 6]
+  hardswish,  ///< x·relu6(x + 3) / 6
 };
+
+inline constexpr Activation last_activation = Activation::hardswish;
 
 /// The gate of gpt-oss: g·sigmoid(alpha·g)·(u + offset), once g is cut to at most `limit` and u to within it.
 struct ClampedGate {

@@ -49,7 +49,7 @@ Enum choice(const char* argument, std::string_view value, const std::array<std::
 
 inline Activation activation_named(std::string_view name) {
   constexpr auto names =
-      std::to_array<std::string_view>({"none", "relu", "gelu", "gelu_tanh", "silu", "tanh", "sigmoid"});
+      std::to_array<std::string_view>({"none", "relu", "gelu", "gelu_tanh", "silu", "tanh", "sigmoid", "relu6", "hardswish"});
   return choice<Activation>("activation", name, names);
 }
 

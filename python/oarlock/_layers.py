@@ -11,7 +11,7 @@ from oarlock._arrays import BF16, F16, I32, Array, DType, Operand, Out, widened
 from oarlock._core import as_array
 from oarlock._weights import PackedWeight, not_packed
 
-Activation: TypeAlias = Literal["relu", "gelu", "gelu_tanh", "silu", "tanh", "sigmoid"]
+Activation: TypeAlias = Literal["relu", "gelu", "gelu_tanh", "silu", "tanh", "sigmoid", "relu6", "hardswish"]
 Arithmetic: TypeAlias = Literal["full", "bf16", "int8", "int16"]
 
 

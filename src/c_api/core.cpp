@@ -14,7 +14,7 @@ namespace {
 static_assert(OARLOCK_DEVICE == static_cast<int>(ErrorCode::device) &&
               OARLOCK_BOOL - OARLOCK_F32 == static_cast<int>(DType::boolean) &&
               OARLOCK_MAX_RANK == max_rank &&
-              OARLOCK_ACTIVATION_SIGMOID == static_cast<int>(Activation::sigmoid));
+              OARLOCK_ACTIVATION_HARDSWISH == static_cast<int>(last_activation));
 
 // A fixed buffer, so that reporting a failure cannot itself fail.
 thread_local std::array<char, 4096> last_error{};

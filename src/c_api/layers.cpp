@@ -13,7 +13,7 @@ static_assert(OARLOCK_ARITHMETIC_INT16 - OARLOCK_ARITHMETIC_BF16 ==
 LinearOptions linear_options(const Arguments& take, const oarlock_linear_options* theirs) {
   const oarlock_linear_options read = take.options(theirs, OARLOCK_LINEAR_OPTIONS_INIT);
   return {.bias = take.optional_view("the bias", read.bias),
-          .activation = take.choice("activation", read.activation, Activation::sigmoid),
+          .activation = take.choice("activation", read.activation, last_activation),
           .alpha = read.alpha,
           .beta = read.beta,
           .arithmetic = take.arithmetic(read.arithmetic)};
@@ -75,7 +75,7 @@ oarlock_status oarlock_gated_linear(const oarlock_view* x, const oarlock_weight*
     const oarlock_gated_options read = take.options(options, OARLOCK_GATED_OPTIONS_INIT);
     gated_linear(take.view("x", x), take.given("gate", gate)->value, take.given("up", up)->value,
                  take.output("y", y),
-                 {take.choice("activation", read.activation, Activation::sigmoid),
+                 {take.choice("activation", read.activation, last_activation),
                   take.arithmetic(read.arithmetic), take.optional_view("gate_bias", read.gate_bias),
                   take.optional_view("up_bias", read.up_bias), clamp_of(read.clamp)},
                  on(context));
@@ -91,7 +91,7 @@ oarlock_status oarlock_indexed_linear(const oarlock_view* x, const oarlock_weigh
     indexed_linear(take.view("x", x), take.handles("weights", weights, experts),
                    take.view("indices", indices), take.output("y", y),
                    {.bias = take.optional_view("the bias", read.bias),
-                    .activation = take.choice("activation", read.activation, Activation::sigmoid),
+                    .activation = take.choice("activation", read.activation, last_activation),
                     .arithmetic = take.arithmetic(read.arithmetic),
                     .ignore_index = index_of(read.ignore_index)},
                    on(context));
@@ -110,7 +110,7 @@ oarlock_status oarlock_gated_experts(const oarlock_view* x, const oarlock_weight
                downs = take.handles("down", down, experts);
     gated_experts(take.view("x", x), {.gate = gates, .up = ups, .down = downs}, take.view("indices", indices),
                   take.view("scores", scores), take.output("y", y),
-                  {.activation = take.choice("activation", read.activation, Activation::sigmoid),
+                  {.activation = take.choice("activation", read.activation, last_activation),
                    .arithmetic = take.arithmetic(read.arithmetic),
                    .gate_bias = take.optional_view("gate_bias", read.gate_bias),
                    .up_bias = take.optional_view("up_bias", read.up_bias),

@@ -131,6 +131,10 @@ class Math {
 
   static HWY_INLINE V relu(V x) { return hn::IfThenZeroElse(x < constant(0), x); }
 
+  static HWY_INLINE V relu6(V x) { return at_most(relu(x), 6); }
+
+  static HWY_INLINE V hardswish(V x) { return gated(x, relu6(x + constant(3)) * constant(1.0 / 6)); }
+
   static HWY_INLINE V sigmoid(V x) {
     const V decay = exp(hn::Neg(hn::Abs(x)));
     return hn::IfThenElse(x < constant(0), decay, constant(1)) / (decay + constant(1));
@@ -238,6 +242,8 @@ HWY_INLINE void with_activation(Activation activation, const Use& use) {
     case Activation::silu: return use([](Vec<T> x) { return Math<T>::silu(x); });
     case Activation::tanh: return use([](Vec<T> x) { return Math<T>::tanh(x); });
     case Activation::sigmoid: return use([](Vec<T> x) { return Math<T>::sigmoid(x); });
+    case Activation::relu6: return use([](Vec<T> x) { return Math<T>::relu6(x); });
+    case Activation::hardswish: return use([](Vec<T> x) { return Math<T>::hardswish(x); });
   }
 }
 

@@ -114,7 +114,7 @@ void check_activations(const Checks& check, const char* name, const ConstView& v
 }
 
 void check_activation(const Checks& check, Activation activation) {
-  if (activation > Activation::sigmoid)
+  if (activation > last_activation)
     fail(ErrorCode::invalid_argument, "{}: {} is no activation", check.operation(),
          static_cast<int>(activation));
 }

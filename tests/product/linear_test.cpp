@@ -11,7 +11,7 @@ using Index = std::int64_t;
 
 constexpr std::array activations{Activation::none,      Activation::relu, Activation::gelu,
                                  Activation::gelu_tanh, Activation::silu, Activation::tanh,
-                                 Activation::sigmoid};
+                                 Activation::sigmoid, Activation::relu6, Activation::hardswish};
 
 Expected reference_layer(const ConstView& x, const ConstView& weight, const ConstView& y,
                          const LinearOptions& options) {
@@ -40,7 +40,7 @@ TEST_P(Linear, MatchesTheReferenceAtEveryEdge) {
         const GuardedArray x(dtype, {m, k}, side), y(dtype, {m, n});
         assign(x, random_values(m * k, 3));
         assign(y, m % 3 == 0 ? random_values(m * n, 4) : Values{std::nan("")});
-        const LinearOptions options{bias, activations[(m + n) % 7], m % 4 == 0 ? 0.5 : 1,
+        const LinearOptions options{bias, activations[(m + n) % std::size(activations)], m % 4 == 0 ? 0.5 : 1,
                                     m % 3 == 0 ? 2.0 : 0};
         const Expected expected = reference_layer(x, weight, y, options);
         linear(x, packed, y, options, context);
@@ -148,7 +148,7 @@ TEST_P(Linear, TakesAnyLeadingAxesAndStrides) {
         bias(dtype, {n}, random()), y(dtype, {a, b, n}, random());
     for (const auto* array : {&x, &weight, &bias, &y})
       assign(*array, random_values(array->view().size(), random()));
-    const LinearOptions options{bias, activations[seed % 7], seed % 11 == 0 ? 0 : -0.5, 1};
+    const LinearOptions options{bias, activations[seed % std::size(activations)], seed % 11 == 0 ? 0 : -0.5, 1};
 
     const Tensor plain_x = Tensor::copy_of(x), plain_bias = Tensor::copy_of(bias);
     Tensor plain_y = Tensor::copy_of(y);

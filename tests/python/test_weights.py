@@ -52,6 +52,8 @@ def test_linear_against_numpy(data, random, batch, outputs, inputs, storage):
         ("silu", lambda x: x / (1 + math.exp(-x))),
         ("tanh", math.tanh),
         ("sigmoid", lambda x: 1 / (1 + math.exp(-x))),
+        ("relu6", lambda x: min(max(x, 0), 6)),
+        ("hardswish", lambda x: x * min(max(x + 3, 0), 6) / 6),
         (None, lambda x: x),
     ],
 )

@@ -37,6 +37,8 @@ long double reference_activation(Activation activation, long double x) {
       return x * sigmoid(2 * std::sqrt(2 / std::numbers::pi_v<long double>) * (x + 0.044715L * x * x * x));
     case Activation::silu: return x * sigmoid(x);
     case Activation::tanh: return std::tanh(x);
+    case Activation::relu6: return std::clamp(x, 0.0L, 6.0L);
+    case Activation::hardswish: return x * std::clamp(x + 3, 0.0L, 6.0L) / 6;
     case Activation::sigmoid: break;
   }
   return sigmoid(x);

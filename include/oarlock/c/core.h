@@ -124,7 +124,9 @@ enum {
   OARLOCK_ACTIVATION_GELU_TANH,
   OARLOCK_ACTIVATION_SILU,
   OARLOCK_ACTIVATION_TANH,
-  OARLOCK_ACTIVATION_SIGMOID
+  OARLOCK_ACTIVATION_SIGMOID,
+  OARLOCK_ACTIVATION_RELU6,
+  OARLOCK_ACTIVATION_HARDSWISH
 };
 /* A ragged batch lays its sequences end to end: sequence s is rows [starts[s], starts[s + 1]). */
 typedef struct oarlock_offsets {

@@ -175,7 +175,7 @@ void sqrt(const ConstView& x, const View& y, const Context& context) { map<Map::
 
 void activate(Activation activation, const ConstView& x, const View& y, const Context& context) {
   const int number = static_cast<int>(activation);
-  if (activation > Activation::sigmoid)
+  if (activation > last_activation)
     fail(ErrorCode::invalid_argument, "activate: {} is no activation", number);
   map<Map::activate>(x, y, y, number, context);
 }

@@ -146,7 +146,7 @@ TEST_P(Products, DenseLayers) {
     for (const Index inputs : {0, 7, 16}) {
       const Tensor w = whole_numbers(dtype, {inputs, 9}, 1);
       const PackedWeight weight = pack(there(w).t(), {.storage = storage}).clone();
-      for (int number = 0; number <= static_cast<int>(Activation::sigmoid); ++number) {
+      for (int number = 0; number <= static_cast<int>(last_activation); ++number) {
         const ScatteredArray x(dtype, {5, inputs}, ++seed), y(dtype, {5, 9}, seed + 100),
             bias(dtype, {9}, seed + 200);
         for (const View& operand : {x.view(), y.view(), bias.view()})

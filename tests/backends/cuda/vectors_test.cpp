@@ -130,7 +130,7 @@ TEST_P(Vectors, SpecialValuesAndActivations) {
   for (const DType dtype : real_types) {
     const Tensor x = tensor_of(dtype, {50}, inputs),
                  special = tensor_of(dtype, {3}, {-infinity, infinity, nan});
-    for (int number = 1; number <= static_cast<int>(Activation::sigmoid); ++number) {
+    for (int number = 1; number <= static_cast<int>(last_activation); ++number) {
       const auto activation = static_cast<Activation>(number);
       Tensor y(dtype, {50}), limits(dtype, {3});
       activate(activation, there(x), output(y));

@@ -53,6 +53,11 @@ OARLOCK_DEVICE T sigmoid(T x) {
 }
 
 template <class T>
+OARLOCK_DEVICE T relu6(T x) {
+  return x < 0 ? T{0} : x > 6 ? T{6} : x;
+}
+
+template <class T>
 OARLOCK_DEVICE T activated(Activation activation, T x) {
   constexpr auto minus_root_half = static_cast<T>(-std::numbers::sqrt2 / 2);
   constexpr double slope = 2 * std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
@@ -62,6 +67,8 @@ OARLOCK_DEVICE T activated(Activation activation, T x) {
     case Activation::relu: return x < 0 ? T{0} : x;
     case Activation::tanh: return std::tanh(x);
     case Activation::sigmoid: return sigmoid(x);
+    case Activation::relu6: return relu6(x);
+    case Activation::hardswish: gate = relu6(x + 3) * static_cast<T>(1.0 / 6); break;
     case Activation::silu: gate = sigmoid(x); break;
     case Activation::gelu: gate = std::erfc(x * minus_root_half) / 2; break;
     case Activation::gelu_tanh:
