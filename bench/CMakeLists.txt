@@ -16,6 +16,7 @@ endfunction()
 set_target_properties(bench_worker PROPERTIES EXCLUDE_FROM_ALL ON)
 
 oarlock_contender(oarlock
+  oarlock_convolution.cpp
   oarlock_linalg.cpp
   oarlock_products.cpp
   oarlock_vectors.cpp
@@ -40,7 +41,7 @@ oarlock_contender(limits limits.cpp)
 target_link_libraries(bench_limits PRIVATE oarlock_limits)
 
 if(EXISTS ${OARLOCK_PEERS}/lib/libdnnl.so)
-  oarlock_contender(onednn onednn.cpp)
+  oarlock_contender(onednn onednn.cpp onednn_convolution.cpp)
   target_include_directories(bench_onednn SYSTEM PRIVATE ${OARLOCK_PEERS}/include)
   # It needs the newer C++ library that comes with it.
   target_link_libraries(bench_onednn PRIVATE ${OARLOCK_PEERS}/lib/libdnnl.so ${OARLOCK_PEERS}/lib/libstdc++.so.6)

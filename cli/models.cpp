@@ -30,7 +30,7 @@ void defer_signals() {
 }
 
 int file_version_of(const PackedLayout& layout) {
-  if (layout.scale_type > ScaleType::two_level) return 3;
+  if (layout.scale_type > ScaleType::two_level || layout.kernel.axes() > 0) return 3;
   return std::max(traits_of(layout.storage).file_version,
                   layout.scale_type != ScaleType::f32 || layout.has_offsets ? 2 : 1);
 }

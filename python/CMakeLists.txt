@@ -8,10 +8,10 @@ if(SKBUILD_SABI_COMPONENT)
   set(runtime BACKEND_MODULE nanobind_backend)
 endif()
 nanobind_add_module(_core NOMINSIZE NB_SUPPRESS_WARNINGS extension/array.cpp extension/attention.cpp extension/call.cpp
-                    extension/devices.cpp extension/dlpack.cpp extension/experts.cpp extension/layers.cpp
-                    extension/linalg.cpp extension/models.cpp extension/module.cpp extension/products.cpp
-                    extension/rows.cpp extension/settings.cpp extension/sparse.cpp extension/streams.cpp
-                    extension/torch.cpp extension/vectors.cpp extension/weights.cpp ${runtime})
+                    extension/convolution.cpp extension/devices.cpp extension/dlpack.cpp extension/experts.cpp
+                    extension/layers.cpp extension/linalg.cpp extension/models.cpp extension/module.cpp
+                    extension/products.cpp extension/rows.cpp extension/settings.cpp extension/sparse.cpp
+                    extension/streams.cpp extension/torch.cpp extension/vectors.cpp extension/weights.cpp ${runtime})
 target_include_directories(_core SYSTEM PRIVATE ${Python_NumPy_INCLUDE_DIRS})
 target_link_libraries(_core PRIVATE oarlock::oarlock oarlock_xxhash ${CMAKE_DL_LIBS})
 target_compile_options(_core PRIVATE -O2)

@@ -22,6 +22,7 @@ LAYERS = (
     "weights",
     "product",
     "attention",
+    "convolution",
     "backends",
     "ops",
     "linalg",

@@ -3,6 +3,7 @@
 #define OARLOCK_OARLOCK_H
 
 #include "oarlock/c/attention.h"
+#include "oarlock/c/convolution.h"
 #include "oarlock/c/core.h"
 #include "oarlock/c/experts.h"
 #include "oarlock/c/layers.h"

@@ -5,6 +5,7 @@
 #include "oarlock/backend.hpp"
 #include "oarlock/cache.hpp"
 #include "oarlock/context.hpp"
+#include "oarlock/convolution.hpp"
 #include "oarlock/cuda.hpp"
 #include "oarlock/dtype.hpp"
 #include "oarlock/error.hpp"

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <string_view>
@@ -48,6 +49,26 @@ inline constexpr int packed_layout_version = 1;
 /// Marks a weight in a vendor's format, whose bytes mean nothing outside this process.
 inline constexpr int vendor_layout_version = -1;
 
+/// What makes a packed matrix a convolution's weight. Its inputs are then a group's channels at each tap in
+/// turn.
+struct KernelLayout {
+  /// One to three sizes, and then zeros. A plain matrix has only zeros, here and in `groups`.
+  std::array<std::int32_t, 3> shape = {};
+  std::int32_t groups = 0;
+  bool is_transposed = false;
+
+  constexpr int axes() const noexcept {
+    return shape[0] == 0 ? 0 : shape[1] == 0 ? 1 : shape[2] == 0 ? 2 : 3;
+  }
+  constexpr std::int64_t taps() const noexcept {
+    std::int64_t count = 1;
+    for (const std::int32_t size : shape) count *= size == 0 ? 1 : size;
+    return count;
+  }
+
+  friend bool operator==(const KernelLayout&, const KernelLayout&) = default;
+};
+
 /// All that is needed to read a packed weight's bytes.
 struct PackedLayout {
   Storage storage = Storage::f32;
@@ -61,6 +82,7 @@ struct PackedLayout {
   ScaleType scale_type = ScaleType::f32;
   /// Whether each group has an offset, in place of a zero point. Its integers then count from 0.
   bool has_offsets = false;
+  KernelLayout kernel = {};
 
   friend bool operator==(const PackedLayout&, const PackedLayout&) = default;
 };

@@ -48,8 +48,8 @@ Enum choice(const char* argument, std::string_view value, const std::array<std::
 }
 
 inline Activation activation_named(std::string_view name) {
-  constexpr auto names =
-      std::to_array<std::string_view>({"none", "relu", "gelu", "gelu_tanh", "silu", "tanh", "sigmoid", "relu6", "hardswish"});
+  constexpr auto names = std::to_array<std::string_view>(
+      {"none", "relu", "gelu", "gelu_tanh", "silu", "tanh", "sigmoid", "relu6", "hardswish"});
   return choice<Activation>("activation", name, names);
 }
 
@@ -77,6 +77,7 @@ void define(nb::module_& module, const char* name, Result (*function)(Arguments.
 }
 
 void bind_attention(nb::module_& module);
+void bind_convolution(nb::module_& module);
 void bind_devices(nb::module_& module);
 void bind_experts(nb::module_& module);
 void bind_layers(nb::module_& module);

@@ -44,6 +44,7 @@ NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param): nano
   bind_products(module);
   bind_layers(module);
   bind_experts(module);
+  bind_convolution(module);
   bind_rows(module);
   bind_attention(module);
   bind_torch(module);

@@ -3,12 +3,11 @@
 
 #include <dlfcn.h>
 #include <nanobind/ndarray.h>
-#include <nanobind/stl/array.h>
 
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
-#include "bindings.hpp"
+#include "convolution.hpp"
 #include "dlpack.hpp"
 #include "oarlock/oarlock.hpp"
 
@@ -82,28 +81,40 @@ View tensor(nb::handle capsule) {
   return {data, dtype_for(given->dtype), shape, Dims(std::span(given->strides, rank))};
 }
 
-using LayoutNumbers = std::array<Index, 7>;
+/// A layout is so many numbers, and then those of its kernel if it has one.
+constexpr std::size_t matrix_numbers = 7;
 
-nb::typed<nb::tuple, nb::object, LayoutNumbers> share_weight(nb::typed<nb::handle, PackedWeight> self) {
+nb::typed<nb::tuple, nb::object, Numbers> share_weight(nb::typed<nb::handle, PackedWeight> self) {
   const auto& weight = nb::cast<const PackedWeight&>(self);
   const PackedLayout& layout = weight.layout();
   nb::ndarray<std::uint8_t> bytes(const_cast<std::byte*>(weight.bytes().data()), {weight.bytes().size()},
                                   self);
-  return nb::make_tuple(
-      bytes.cast(nb::rv_policy::reference),
-      LayoutNumbers{static_cast<Index>(layout.storage), layout.outputs, layout.inputs, layout.group_size,
-                    layout.has_zero_points, static_cast<Index>(layout.scale_type), layout.has_offsets});
+  Numbers numbers{static_cast<Index>(layout.storage),
+                  layout.outputs,
+                  layout.inputs,
+                  layout.group_size,
+                  layout.has_zero_points,
+                  static_cast<Index>(layout.scale_type),
+                  layout.has_offsets};
+  if (layout.kernel.axes() > 0) std::ranges::copy(numbers_of(layout.kernel), std::back_inserter(numbers));
+  return nb::make_tuple(bytes.cast(nb::rv_policy::reference), numbers);
 }
 
 /// The caller keeps the tensor alive.
-PackedWeight borrow_weight(nb::handle capsule, const LayoutNumbers& numbers) {
-  const auto [storage, outputs, inputs, group_size, has_zero_points, scale_type, has_offsets] = numbers;
+PackedWeight borrow_weight(nb::handle capsule, const Numbers& numbers) {
+  std::array<Index, matrix_numbers> matrix{};
+  KernelNumbers kernel{};
+  if (numbers.size() != matrix.size() && numbers.size() != matrix.size() + kernel.size())
+    throw nb::value_error("these are not the numbers of a packed weight's layout");
+  std::copy_n(numbers.begin(), matrix.size(), matrix.begin());
+  std::copy(numbers.begin() + matrix_numbers, numbers.end(), kernel.begin());
+  const auto [storage, outputs, inputs, group_size, has_zero_points, scale_type, has_offsets] = matrix;
   const ConstView bytes = tensor(capsule);
   if (!bytes.is_contiguous()) throw nb::value_error("a packed weight's bytes must be contiguous");
   return PackedWeight::borrow(
       std::as_bytes(std::span(bytes.data<std::uint8_t>(), static_cast<std::size_t>(bytes.size()))),
       {static_cast<Storage>(storage), outputs, inputs, group_size, has_zero_points != 0,
-       packed_layout_version, static_cast<ScaleType>(scale_type), has_offsets != 0});
+       packed_layout_version, static_cast<ScaleType>(scale_type), has_offsets != 0, kernel_from(kernel)});
 }
 
 /// Of a contiguous tensor's bytes.
@@ -130,6 +141,23 @@ void torch_transposed(int threads, nb::handle dy, const PackedWeight& weight, nb
   const Context& context = context_on(threads);
   const Unlocked unlocked;
   linear_transposed(input, weight, output, {}, context);
+}
+
+Numbers torch_convolution_shape(const Numbers& x, const PackedWeight& weight, const Steps& steps) {
+  const Dims shape = convolution_shape(Dims(x), weight, options_with(steps));
+  return {shape.begin(), shape.end()};
+}
+
+void torch_convolution(int threads, nb::handle x, const PackedWeight& weight, nb::handle bias,
+                       const Steps& steps, std::string_view arithmetic, nb::handle y) {
+  const View input = tensor(x), output = tensor(y);
+  ConvolutionOptions options = options_with(steps);
+  options.bias = tensor(bias);
+  options.arithmetic = arithmetic_named(arithmetic);
+  const Context& context = context_on(threads);
+  const Unlocked unlocked;
+  (weight.layout().kernel.is_transposed ? convolution_transposed : convolution)(input, weight, output,
+                                                                                options, context);
 }
 
 void torch_gather(int threads, const PackedWeight& table, nb::handle ids, nb::handle out) {
@@ -198,6 +226,9 @@ void bind_torch(nb::module_& module) {
   define(module, "torch_digest", &digest, "tensor");
   define(module, "torch_linear", &torch_linear, "threads", "x", "weight", "bias", "arithmetic", "y");
   define(module, "torch_transposed", &torch_transposed, "threads", "dy", "weight", "dx");
+  define(module, "torch_convolution_shape", &torch_convolution_shape, "x", "weight", "steps");
+  define(module, "torch_convolution", &torch_convolution, "threads", "x", "weight", "bias", "steps",
+         "arithmetic", "y");
   define(module, "torch_gather", &torch_gather, "threads", "table", "ids", "out");
   define(module, "torch_norm", &torch_norm, "threads", "centres", "x", "weight", "bias", "eps", "y");
   define(module, "torch_attention", &torch_attention, "threads", "q", "k", "v", "mask", "causal", "scale",

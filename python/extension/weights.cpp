@@ -1,4 +1,4 @@
-#include "bindings.hpp"
+#include "convolution.hpp"
 #include "oarlock/packed.hpp"
 #include "pack_options.hpp"
 
@@ -52,21 +52,27 @@ nb::typed<nb::tuple, nb::any, nb::ellipsis> weight_state(nb::handle self) {
   const ConstView bytes(weight.bytes().data(), DType::u8, {weight.bytes().size()});
   return nb::make_tuple(array_over(bytes, self, false), name_of(layout.storage), layout.outputs,
                         layout.inputs, layout.group_size, layout.has_zero_points, layout.version,
-                        name_of(layout.scale_type), layout.has_offsets);
+                        name_of(layout.scale_type), layout.has_offsets, numbers_of(layout.kernel));
 }
 
 PackedWeight restore_weight(nb::handle bytes, std::string_view storage, std::int64_t outputs,
                             std::int64_t inputs, std::int64_t group_size, bool has_zero_points, int version,
-                            std::string_view scale_type, bool has_offsets) {
+                            std::string_view scale_type, bool has_offsets, const KernelNumbers& kernel) {
   const Input given(bytes);
   const Unlocked unlocked;
   // A pickle's buffer may lie at any address.
   const bool is_aligned = reinterpret_cast<std::uintptr_t>(given.data()) % 8 == 0 && given.is_contiguous();
   const Tensor moved = is_aligned ? Tensor() : Tensor::copy_of(given);
   const std::span memory((is_aligned ? given : moved.view()).data<std::uint8_t>(), given.size());
-  const PackedLayout layout{
-      storage_named(storage),       outputs,    inputs, group_size, has_zero_points, version,
-      scale_type_named(scale_type), has_offsets};
+  const PackedLayout layout{storage_named(storage),
+                            outputs,
+                            inputs,
+                            group_size,
+                            has_zero_points,
+                            version,
+                            scale_type_named(scale_type),
+                            has_offsets,
+                            kernel_from(kernel)};
   return PackedWeight::borrow(std::as_bytes(memory), layout).clone();
 }
 
@@ -85,6 +91,7 @@ void bind_weights(nb::module_& module) {
       .def_prop_ro("dtype", [](const PackedWeight& self) { return DTypeObject(numpy_dtype(self.dtype())); })
       .def_prop_ro("storage", [](const PackedWeight& self) { return name_of(self.storage()); })
       .def_prop_ro("group_size", [](const PackedWeight& self) { return self.layout().group_size; })
+      .def_prop_ro("kernel", [](const PackedWeight& self) { return numbers_of(self.layout().kernel); })
       .def_prop_ro("nbytes", [](const PackedWeight& self) { return self.bytes().size(); })
       .def_prop_ro("device", [](const PackedWeight& self) { return name_of(self.place()); })
       .def_prop_ro("is_read_only", &PackedWeight::is_read_only)
@@ -96,7 +103,7 @@ void bind_weights(nb::module_& module) {
   define(module, "unpack", &unpack_weight, "weight", "out");
   define(module, "gather_packed", &gather_packed, "weight", "ids", "out");
   define(module, "restore_weight", &restore_weight, "bytes", "storage", "outputs", "inputs", "group_size",
-         "has_zero_points", "version", "scale_type", "has_offsets");
+         "has_zero_points", "version", "scale_type", "has_offsets", "kernel");
 }
 
 }  // namespace oarlock::python

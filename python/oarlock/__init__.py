@@ -11,6 +11,7 @@ Operands are NumPy arrays, DLPack producers or lists, with any strides. Results 
 from oarlock import _core, linalg
 from oarlock._arrays import transfer
 from oarlock._attention import KeyValueCache, attention, ragged_append, ragged_attention
+from oarlock._convolution import average_pool, convolution, convolution_transposed, max_pool, pack_convolution
 from oarlock._core import DeviceArray
 from oarlock._experts import gated_experts, indexed_linear
 from oarlock._layers import ClampedGate, gated_linear, linear, linear_transposed, multi_linear
@@ -41,7 +42,7 @@ from oarlock._vectors import (
     square,
     sub,
 )
-from oarlock._weights import PackedWeight, Quantized, pack, pack_quantized
+from oarlock._weights import Kernel, PackedWeight, Quantized, pack, pack_quantized
 
 __version__ = _core.version()
 
@@ -49,6 +50,7 @@ __all__ = [
     "Backend",
     "ClampedGate",
     "DeviceArray",
+    "Kernel",
     "KeyValueCache",
     "Model",
     "PackedWeight",
@@ -59,8 +61,11 @@ __all__ = [
     "argmax",
     "asum",
     "attention",
+    "average_pool",
     "axpy",
     "backends",
+    "convolution",
+    "convolution_transposed",
     "copy",
     "div",
     "dot",
@@ -84,10 +89,12 @@ __all__ = [
     "log_softmax",
     "matmul",
     "max",
+    "max_pool",
     "mul",
     "multi_linear",
     "num_threads",
     "pack",
+    "pack_convolution",
     "pack_model",
     "pack_quantized",
     "pow",

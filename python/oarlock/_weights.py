@@ -1,6 +1,6 @@
 """Weights that are packed once."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from operator import index
 from typing import Any, Literal, NamedTuple, NoReturn, TypeAlias, get_args
 
@@ -43,7 +43,7 @@ def rounding(
         str(scale_type),
         bool(search_scales),
         bool(zero_points),
-        None if calibration is None else _packable(calibration),
+        None if calibration is None else packable(calibration),
     )
 
 
@@ -56,8 +56,22 @@ class Quantized(NamedTuple):
     offsets: Array | None
 
 
+class Kernel(NamedTuple):
+    """What makes a packed matrix a convolution's weight. Its inputs are a group's channels at each tap."""
+
+    shape: tuple[int, ...]
+    groups: int
+    transposed: bool
+
+    @classmethod
+    def of(cls, numbers: Sequence[int]) -> "Kernel | None":
+        if not any(numbers):
+            return None
+        return cls(tuple(size for size in numbers[:3] if size), numbers[3], bool(numbers[4]))
+
+
 class PackedWeight:
-    """A matrix [outputs, inputs] arranged for `linear`. It comes from `pack`, `pack_quantized` or `load`.
+    """A matrix [outputs, inputs] arranged for `linear` or `convolution`. It comes from packing, or `load`.
 
     Any number of threads may read one. Changing it takes exclusive use.
     """
@@ -92,6 +106,11 @@ class PackedWeight:
         return self._packed.group_size or None
 
     @property
+    def kernel(self) -> Kernel | None:
+        """None unless it is from `pack_convolution`."""
+        return Kernel.of(self._packed.kernel)
+
+    @property
     def nbytes(self) -> int:
         """Its size in memory and in a file."""
         return self._packed.nbytes
@@ -116,7 +135,7 @@ class PackedWeight:
 
     def repack(self, weight: Operand) -> None:
         """Packs new values of the same shape in place, in the same storage and with the same rounding."""
-        _core.repack(_packable(weight), self._packed)
+        _core.repack(packable(weight), self._packed)
 
     def copy(self) -> "PackedWeight":
         """A copy that owns its memory."""
@@ -130,7 +149,7 @@ class PackedWeight:
 
     def __reduce__(self) -> tuple[Callable[..., "PackedWeight"], tuple[Any, ...]]:
         # The packed bytes do not say that later values must fit exactly too.
-        if self._is_exact:
+        if self._is_exact and not self.kernel:
             return pack, (self.to_dense(), "exact")
         return _restore, self._packed.state()
 
@@ -138,16 +157,17 @@ class PackedWeight:
         raise TypeError("a PackedWeight is not an array; multiply with oarlock.linear, or call its to_dense")
 
     def __repr__(self) -> str:
-        return f"PackedWeight(shape={self.shape}, storage={self.storage!r})"
+        kernel = f", kernel={self.kernel}" if self.kernel else ""
+        return f"PackedWeight(shape={self.shape}, storage={self.storage!r}{kernel})"
 
 
 def _restore(*state: Any) -> PackedWeight:
-    if len(state) == 7:  # Release 0.1 had no other scales, and no offsets.
-        state += ("f32", False)
+    # Release 0.1 had no other scales and no offsets, and 0.2 no kernels.
+    state += ("f32", False, (0,) * 5)[len(state) - 7 :]
     return PackedWeight(_core.restore_weight(*state))
 
 
-def _packable(weight: Operand) -> Array:
+def packable(weight: Operand) -> Array:
     array = as_array(weight)
     if array.dtype.name.startswith("float8"):
         return cast(array, BF16)  # It holds every value of each kind.
@@ -182,7 +202,7 @@ def pack(
     """
     name = "as_given" if storage is None else storage
     packing = rounding(name, group_size, scale_type, search_scales, zero_points, calibration)
-    packed = _core.pack(_packable(weight), packing._replace(vendor_format=bool(vendor_format)))
+    packed = _core.pack(packable(weight), packing._replace(vendor_format=bool(vendor_format)))
     return PackedWeight(packed, storage == "exact")
 
 

@@ -104,8 +104,8 @@ oarlock_status oarlock_pow(const oarlock_view* x, double exponent, const oarlock
 oarlock_status oarlock_activate(int32_t activation, const oarlock_view* x, const oarlock_view* y,
                                 const oarlock_context* context) {
   return guarded("activate", [&](const Arguments& take) {
-    activate(take.choice("activation", activation, last_activation), take.view("x", x),
-             take.output("y", y), on(context));
+    activate(take.choice("activation", activation, last_activation), take.view("x", x), take.output("y", y),
+             on(context));
   });
 }
 

@@ -16,6 +16,9 @@ oarlock_layout for_c(const PackedLayout& layout) {
           layout.version,
           number_in_c(layout.scale_type),
           layout.has_offsets,
+          {layout.kernel.shape[0], layout.kernel.shape[1], layout.kernel.shape[2]},
+          layout.kernel.groups,
+          layout.kernel.is_transposed,
           {}};
 }
 
@@ -36,7 +39,8 @@ PackedLayout layout_from(const Arguments& take, const oarlock_layout* theirs) {
           given.has_zero_points != 0,
           packed_layout_version,
           stored_scale_type(take, given.scale_type),
-          given.has_offsets != 0};
+          given.has_offsets != 0,
+          {std::to_array(given.kernel), given.groups, given.is_transposed != 0}};
 }
 
 }  // namespace

@@ -253,6 +253,9 @@ inline std::string storages_with_groups() {
 /// Cauchy–Schwarz no partial sum of two blocks' products leaves 32 bits.
 inline constexpr float int16_norm = 46300;
 
+/// Adding this to a small float leaves the nearest integer in its low bits.
+inline constexpr float rounding_shift = 0x1.8p23F;
+
 /// Whether each scale is an integer times a factor.
 constexpr bool has_factors(ScaleType type) {
   return type == ScaleType::two_level || type == ScaleType::two_level_nibbles;
@@ -270,6 +273,10 @@ inline constexpr int e8m0_bias = 128;
 /// Whether a group's values are more than its integers times its scale.
 constexpr bool is_shifted(const PackedLayout& layout) { return layout.has_zero_points || layout.has_offsets; }
 
+constexpr bool suits_convolution(Storage storage) {
+  return is_known(storage) && format_of(storage).bits >= 8 && storage != Storage::f64;
+}
+
 /// Whether a weight's integers can be summed over the whole depth before they are scaled.
 constexpr bool has_one_plain_scale(const PackedLayout& layout) {
   return layout.storage == Storage::int8 && !is_shifted(layout) && layout.scale_type == ScaleType::f32 &&
@@ -283,9 +290,9 @@ inline constexpr Index newest_file_version =
 
 /// The first version of the packed file that holds a layout.
 constexpr Index file_version_of(const PackedLayout& layout) {
-  const int of_groups = layout.scale_type > ScaleType::two_level                    ? 3
-                        : layout.scale_type != ScaleType::f32 || layout.has_offsets ? 2
-                                                                                    : 1;
+  const int of_groups = layout.scale_type > ScaleType::two_level || layout.kernel.axes() > 0 ? 3
+                        : layout.scale_type != ScaleType::f32 || layout.has_offsets          ? 2
+                                                                                             : 1;
   return std::max(format_of(layout.storage).file_version, of_groups);
 }
 

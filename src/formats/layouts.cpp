@@ -46,6 +46,30 @@ void check_groups(const PackedLayout& layout) {
   }
 }
 
+void check_kernel(const PackedLayout& layout) {
+  const KernelLayout& kernel = layout.kernel;
+  if (kernel == KernelLayout{}) return;
+  bool fits = kernel.axes() > 0 && kernel.groups > 0 && layout.outputs % kernel.groups == 0;
+  Index channels = layout.inputs;
+  for (int axis = 0; fits && axis < std::ssize(kernel.shape); ++axis) {
+    const Index size = kernel.shape[axis];
+    fits = axis < kernel.axes() ? size > 0 && channels > 0 && channels % size == 0 : size == 0;
+    if (size > 0) channels /= size;
+  }
+  if (!fits || layout.outputs == 0) {
+    fail(ErrorCode::invalid_argument,
+         "packed weight: a kernel of {} in {} groups does not fit shape [{}, {}]",
+         Dims(kernel.shape[0], kernel.shape[1], kernel.shape[2]), kernel.groups, layout.outputs,
+         layout.inputs);
+  }
+  if (!suits_convolution(layout.storage) ||
+      (layout.storage == Storage::int8 && !has_one_plain_scale(layout))) {
+    fail(ErrorCode::invalid_argument,
+         "packed weight: a convolution's is f32, bf16, f16, int16, or int8 with one f32 scale for each "
+         "output");
+  }
+}
+
 }  // namespace
 
 std::string storages_that(bool (*test)(const Format&)) {
@@ -110,6 +134,7 @@ std::size_t packed_size(const PackedLayout& layout) {
          layout.inputs);
   }
   check_groups(layout);
+  check_kernel(layout);
   Index bound = 0;
   if (layout.outputs > longest || layout.inputs > longest ||
       __builtin_mul_overflow(layout.outputs + 16, (layout.inputs + 16) * 8, &bound)) {

@@ -129,11 +129,14 @@ class Math {
                           near_zero);
   }
 
-  static HWY_INLINE V relu(V x) { return hn::IfThenZeroElse(x < constant(0), x); }
+  static HWY_INLINE V relu(V x) { return at_least(x, 0); }
 
   static HWY_INLINE V relu6(V x) { return at_most(relu(x), 6); }
 
-  static HWY_INLINE V hardswish(V x) { return gated(x, relu6(x + constant(3)) * constant(1.0 / 6)); }
+  static HWY_INLINE V hardswish(V x) {
+    const V cut = at_least(x, -3);
+    return cut * (hn::Min(cut + constant(3), constant(6)) * constant(1.0 / 6));
+  }
 
   static HWY_INLINE V sigmoid(V x) {
     const V decay = exp(hn::Neg(hn::Abs(x)));
@@ -165,6 +168,12 @@ class Math {
   };
 
   static HWY_INLINE V constant(double value) { return splat(static_cast<T>(value)); }
+
+  /// NaN and either zero stay as they are, as with x86's own instruction.
+  static HWY_INLINE V at_least(V x, T limit) {
+    if constexpr (this_isa == Isa::avx512 || this_isa == Isa::avx2) return hn::Max(splat(limit), x);
+    return hn::IfThenElse(x < splat(limit), splat(limit), x);
+  }
 
   static HWY_INLINE V at_most(V x, T limit) { return hn::IfThenElse(x > splat(limit), splat(limit), x); }
 

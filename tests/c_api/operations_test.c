@@ -247,10 +247,55 @@ static void test_experts(void) {
   oarlock_weight_free(second);
 }
 
+static void test_convolution(void) {
+  float x[] = {1, 2, 3, 4}, kernel[] = {1, 10}, y[2], spread[4], pooled[2];
+  const int64_t one[] = {1}, none[] = {0};
+  const oarlock_view image = {
+      .data = x, .dtype = OARLOCK_F32, .rank = 3, .shape = {1, 1, 4}, .strides = {4, 4, 1}};
+  oarlock_view taps = image, out = image, up = image, small = image;
+  taps.data = kernel, out.data = y, up.data = spread, small.data = pooled;
+  taps.shape[2] = out.shape[2] = small.shape[2] = 2;
+  oarlock_weight *weight, *back;
+  oarlock_convolution_pack_options packing = OARLOCK_CONVOLUTION_PACK_OPTIONS_INIT;
+  SUCCEEDS(oarlock_pack_convolution(&taps, NULL, NULL, &weight));
+  packing.transposed = 1;
+  SUCCEEDS(oarlock_pack_convolution(&taps, &packing, NULL, &back));
+  oarlock_layout layout;
+  SUCCEEDS(oarlock_weight_layout(back, &layout));
+  EXPECT(layout.kernel[0] == 2 && layout.kernel[1] == 0 && layout.groups == 1 && layout.is_transposed);
+
+  oarlock_convolution_options options = OARLOCK_CONVOLUTION_OPTIONS_INIT;
+  options.stride[0] = 2;
+  options.padding[0] = 1;
+  options.end_padding = none;
+  int64_t shape[3];
+  SUCCEEDS(oarlock_convolution_shape(image.shape, 3, weight, &options, shape));
+  EXPECT(shape[2] == 2);
+  SUCCEEDS(oarlock_convolution(&image, weight, &out, &options, NULL));
+  HOLDS(y, 10, 32);
+  options.padding[0] = 0;
+  SUCCEEDS(oarlock_convolution_transposed(&out, back, &up, &options, NULL));
+  HOLDS(spread, 10, 100, 32, 320);
+  REFUSES(oarlock_convolution(&image, weight, &out, NULL, NULL), OARLOCK_SHAPE_MISMATCH, "[1, 1, 3]");
+
+  oarlock_pool_options window = OARLOCK_POOL_OPTIONS_INIT;
+  window.kernel[0] = 2;
+  SUCCEEDS(oarlock_max_pool(&image, &small, &window, NULL));
+  HOLDS(pooled, 2, 4);
+  SUCCEEDS(oarlock_average_pool(&image, &small, &window, NULL));
+  HOLDS(pooled, 1.5F, 3.5F);
+  window.stride = one;
+  SUCCEEDS(oarlock_pool_shape(image.shape, 3, &window, shape));
+  EXPECT(shape[2] == 3);
+  oarlock_weight_free(weight);
+  oarlock_weight_free(back);
+}
+
 int main(void) {
   test_products();
   test_layers();
   test_experts();
+  test_convolution();
   test_gguf_in_memory();
   test_attention_and_rows();
   test_a_sliding_cache_in_a_ragged_call();

@@ -46,5 +46,25 @@ TEST(Growth, TenTimesTheJobTakesAboutTenTimesTheTimeAndMemory) {
   }
 }
 
+TEST(Growth, ConvolutionsScratchDoesNotGrowWithTheImage) {
+  const Tensor values = random_tensor(DType::f32, {32, 32, 3, 3}, 1);
+  const PackedWeight dense = pack_convolution(values, {.storage = Storage::int16});
+  const PackedWeight depthwise = pack_convolution(values.view().slice(1, 0, 1), {.groups = 32});
+  const PackedWeight back = pack_convolution(values, {.transposed = true});
+  for (const Dims& size : {Dims(56, 56), Dims(560, 560), Dims(3, 100000)}) {
+    const Tensor x = Tensor::zeros(DType::f32, {1, 32, size[0], size[1]});
+    Tensor y(DType::f32, x.shape());
+    const Job job("convolutions", [&](const Context& context) {
+      convolution(x, dense, y, {.arithmetic = Arithmetic::int16, .padding = 1}, context);
+      convolution(x, dense, y, {.dilation = 50, .padding = 50}, context);
+      convolution(x, depthwise, y, {.padding = 1}, context);
+      convolution_transposed(x, back, y, {.padding = 1}, context);
+      max_pool(x, y, {.kernel = 3, .stride = 1, .padding = 1}, context);
+      return Tensor();
+    });
+    EXPECT_LT(cost_of(job).bytes, 4 << 20) << size[0];
+  }
+}
+
 }  // namespace
 }  // namespace oarlock::test

@@ -145,6 +145,18 @@ void add_products(Jobs& jobs, Index scale) {
   });
 }
 
+void add_convolution(Jobs& jobs, Index scale) {
+  const Input x(f32, {1, 32, 10 * scale, 12});
+  const auto weight = std::make_shared<PackedWeight>(
+      pack_convolution(random_tensor(f32, {32, 32, 3, 3}, 1), {.storage = Storage::int16}));
+  jobs.emplace_back("convolution", [=](const Context& context) {
+    Tensor y(f32, x.shape()), pooled(f32, pool_shape(x.shape(), {.kernel = 2}));
+    convolution(x, *weight, y, {.arithmetic = Arithmetic::int16, .padding = 1}, context);
+    max_pool(y, pooled, {.kernel = 2}, context);
+    return pooled;
+  });
+}
+
 void add_vectors(Jobs& jobs, Index scale) {
   const Input x(f32, {300 * scale, 256});
   jobs.emplace_back("elementwise", [=](const Context& context) {
@@ -250,6 +262,7 @@ std::vector<Job> make_jobs(Index scale) {
   add_layers(jobs, scale);
   add_transformer(jobs, scale);
   add_products(jobs, scale);
+  add_convolution(jobs, scale);
   add_vectors(jobs, scale);
   add_sparse_rows(jobs, scale);
   add_decompositions(jobs, " of order 6", {f64, {100 * scale, 6, 6}});

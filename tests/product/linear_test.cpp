@@ -9,9 +9,9 @@ namespace {
 
 using Index = std::int64_t;
 
-constexpr std::array activations{Activation::none,      Activation::relu, Activation::gelu,
-                                 Activation::gelu_tanh, Activation::silu, Activation::tanh,
-                                 Activation::sigmoid, Activation::relu6, Activation::hardswish};
+constexpr std::array activations{Activation::none,      Activation::relu,  Activation::gelu,
+                                 Activation::gelu_tanh, Activation::silu,  Activation::tanh,
+                                 Activation::sigmoid,   Activation::relu6, Activation::hardswish};
 
 Expected reference_layer(const ConstView& x, const ConstView& weight, const ConstView& y,
                          const LinearOptions& options) {
@@ -148,7 +148,8 @@ TEST_P(Linear, TakesAnyLeadingAxesAndStrides) {
         bias(dtype, {n}, random()), y(dtype, {a, b, n}, random());
     for (const auto* array : {&x, &weight, &bias, &y})
       assign(*array, random_values(array->view().size(), random()));
-    const LinearOptions options{bias, activations[seed % std::size(activations)], seed % 11 == 0 ? 0 : -0.5, 1};
+    const LinearOptions options{bias, activations[seed % std::size(activations)], seed % 11 == 0 ? 0 : -0.5,
+                                1};
 
     const Tensor plain_x = Tensor::copy_of(x), plain_bias = Tensor::copy_of(bias);
     Tensor plain_y = Tensor::copy_of(y);

@@ -11,7 +11,11 @@ SENTENCES = ["The oars dip together.", "Rain.", "A long boat with eight rowers s
 
 
 def dense_layers(model):
-    return [layer for layer in model.modules() if type(layer) is torch.nn.Linear]
+    return [
+        layer
+        for layer in model.modules()
+        if type(layer) in (torch.nn.Linear, torch.nn.Conv1d, torch.nn.Conv2d)
+    ]
 
 
 def inputs_for(checkpoint):
@@ -37,6 +41,7 @@ def inputs_for(checkpoint):
         ("openai/whisper-tiny", transformers.AutoModelForSpeechSeq2Seq),
         ("facebook/wav2vec2-base-960h", transformers.AutoModelForCTC),
         ("microsoft/resnet-50", transformers.AutoModelForImageClassification),
+        ("facebook/convnext-tiny-224", transformers.AutoModelForImageClassification),
     ],
 )
 @pytest.mark.parametrize(

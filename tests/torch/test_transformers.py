@@ -86,10 +86,6 @@ def test_int4_spares_routers_and_the_output_layer():
     assert outcomes["model.layers.0.self_attention.kv_proj"].startswith("packed as int4")
 
 
-def test_the_report_names_convolutions():
-    assert "is a convolution" in report(convert(build("whisper")))["model.encoder.conv1"]
-
-
 @torch.no_grad()
 def test_the_report_names_weights_that_each_call_unpacks():
     layer = convert(torch.nn.Linear(8, 8))

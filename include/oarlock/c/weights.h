@@ -81,7 +81,9 @@ OARLOCK_C_API oarlock_status oarlock_gather_rows(const oarlock_weight* table, co
 /* All that is needed to read a packed weight's bytes. */
 typedef struct oarlock_layout {
   int64_t storage, outputs, inputs, group_size, has_zero_points, version, scale_type, has_offsets;
-  int64_t reserved[4]; /* 0 */
+  /* As in C++'s KernelLayout. They are 0 unless the weight is a convolution's. */
+  int32_t kernel[3], groups, is_transposed;
+  int32_t reserved[3]; /* 0 */
 } oarlock_layout;
 
 OARLOCK_C_API oarlock_status oarlock_packed_layout(const oarlock_view* values,

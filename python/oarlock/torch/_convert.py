@@ -12,12 +12,15 @@ from oarlock._layers import Arithmetic, linear
 from oarlock._weights import ANY_GROUPED, GROUPED, Storage, pack
 from oarlock.torch._attention import switch_attention
 from oarlock.torch._calibration import batches, second_moments
-from oarlock.torch._dense import Conv1D, holder_for, source_of
+from oarlock.torch._convolutions import adopt_normed, kernel_of, normed_source_of
+from oarlock.torch._dense import Conv1D, source_of
+from oarlock.torch._holders import holder_for
 from oarlock.torch._norms import is_norm, replace_norm
 from oarlock.torch._report import note_left
 from oarlock.torch._selection import Reasons, groups_to_pack, kept_modules, routers
-from oarlock.torch._source import Source, Traits, rounding_options
+from oarlock.torch._source import Source, Traits, pack_like, rounding_options
 from oarlock.torch._tensors import become, packed_parameter
+from oarlock.torch._weight_norm import NormedWeight
 
 Model = TypeVar("Model", bound=nn.Module)
 
@@ -33,6 +36,13 @@ def adopt(group: list[nn.Module], source: Source) -> None:
         note_left(module, None)
 
 
+def adopt_with_norm(module: nn.Module, normed: NormedWeight) -> None:
+    holder = holder_for(module)
+    assert holder
+    adopt_normed(module, normed, holder)
+    note_left(module, None)
+
+
 def replace_the_rest(model: nn.Module, kept: Reasons, in_int16: Container[nn.Module]) -> None:
     with torch.no_grad(), torch.autocast("cpu", enabled=False):
         for module in model.modules():
@@ -44,7 +54,7 @@ def replace_the_rest(model: nn.Module, kept: Reasons, in_int16: Container[nn.Mod
 
 def _storage_for(model: nn.Module, group: list[nn.Module], chosen: str) -> Any:
     gives_logits = isinstance(group[-1], nn.Embedding) or group[0] is getattr(model, "lm_head", None)
-    return "int8" if chosen in GROUPED and gives_logits else chosen
+    return "int8" if chosen in GROUPED and (gives_logits or kernel_of(group[0])) else chosen
 
 
 def _refuse_widening(model: nn.Module, groups: list[list[nn.Module]], chosen: str) -> None:
@@ -71,15 +81,39 @@ def _source_for(
         and moments is None
     ):
         held = old.weight()
-        has_the_groups = storage not in GROUPED or (held.group_size or -1) == (
-            group_size or traits_of(storage).default_group
+        has_the_groups = (
+            storage not in GROUPED
+            or old.kernel
+            or (held.group_size or -1) == (group_size or traits_of(storage).default_group)
         )
         if storage == ("exact" if old.traits.is_exact else held.storage) and has_the_groups:
             return old if old.traits == traits else Source(old.packed, old.layout, traits)
-    matrix = layer.weight.data.T if traits.is_transposed else layer.weight.data
     return Source.of(
-        pack(matrix, storage, calibration=moments, **rounding_options(storage, group_size)), traits
+        pack_like(layer.weight.data, kernel_of(layer), traits, storage, group_size, moments), traits
     )
+
+
+def _pack_group(
+    group: list[nn.Module], storage: Any, arithmetic: str, group_size: int | None, moments: Tensor | None
+) -> str | None:
+    """Returns why it cannot."""
+    layer = group[0]
+    if kernel_of(layer) and arithmetic == "bf16":
+        arithmetic = "full"
+    normed = None if "weight" in layer._parameters else NormedWeight(storage, arithmetic)
+    try:
+        source = (
+            normed_source_of(layer, normed)
+            if normed
+            else _source_for(layer, storage, arithmetic, group_size, moments)
+        )
+    except ValueError as error:
+        return str(error)
+    if normed:
+        adopt_with_norm(layer, normed)
+    else:
+        adopt(group, source)
+    return None
 
 
 def convert(
@@ -91,12 +125,13 @@ def convert(
     group_size: int | None = None,
     calibration: Iterable[Any] | None = None,
 ) -> Model:
-    """Packs a model's dense layers and tied embeddings in place, and takes over its norms and attention.
+    """Packs a model's dense layers, convolutions and tied embeddings in place, and takes over its norms and
+    attention.
 
     By default it is exact. `storage` and `arithmetic` are those of `oarlock.pack` and `oarlock.linear`; a
     narrow arithmetic alone takes the storage of its name. Those of 8 bits or fewer have groups of
-    `group_size`. A tied embedding or `lm_head` then keeps 8 bits, and routers are left. Under int16 and int8
-    arithmetic, attention runs in int16.
+    `group_size`. A convolution, a tied embedding or `lm_head` then keeps 8 bits, and routers are left. Under
+    int16 and int8 arithmetic, attention runs in int16.
 
     `keep` names modules to leave alone, such as "lm_head"
     or "layers.0.*".
@@ -126,18 +161,17 @@ def convert(
     _refuse_widening(model, groups, chosen)
 
     group_of = {group[0]: group for group in groups}
-    widths = {layer: layer.weight.shape[holder_for(layer) is not Conv1D] for layer in group_of}
+    widths = {
+        layer: 0 if kernel_of(layer) else layer.weight.shape[holder_for(layer) is not Conv1D]
+        for layer in group_of
+    }
     for batch in batches(widths):
-        moments = second_moments(model, batch, samples)
+        moments = second_moments(model, [layer for layer in batch if widths[layer]], samples)
         for layer in batch:
             group = group_of[layer]
             seen = None if isinstance(group[-1], nn.Embedding) else moments.get(layer)
-            try:
-                source = _source_for(layer, _storage_for(model, group, chosen), arithmetic, group_size, seen)
-            except ValueError as error:
-                left |= dict.fromkeys(group, str(error))
-            else:
-                adopt(group, source)
+            if reason := _pack_group(group, _storage_for(model, group, chosen), arithmetic, group_size, seen):
+                left |= dict.fromkeys(group, reason)
     for module, reason in left.items():
         note_left(module, reason)
     replace_the_rest(model, kept, set(model.modules()) - set(kept) if arithmetic in ("int16", "int8") else ())

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from oarlock.torch import _operators as operators
-from oarlock.torch._extension import Extension, original_class
+from oarlock.torch._extension import Extension
 from oarlock.torch._source import Source
 from oarlock.torch._tensors import PackedTensor, become, fits_as_bias, linear, packed_parameter
 
@@ -61,6 +61,30 @@ class Holder(Extension):
             state[prefix + "weight"] = weight
         super()._load_from_state_dict(state, prefix, metadata, *others)
 
+    def operands(self, x: Tensor, weight: Tensor, *others: Tensor) -> tuple[Tensor, Tensor | None] | None:
+        """x and the bias as autocast leaves them, or None if the call is not a plain one."""
+        bias = self.bias
+        if (
+            self.is_patched()
+            or not isinstance(x, Tensor)
+            or operators.is_transformed()
+            or (not torch.compiler.is_compiling() and torch._C._is_torch_function_mode_enabled())
+            or (operators.needs_gradient(x, weight, bias, *others) and not operators.is_exporting())
+        ):
+            return None
+        if (
+            torch.is_autocast_enabled("cpu")
+            and x.is_floating_point()
+            and torch.float64 not in (x.dtype, weight.dtype)
+        ):
+            dtype = torch.get_autocast_dtype("cpu")
+            x, bias = x.to(dtype), None if bias is None else bias.to(dtype)
+        elif x.dtype != weight.dtype:
+            return None
+        return (
+            None if x.is_nested or x.is_sparse or (bias is not None and bias.dtype != x.dtype) else (x, bias)
+        )
+
     def extra_repr(self) -> str:
         source = source_of(self)
         packing = (
@@ -71,7 +95,7 @@ class Holder(Extension):
 
 def _apply_to(weight: PackedTensor, change: Callable[[Tensor], Tensor]) -> None:
     """Learns from a small tensor what `Module.to` and its like want, so that nothing is unpacked for it."""
-    wanted = change(torch.zeros(1, 1, dtype=weight.dtype, device="cpu"))
+    wanted = change(torch.zeros((1,) * weight.dim(), dtype=weight.dtype, device="cpu"))
     if not wanted.is_cpu or not wanted.is_floating_point():
         raise RuntimeError(
             f"a packed layer cannot become {wanted.dtype} on {wanted.device}; do that before convert"
@@ -88,29 +112,17 @@ class Layer(Holder):
 
     def run(self, x: Tensor) -> Tensor | None:
         """None where the original `forward` must run, which still multiplies by the packed bytes."""
-        weight, bias = self._parameters.get("weight"), self.bias
-        if (
-            type(weight) is not PackedTensor
-            or weight.inputs_first != self.inputs_first
-            or self.is_patched()
-            or not isinstance(x, Tensor)
-            or operators.is_transformed()
-            or (not torch.compiler.is_compiling() and torch._C._is_torch_function_mode_enabled())
-            or (operators.needs_gradient(x, weight, bias) and not operators.is_exporting())
-        ):
+        weight = self._parameters.get("weight")
+        if type(weight) is not PackedTensor or weight.inputs_first != self.inputs_first or weight.dim() != 2:
             return None
-        if (
-            torch.is_autocast_enabled("cpu")
-            and x.is_floating_point()
-            and torch.float64 not in (x.dtype, weight.dtype)
-        ):
-            dtype = torch.get_autocast_dtype("cpu")
-            x, bias = x.to(dtype), None if bias is None else bias.to(dtype)
-        elif x.dtype != weight.dtype:
+        if (operands := self.operands(x, weight)) is None:
             return None
-        if x.is_nested or x.is_sparse or not (bias is None or fits_as_bias(bias, x, weight.packed_layout[1])):
-            return None
-        return linear(x, weight, bias)
+        x, bias = operands
+        return (
+            linear(x, weight, bias)
+            if bias is None or fits_as_bias(bias, x, weight.packed_layout[1])
+            else None
+        )
 
 
 class Linear(Layer):
@@ -127,11 +139,3 @@ class Conv1D(Layer):
     def forward(self, x: Tensor) -> Tensor:
         y = self.run(x)
         return super().forward(x) if y is None else y
-
-
-def holder_for(module: nn.Module) -> type[Holder] | None:
-    """A layer must be of exactly a known class. An embedding keeps its `forward`, so a subclass will do."""
-    kind = original_class(module)
-    if kind.__name__ == "Conv1D" and kind.__module__.startswith("transformers."):
-        return Conv1D
-    return Linear if kind is nn.Linear else Holder if issubclass(kind, nn.Embedding) else None

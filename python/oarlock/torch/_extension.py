@@ -4,6 +4,7 @@ from functools import cache
 from typing import Any
 
 from torch import nn
+from torch.nn.utils import parametrize
 
 
 class Extension(nn.Module):
@@ -17,6 +18,13 @@ class Extension(nn.Module):
     def extend(cls, module: nn.Module) -> None:
         if not isinstance(module, cls):
             module.__class__ = _extended(cls, type(module))  # type: ignore[arg-type]
+
+    @classmethod
+    def extend_under_parametrization(cls, module: nn.Module) -> None:
+        """PyTorch's own subclass stays on top, where removing the parametrization expects it."""
+        if not isinstance(module, cls):
+            top = type(module)
+            module.__class__ = type(top.__name__, (_extended(cls, top.__base__),), dict(vars(top)))
 
     def is_patched(self) -> bool:
         """Whether the class was given another `forward` since."""
@@ -38,6 +46,11 @@ def blank(extension: Any, original: Any) -> Any:
 
 def original_class(module: nn.Module) -> Any:
     return vars(type(module)).get("_original", type(module))
+
+
+def class_under_parametrization(module: nn.Module) -> Any:
+    kind = parametrize.type_before_parametrizations(module)
+    return vars(kind).get("_original", kind)
 
 
 def has_own_forward(module: nn.Module) -> bool:

@@ -14,11 +14,15 @@ import oarlock
 from oarlock._arrays import BF16, Array
 from oarlock._models import FilePath
 from oarlock.torch._attention import attends_in_int16
-from oarlock.torch._convert import Model, adopt, replace_the_rest
-from oarlock.torch._dense import Conv1D, holder_for, source_of
+from oarlock.torch._convert import Model, adopt, adopt_with_norm, replace_the_rest
+from oarlock.torch._convolutions import kernel_of, normed_weight_of
+from oarlock.torch._dense import Conv1D, source_of
+from oarlock.torch._holders import holder_for
+from oarlock.torch._kernels import weight_shape
 from oarlock.torch._report import note_left, report
 from oarlock.torch._source import Source, Traits
 from oarlock.torch._tensors import Alias, PackedTensor
+from oarlock.torch._weight_norm import NormedWeight, factors_of
 
 KEY = "oarlock.torch"
 
@@ -35,7 +39,8 @@ def _is_packed_layer(module: nn.Module, field: str, tensor: Tensor) -> bool:
     holder = holder_for(module)
     if type(tensor) is not PackedTensor or field != "weight" or holder is None:
         return False
-    return tensor.is_whole() and tensor.inputs_first == (holder is Conv1D)
+    is_packed_for_it = tensor.inputs_first == (holder is Conv1D) and tensor.source.kernel == kernel_of(module)
+    return bool(tensor.is_whole() and is_packed_for_it)
 
 
 def save(model: nn.Module, path: FilePath) -> None:
@@ -62,6 +67,11 @@ def save(model: nn.Module, path: FilePath) -> None:
         "layers": layers,
         "converted": [name for name in outcomes if name not in left],
         "left": left,
+        "weight_norm": {
+            name: (normed.storage, normed.arithmetic)
+            for name, module in model.named_modules()
+            if (normed := normed_weight_of(module))
+        },
         "int16_attention": [name for name, module in model.named_modules() if attends_in_int16(module)],
         "training": [name for name, module in model.named_modules() if module.training],
         "frozen": [name for name, _, _, tensor in _slots(model) if not tensor.requires_grad],
@@ -81,6 +91,12 @@ def _check(model: nn.Module, items: dict[str, Any], layers: dict[str, Any], path
             kind = f"{'converted ' * bool(source_of(module))}{type(module).__name__}"
             raise ValueError(f"load: {name!r} must belong to an unconverted layer, but is in a {kind}")
         shape = items[name].shape[:: -1 if name in layers and holder_for(module) is Conv1D else 1]
+        if name in layers and (kernel := items[name].kernel) != kernel_of(module):
+            raise ValueError(
+                f"load: {name!r} has the kernel {kernel} in {path} but {kernel_of(module)} in the model"
+            )
+        if name in layers and kernel:
+            shape = weight_shape(kernel, *shape)
         if tensor.shape != shape:
             raise ValueError(
                 f"load: {name!r} has shape {shape} in {path} but {tuple(tensor.shape)} in the model"
@@ -128,6 +144,9 @@ def load(model: Model, path: FilePath, *, map: bool = False) -> Model:
         adopt(group, Source.of(items[owner], traits))
 
     modules, converted = dict(model.named_modules()), set(saved["converted"])
+    for name, packing in saved.get("weight_norm", {}).items():
+        if holder_for(modules[name]) and factors_of(modules[name]):
+            adopt_with_norm(modules[name], NormedWeight(*packing))
     replace_the_rest(
         model,
         {each: "it was so when saved" for name, each in modules.items() if name not in converted},

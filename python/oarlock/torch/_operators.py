@@ -5,9 +5,12 @@ from typing import Any, Sequence  # noqa: UP035 PyTorch 2.6 makes schemas from t
 
 import torch
 from torch import Tensor, get_num_threads
+from torch._prims_common import suggest_memory_format
+from torch.nn.functional import pad
 from torch.utils.dlpack import from_dlpack, to_dlpack
 
 from oarlock import _core
+from oarlock.torch._kernels import as_weight, kernel_in
 
 _core.torch_find_open_mp(os.fsencode(torch._C.__file__))
 
@@ -67,6 +70,51 @@ def run_linear(
     return y
 
 
+def run_convolution(
+    x: Tensor,
+    packed: Tensor,
+    layout: Sequence[int],
+    bias: Tensor | None,
+    stride: Sequence[int],
+    dilation: Sequence[int],
+    padding: Sequence[int],
+    end_padding: Sequence[int],
+    output_padding: Sequence[int],
+    arithmetic: str,
+) -> Tensor:
+    weight, steps = borrowed(packed, layout), (stride, dilation, padding, end_padding, output_padding)
+    y = _image_like(x, _core.torch_convolution_shape(x.shape, weight, steps))
+    _core.torch_convolution(
+        get_num_threads(), capsule(x), weight, capsule(bias), steps, arithmetic, to_dlpack(y)
+    )
+    return y
+
+
+def _image_like(x: Tensor, shape: Sequence[int]) -> Tensor:
+    """Channels are last only where PyTorch would leave them so, as a model may `view` the result."""
+    if x.dim() == 3 or x.is_contiguous():
+        return x.new_empty(shape)
+    last = torch.channels_last if x.dim() == 4 else torch.channels_last_3d
+    order = last if x.stride(0) > 1 and x.is_contiguous(memory_format=last) else suggest_memory_format(x)
+    return torch.empty(shape, dtype=x.dtype, device=x.device, memory_format=order)
+
+
+def _like_convolution(
+    x: Tensor, _packed: Tensor, layout: Sequence[int], _bias: object, *options: Any
+) -> Tensor:
+    kernel = kernel_in(layout)
+    assert kernel
+    shape = [x.shape[0], layout[1]]
+    for axis, taps in enumerate(kernel.shape):
+        stride, dilation, before, after, more = (each[axis % len(each)] for each in options[:-1])
+        length, reach = x.shape[2 + axis], (taps - 1) * dilation
+        if kernel.transposed:
+            shape.append((length - 1) * stride + reach + 1 + more - before - after)
+        else:
+            shape.append((before + length + after - reach - 1) // stride + 1)
+    return _image_like(x, shape)
+
+
 def run_gather(packed: Tensor, layout: Sequence[int], ids: Tensor | None, dtype: torch.dtype) -> Tensor:
     """The rows with these ids, or all."""
     weight = borrowed(packed, layout)
@@ -117,6 +165,9 @@ def linear_transposed(dy: Tensor, packed: Tensor, layout: Sequence[int]) -> Tens
 
 
 linear = torch.library.custom_op("oarlock::linear", run_linear, mutates_args=(), device_types="cpu")
+convolution = torch.library.custom_op(
+    "oarlock::convolution", run_convolution, mutates_args=(), device_types="cpu"
+)
 gather_rows = torch.library.custom_op("oarlock::gather_rows", run_gather, mutates_args=(), device_types="cpu")
 norm = torch.library.custom_op("oarlock::norm", run_norm, mutates_args=(), device_types="cpu")
 attention = torch.library.custom_op("oarlock::attention", run_attention, mutates_args=(), device_types="cpu")
@@ -128,6 +179,7 @@ gather_rows.register_fake(
         (*(layout[1:2] if ids is None else ids.shape), layout[2]), dtype=dtype
     )
 )
+convolution.register_fake(_like_convolution)
 norm.register_fake(lambda x, *_: x.new_empty(x.shape))
 attention.register_fake(_like_attention)
 
@@ -147,5 +199,28 @@ def _transposed_backward(ctx: Any, ddx: Tensor) -> tuple[Tensor | None, ...]:
     return linear(ddx, *ctx.saved_tensors, ctx.layout, None, "full"), None, None
 
 
+def _keep_operands(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
+    x, packed, ctx.layout, _, *ctx.steps, _ = inputs
+    ctx.save_for_backward(x, packed)
+
+
+def _convolution_backward(ctx: Any, dy: Tensor) -> tuple[Tensor | None, ...]:
+    (x, packed), kernel = ctx.saved_tensors, kernel_in(ctx.layout)
+    assert kernel
+    weight = as_weight(kernel, gather_rows(packed, ctx.layout, None, x.dtype))
+    stride, dilation, before, after, more = ([*each] * (len(kernel.shape) // len(each)) for each in ctx.steps)
+    # PyTorch pads both ends alike.
+    uneven = [
+        side for first, last in zip(before[::-1], after[::-1], strict=True) for side in (0, last - first)
+    ]
+    options = stride, before, dilation, kernel.transposed, more, kernel.groups
+    wanted = ctx.needs_input_grad[0], False, ctx.needs_input_grad[3]
+    dx, _, of_bias = torch.ops.aten.convolution_backward(
+        dy, pad(x, uneven), weight, ctx.layout[1:2], *options, wanted
+    )
+    return None if dx is None else pad(dx, [-side for side in uneven]), None, None, of_bias, *[None] * 6
+
+
+convolution.register_autograd(_convolution_backward, setup_context=_keep_operands)
 linear.register_autograd(_linear_backward, setup_context=_keep_weight)
 linear_transposed.register_autograd(_transposed_backward, setup_context=_keep_weight)

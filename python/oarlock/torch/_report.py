@@ -3,6 +3,7 @@
 from torch import nn
 
 from oarlock.torch._attention import attention_outcome
+from oarlock.torch._convolutions import normed_weight_of
 from oarlock.torch._dense import Holder, source_of
 from oarlock.torch._norms import LayerNorm, Norm
 from oarlock.torch._source import Source
@@ -34,6 +35,8 @@ def _packing(source: Source) -> str:
 def _outcome(module: nn.Module) -> str | None:
     if source := source_of(module):
         return _packing(source)
+    if normed := normed_weight_of(module):
+        return f"packed as {normed.storage}, with {normed.arithmetic} arithmetic, from its weight norm"
     if isinstance(module, Norm):
         return "Oarlock's layer_norm" if isinstance(module, LayerNorm) else "Oarlock's rms_norm"
     if reason := vars(module).get(REASON):
@@ -48,9 +51,12 @@ def report(model: nn.Module) -> dict[str, str]:
 
     A weight that the model's own code makes Oarlock unpack is named once the model has run.
     """
-    outcomes = {name: _outcome(module) for name, module in model.named_modules()}
+    normed = [module for module in model.modules() if normed_weight_of(module)]
+    factors = {inner for module in normed for inner in module.modules() if inner is not module}
+    named = [(name, module) for name, module in model.named_modules() if module not in factors]
+    outcomes = {name: _outcome(module) for name, module in named}
     if any(outcomes.values()):
-        for name, module in model.named_modules():
+        for name, module in named:
             if not outcomes[name] and weights_of(module):
                 outcomes[name] = "left: convert has not seen it"
     return {name: outcome for name, outcome in outcomes.items() if outcome}

@@ -9,11 +9,14 @@ from itertools import chain
 import torch
 from torch import Tensor, nn
 
-from oarlock.torch._dense import Conv1D, Holder, holder_for, source_of
+from oarlock.torch._convolutions import kernel_of
+from oarlock.torch._dense import Conv1D, Holder, source_of
 from oarlock.torch._extension import has_own_forward
+from oarlock.torch._holders import holder_for
 from oarlock.torch._operators import FLOATS
 from oarlock.torch._report import weights_of
 from oarlock.torch._tensors import Alias, DenseView, PackedTensor
+from oarlock.torch._weight_norm import factors_of
 
 Reasons = dict[nn.Module, str]
 
@@ -51,12 +54,13 @@ def routers(model: nn.Module) -> Reasons:
 def _obstacle(module: nn.Module, storage: str) -> str | None:
     """Why a module's weight cannot be packed."""
     kind, holder = type(module).__name__, holder_for(module)
+    kernel = kernel_of(module)
     if holder is None:
-        if isinstance(module, nn.Linear):
+        if isinstance(module, nn.Linear) or kernel:
             return f"{kind} is a subclass, which may compute something else"
-        what = "a convolution" if isinstance(module, nn.modules.conv._ConvNd) else "not a dense layer"
-        return f"{kind} is {what}, and keeps {weights_of(module)}"
-    weight = module._parameters.get("weight")
+        return f"{kind} is not a dense layer, and keeps {weights_of(module)}"
+    factors = factors_of(module) if kernel else None
+    weight = factors.direction if factors else module._parameters.get("weight")
     if type(weight) not in (nn.Parameter, PackedTensor, DenseView) or not (
         holder is Holder or has_own_forward(module)
     ):
@@ -65,10 +69,13 @@ def _obstacle(module: nn.Module, storage: str) -> str | None:
         not weight.is_cpu
         or weight.dtype not in FLOATS
         or weight.layout != torch.strided
-        or weight.dim() != 2
+        or weight.shape[2:] != (kernel.shape if kernel else ())
+        or weight.dim() < 2
         or weight.numel() == 0
     ):
         return f"its weight is {weight.dtype} {tuple(weight.shape)} on {weight.device}"
+    if kernel and (weight.dtype == torch.float64 or storage == "f64"):
+        return "convolutions are not packed in f64"
     if (weight.dtype == torch.float64) != (storage == "f64") and storage != "exact":
         return "float64 activations and f64 storage go together"
     return "it has a max_norm" if getattr(module, "max_norm", None) is not None else None
@@ -97,6 +104,8 @@ def _overlapping(model: nn.Module) -> set[int]:
 def _group_obstacle(group: list[nn.Module], reasons: Mapping[nn.Module, str | None]) -> str | None:
     if blocked := [module for module in group if reasons[module]]:
         return f"it shares its weight with a {type(blocked[0]).__name__} that was left"
+    if len({kernel_of(module) for module in group}) > 1:
+        return "it shares its weight with another kind of layer"
     holders = {holder_for(module) for module in group}
     if holders == {Holder}:
         return "no packed layer shares its table"
@@ -111,14 +120,16 @@ def groups_to_pack(model: nn.Module, storage: str, kept: Reasons) -> tuple[list[
     for module in model.modules():
         if weights_of(module) or holder_for(module) or isinstance(module, nn.Linear):
             reasons[module] = kept.get(module) or _obstacle(module, storage)
-            if not reasons[module] and id(module.weight) in overlapping:
+            if not reasons[module] and id(module._parameters.get("weight")) in overlapping:
                 reasons[module] = "its weight shares memory with another of the model's tensors"
             for each in module._parameters.values():
                 sharing[id(each.source if isinstance(each, Alias) else each)].append(module)
 
     groups, left = [], {module: reason for module, reason in reasons.items() if reason}
     for module in reasons:
-        if module not in left:
+        if module not in left and "weight" not in module._parameters:
+            groups.append([module])  # Under weight norm.
+        elif module not in left:
             weight = module.weight
             group = sharing[id(weight.source if isinstance(weight, Alias) else weight)]
             if reason := _group_obstacle(group, reasons):

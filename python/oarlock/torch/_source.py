@@ -10,8 +10,9 @@ import torch
 from torch import Tensor
 
 from oarlock import _core
-from oarlock._weights import GROUPED, PackedWeight, pack
+from oarlock._weights import GROUPED, Kernel, PackedWeight, pack
 from oarlock.torch import _operators as operators
+from oarlock.torch._kernels import as_matrix, as_weight, kernel_in, pack_kernel, weight_shape
 
 Packed = tuple[Tensor, Sequence[int]]
 # CPU builds of PyTorch lack it before 2.8. There, a dense copy counts as held for good.
@@ -60,6 +61,8 @@ class Source:
 
     @property
     def shape(self) -> tuple[int, ...]:
+        if self.kernel:
+            return weight_shape(self.kernel, *self.layout[1:3])
         return self.layout[2:0:-1] if self.traits.is_transposed else self.layout[1:3]
 
     @property
@@ -129,7 +132,8 @@ class Source:
         """Takes all new values. They are not rounded again if they came from these bytes or from `saved`."""
         self.settle()
         for packed, layout in filter(None, (saved, (self.packed, self.layout))):
-            if tuple(layout[:4]) == self.layout[:4] and torch.equal(self._unpacked(packed, layout), values):
+            is_alike = tuple(layout[:4]) == self.layout[:4] and kernel_in(layout) == self.kernel
+            if is_alike and torch.equal(self._unpacked(packed, layout), values):
                 with torch.inference_mode(False):
                     self._hold(packed.clone(), layout)
                 break
@@ -142,8 +146,10 @@ class Source:
         """As `Tensor.to` would leave it."""
         self.settle()
         traits = self.traits._replace(dtype=dtype)
+        if self.kernel and dtype == torch.float64:
+            raise RuntimeError("a packed convolution cannot become torch.float64; do that before convert")
         if traits.is_exact:
-            return Source.of(pack(self._matrix(self.dense().to(dtype)), "exact"), traits)
+            return Source.of(pack_like(self.dense().to(dtype), self.kernel, traits, "exact"), traits)
         if (dtype == torch.float64) != (self.weight().storage == "f64"):
             raise RuntimeError(
                 f"a layer in {self.weight().storage} storage cannot become {dtype}; do that before convert"
@@ -154,13 +160,13 @@ class Source:
         return PackedWeight(operators.borrowed(self.packed, self.layout))
 
     def _take_digests(self, dense: Tensor) -> None:
-        self._dense_digest = _digest(dense)
-        self._shared_digest = _digest(self.packed) if self.packed.is_shared() else 0
+        self._dense_digest = digest(dense)
+        self._shared_digest = digest(self.packed) if self.packed.is_shared() else 0
 
     def _reconcile(self, dense: Tensor) -> None:
-        if _digest(dense) != self._dense_digest:
+        if digest(dense) != self._dense_digest:
             self._take_in(dense)
-        elif self.packed.is_shared() and _digest(self.packed) != self._shared_digest:
+        elif self.packed.is_shared() and digest(self.packed) != self._shared_digest:
             self._refresh(dense)  # Another process has changed the bytes.
 
     def _take_in(self, dense: Tensor) -> None:
@@ -173,10 +179,13 @@ class Source:
         self._take_digests(dense)
 
     def _matrix(self, dense: Tensor) -> Tensor:
+        if self.kernel:
+            return as_matrix(self.kernel, dense)
         return dense.T if self.traits.is_transposed else dense
 
     def _unpacked(self, packed: Tensor, layout: Sequence[int]) -> Tensor:
-        return self._matrix(operators.gather_rows(packed, layout, None, self.traits.dtype)).contiguous()
+        matrix = operators.gather_rows(packed, layout, None, self.traits.dtype)
+        return (as_weight(self.kernel, matrix) if self.kernel else self._matrix(matrix)).contiguous()
 
     def _repacked(self, dense: Tensor) -> Packed:
         """Unlike a new packing, it leaves the values that did not change alone."""
@@ -190,15 +199,15 @@ class Source:
     def _packed_anew(self, dense: Tensor) -> Packed:
         old = self._weight()
         storage: Any = "exact" if self.traits.is_exact else old.storage
-        options = rounding_options(storage, old.group_size or -1 if storage in GROUPED else None)
-        return operators.shared(pack(self._matrix(dense), storage, **options)._packed)
+        group_size = old.group_size or -1 if storage in GROUPED else None
+        return operators.shared(pack_like(dense, self.kernel, self.traits, storage, group_size)._packed)
 
     def _point_at(self, packed: Tensor, layout: Sequence[int]) -> None:
         # An exporter makes a parameter of the words, and only floats can require gradients.
         self.packed, self.words = (
             packed if packed.dtype == kind else packed.view(kind) for kind in (torch.uint8, torch.float16)
         )
-        self.layout = tuple(layout)
+        self.layout, self.kernel = tuple(layout), kernel_in(layout)
 
     def _hold(self, packed: Tensor, layout: Sequence[int]) -> None:
         if not self.packed.is_shared():
@@ -212,7 +221,7 @@ class Source:
             )
 
 
-def _digest(tensor: Tensor) -> int:
+def digest(tensor: Tensor) -> int:
     return _core.torch_digest(operators.capsule(tensor))
 
 
@@ -226,6 +235,21 @@ def _free_the_copies_of_recent_sources(newest: Source) -> None:
             with suppress(ValueError, RuntimeError):  # Its own next use raises the same.
                 source.settle()
     _recently_unpacked.append(weakref.ref(newest))
+
+
+def pack_like(
+    dense: Tensor,
+    kernel: Kernel | None,
+    traits: Traits,
+    storage: Any,
+    group_size: int | None = None,
+    moments: Tensor | None = None,
+) -> PackedWeight:
+    """Packs a parameter. A kernel has no groups to choose, and takes no calibration."""
+    if kernel:
+        return pack_kernel(dense, kernel, storage)
+    matrix = dense.T if traits.is_transposed else dense
+    return pack(matrix, storage, calibration=moments, **rounding_options(storage, group_size))
 
 
 def rounding_options(storage: str, group_size: int | None) -> dict[str, Any]:

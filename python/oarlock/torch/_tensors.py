@@ -1,8 +1,9 @@
-"""A packed weight as a tensor. Products and lookups read its bytes, and all else goes by its dense copy."""
+"""A packed weight as a tensor. Layers and lookups read its bytes, and all else goes by its dense copy."""
 
 import copy
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
+from math import prod
 from typing import Any
 
 import torch
@@ -96,8 +97,10 @@ class PackedTensor(Alias):
 
     @staticmethod
     def __new__(cls: Any, source: Source, is_flipped: bool = False) -> Any:
-        rows, columns = source.shape
-        shape, strides = ((columns, rows), (1, columns)) if is_flipped else ((rows, columns), (columns, 1))
+        shape = source.shape
+        strides = tuple(prod(shape[axis + 1 :]) for axis in range(len(shape)))
+        if is_flipped:
+            shape, strides = shape[::-1], strides[::-1]
         with torch.inference_mode(False):
             tensor = Tensor._make_wrapper_subclass(
                 cls, shape, strides, dtype=source.traits.dtype, device=source.packed.device
@@ -226,19 +229,23 @@ def _on_dense_copies(function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
     return result
 
 
+def _is_packed_matrix(tensor: Tensor) -> bool:
+    return type(tensor) is PackedTensor and tensor.dim() == 2
+
+
 def _same(tensor: Tensor) -> Any:
     return PackedTensor(tensor.source, tensor.is_flipped) if type(tensor) is PackedTensor else NotImplemented
 
 
 def _permuted(tensor: Tensor, axes: Any = (1, 0)) -> Any:
-    if type(tensor) is not PackedTensor or list(axes) not in ([1, 0], [-1, -2]):
+    if not _is_packed_matrix(tensor) or list(axes) not in ([1, 0], [-1, -2]):
         return NotImplemented
     return PackedTensor(tensor.source, not tensor.is_flipped)
 
 
 def _product(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Any:
     if (
-        type(weight) is not PackedTensor
+        not _is_packed_matrix(weight)
         or not (x.is_cpu and x.layout == torch.strided and x.dtype == weight.dtype)
         or x.shape[1:] != weight.shape[:1]
         or not (bias is None or (weight.inputs_first and fits_as_bias(bias, x, weight.shape[1])))
@@ -255,12 +262,25 @@ def _biased_product(bias: Tensor, x: Tensor, weight: Tensor, beta: Any = 1, alph
 
 
 def _rows(table: Tensor, ids: Tensor, *_gradient_options: object) -> Any:
-    if type(table) is not PackedTensor or table.inputs_first or ids.dtype not in (torch.int32, torch.int64):
+    if not _is_packed_matrix(table) or table.inputs_first or ids.dtype not in (torch.int32, torch.int64):
         return NotImplemented
     table.source.settle()
     if table.source.is_traced or operators.is_watched(ids):
         return operators.gather_rows(table.packed, table.packed_layout, ids, table.dtype)
     return operators.run_gather(table.packed, table.packed_layout, ids, table.dtype)
+
+
+def _convolved(x: Tensor, weight: Tensor, bias: Tensor | None, *options: Any) -> Any:
+    stride, padding, dilation, transposed, output_padding, groups = options
+    if (
+        type(weight) is not PackedTensor
+        or not (x.is_cpu and x.layout == torch.strided and x.dtype == weight.dtype)
+        or not (bias is None or bias.dtype == x.dtype)
+    ):
+        return NotImplemented
+    steps = stride, dilation, padding, padding, output_padding if transposed else [0]
+    y = convolution(x, weight, bias, steps, groups, transposed)
+    return NotImplemented if y is None else y
 
 
 SHORTCUTS: dict[Any, Callable[..., Any]] = {
@@ -271,6 +291,7 @@ SHORTCUTS: dict[Any, Callable[..., Any]] = {
     aten.transpose.int: lambda tensor, *axes: _permuted(tensor, sorted(axes, reverse=True)),
     aten.mm.default: _product,
     aten.addmm.default: _biased_product,
+    aten.convolution.default: _convolved,
     aten.embedding.default: _rows,
     aten.copy_.default: lambda target, values, *_: target if target is values else NotImplemented,
 }
@@ -287,3 +308,24 @@ def linear(x: Tensor, weight: PackedTensor, bias: Tensor | None) -> Tensor:
     if operators.is_watched(x, bias) or source.is_traced:
         return operators.linear(x, weight.packed, weight.packed_layout, bias, weight.arithmetic)
     return operators.run_linear(x, source.packed, source.layout, bias, source.traits.arithmetic)
+
+
+def convolution(
+    x: Tensor, weight: PackedTensor | Source, bias: Tensor | None, steps: Any, groups: int, transposed: bool
+) -> Tensor | None:
+    """None if the weight was packed for something else. `steps` are those of `operators.convolution`."""
+    source = weight if isinstance(weight, Source) else weight.source
+    kernel = source.kernel
+    if not kernel or kernel.groups != groups or kernel.transposed != transposed:
+        return None
+    if source.is_lent:
+        source.settle()
+    lacks_batch = x.dim() == len(kernel.shape) + 1
+    if lacks_batch:
+        x = x[None]
+    if operators.is_watched(x, bias) or source.is_traced:
+        assert not isinstance(weight, Source)
+        y = operators.convolution(x, weight.packed, weight.packed_layout, bias, *steps, weight.arithmetic)
+    else:
+        y = operators.run_convolution(x, source.packed, source.layout, bias, *steps, source.traits.arithmetic)
+    return y[0] if lacks_batch else y

@@ -188,6 +188,19 @@ Enum parse_choice(const Fields& fields, const char* key, Enum first, const std::
   refuse("{} has the unknown {} {}", owner, key, shown(name));
 }
 
+KernelLayout parse_kernel(const Fields& fields, const std::string& owner) {
+  const auto narrowed = [&](Index size) {
+    if (size < 1 || size > std::numeric_limits<std::int32_t>::max())
+      refuse("{} is malformed: a kernel's sizes and groups are from 1 to 2^31 - 1", owner);
+    return static_cast<std::int32_t>(size);
+  };
+  KernelLayout kernel{.groups = narrowed(fields.size("groups")), .is_transposed = fields.flag("transposed")};
+  const std::vector<Index> shape = fields.sizes("kernel");
+  if (shape.size() > kernel.shape.size()) refuse("{} is malformed: a kernel has at most 3 axes", owner);
+  std::ranges::transform(shape, kernel.shape.begin(), narrowed);
+  return kernel;
+}
+
 void parse_layout(const Fields& fields, const std::string& owner, Index version, Record& record) {
   const std::vector<Index> shape = fields.sizes("shape", 2);
   PackedLayout layout{parse_choice(fields, "storage", Storage::f64, owner), shape[0], shape[1],
@@ -201,6 +214,7 @@ void parse_layout(const Fields& fields, const std::string& owner, Index version,
            format_of(layout.storage).file_version > version ? name_of(layout.storage)
                                                             : name_of(layout.scale_type));
   }
+  if (version >= 3 && fields.has("kernel")) layout.kernel = parse_kernel(fields, owner);
   Record packed;
   try {
     packed = packed_record(record.entry.name, layout);
@@ -265,6 +279,11 @@ std::string format_our_metadata(const std::vector<Record>& records) {
     if (entry.layout && version >= 2) {
       ours["scale_type"] = json_string(name_of(entry.layout->scale_type));
       ours["offsets"] = entry.layout->has_offsets ? "true" : "false";
+    }
+    if (const KernelLayout kernel = entry.layout ? entry.layout->kernel : KernelLayout(); kernel.axes() > 0) {
+      ours["kernel"] = json_list({kernel.shape.begin(), kernel.shape.begin() + kernel.axes()});
+      ours["groups"] = std::to_string(kernel.groups);
+      ours["transposed"] = kernel.is_transposed ? "true" : "false";
     }
     tensors[entry.name] = json_object(ours);
   }

@@ -47,6 +47,7 @@ class Fields {
  public:
   Fields(const json& object, std::string owner) : object_(object), owner_(std::move(owner)) {}
 
+  bool has(const char* key) const { return object_.contains(key); }
   const json& object(const char* key) const { return member(key, json::value_t::object, "an object"); }
   bool flag(const char* key) const { return member(key, json::value_t::boolean, "true or false"); }
   std::string string(const char* key) const { return member(key, json::value_t::string, "a string"); }

@@ -10,9 +10,6 @@
 
 namespace oarlock::kernels {
 
-/// Adding this to a small float leaves the nearest integer in its low bits.
-inline constexpr float rounding_shift = 0x1.8p23F;
-
 /// In int16 a block's weighted values fit i32: rounding adds at most 64 to the sum of the weights.
 inline constexpr float largest_value = 8191;
 inline constexpr float largest_weight_sum = 262000;

@@ -13,6 +13,8 @@ namespace oarlock::kernels::OARLOCK_ISA {
 /// The power of two that a row is divided by, so that no scale nears overflow or underflow. It is 1 unless
 /// the largest magnitude lies outside [2⁻¹⁶, 2⁴⁹), and NaN if that is not finite.
 struct Unit {
+  static constexpr float least_usual = 0x1p-16F, past_usual = 0x1p49F;
+
   HWY_INLINE explicit Unit(float largest) {
     const int exponent = std::bit_cast<int>(largest) >> 23;
     const int excess = exponent - std::clamp(exponent, 127 - 16, 127 + 48);

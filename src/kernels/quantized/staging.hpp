@@ -5,7 +5,6 @@
 
 #include "kernels/quantized/rounding.hpp"
 #include "kernels/quantized/tiles.hpp"
-#include "kernels/rows/lane_sums.hpp"
 
 // Staging the operands of the integer tiles.
 
@@ -19,99 +18,6 @@ HWY_INLINE float largest_magnitude(const float* row, Index count) {
     magnitudes = hn::Max(magnitudes, bits_of(hn::Abs(values)));
   });
   return std::bit_cast<float>(hn::GetLane(hn::MaxOfLanes(Tag<std::int32_t>(), magnitudes)));
-}
-
-/// The largest magnitude of a row, and its squares times `factor`. Those are summed in 16 lanes whatever the
-/// instruction set, and then by halves. Several rows are taken at once, as each sum waits for the one before.
-template <int Rows>
-HWY_INLINE void measure_rows(const float* first, Index stride, Index count, float factor, float* largest,
-                             float* squares) {
-  constexpr int width = lanes<float>, parts = 16 / width;
-  Floats sums[Rows][parts];
-  Ints magnitudes[Rows];
-  for_each_constant<Rows * parts>([&](auto i) OARLOCK_INLINE_LAMBDA {
-    sums[i / parts][i % parts] = splat(0.0F);
-    magnitudes[i / parts] = splat(0);
-  });
-  const auto add = [&](Index input, auto part, const auto& taken) OARLOCK_INLINE_LAMBDA {
-    for_each_constant<Rows>([&](auto r) OARLOCK_INLINE_LAMBDA {
-      const Floats given =
-          taken.load(static_cast<const float*>(advance(first, r * stride)) + input + part * width);
-      const Floats values = factor == 1 ? given : given * splat(factor);
-      magnitudes[r] = hn::Max(magnitudes[r], bits_of(hn::Abs(given)));
-      sums[r][part] = fma(values, values, sums[r][part]);
-    });
-  };
-  const Index whole = count / 16 * 16;
-  for (Index input = 0; input < whole; input += 16)
-    for_each_constant<parts>([&](auto part) OARLOCK_INLINE_LAMBDA { add(input, part, AllLanes<float>()); });
-  for_each_constant<parts>([&](auto part) OARLOCK_INLINE_LAMBDA {
-    if (const Index left = count - whole - part * width; left > 0)
-      add(whole, part, FirstLanes<Tag<float>>(std::min<Index>(left, width)));
-  });
-  for_each_constant<Rows>([&](auto r) OARLOCK_INLINE_LAMBDA {
-    largest[r] = std::bit_cast<float>(hn::GetLane(hn::MaxOfLanes(Tag<std::int32_t>(), magnitudes[r])));
-    OARLOCK_UNROLL
-    for (int half = parts / 2; half > 0; half /= 2) {
-      OARLOCK_UNROLL
-      for (int part = 0; part < half; ++part) sums[r][part] = sums[r][part] + sums[r][part + half];
-    }
-    squares[r] = add_by_halves(Tag<float>(), sums[r][0]);
-  });
-}
-
-inline Index int16_row_bytes(Index inputs) { return 2 * sizeof(float) + 2 * round_up(inputs, cache_line); }
-
-template <int Rows>
-HWY_INLINE void stage_int16_rows(const RowsToStage& rows, Index first) {
-  const auto row_at = [&](Index r) {
-    return static_cast<const float*>(advance(rows.from, (first + r) * rows.from_stride));
-  };
-  const auto header_at = [&](Index r) {
-    return static_cast<float*>(advance(rows.to, (first + r) * rows.to_stride));
-  };
-  float largest[Rows], squares[Rows], inverses[Rows], factors[Rows];
-  measure_rows<Rows>(row_at(0), rows.from_stride, rows.inputs, 1, largest, squares);
-  for (int r = 0; r < Rows; ++r) {
-    const Unit unit(largest[r]);
-    if (HWY_UNLIKELY(unit.inverse != 1))
-      measure_rows<1>(row_at(r), 0, rows.inputs, unit.inverse, largest + r, squares + r);
-    const float scale =
-        unit.is_finite ? std::max(std::sqrt(squares[r]) / int16_norm, largest[r] * unit.inverse / 32767) : 0;
-    header_at(r)[0] = unit.value;
-    header_at(r)[1] = scale;
-    inverses[r] = unit.inverse;
-    factors[r] = scale == 0 ? 0 : 1 / scale;
-  }
-  for (int r = 0; r < Rows; ++r) {
-    auto* words = reinterpret_cast<std::int32_t*>(header_at(r) + 2);
-    if (factors[r] == 0) {
-      std::fill_n(words, ceil_div(rows.inputs, 2), 0);
-      continue;
-    }
-    const float* row = row_at(r);
-    const Floats inverse = splat(inverses[r]), factor = splat(factors[r]);
-    const auto rounded = [&](Floats values)
-                             OARLOCK_INLINE_LAMBDA { return hn::NearestInt(values * inverse * factor); };
-    constexpr Index width = lanes<float>;
-    const Index inputs = rows.inputs, ahead = Rows * rows.from_stride;
-    Index input = 0;
-    for (; input + 2 * width <= inputs; input += 2 * width) {
-      for (Index line = 0; line < 2 * width; line += 16) prefetch_to_l1(advance(row + input + line, ahead));
-      store(as_shorts(rounded(load(row + input)), rounded(load(row + input + width))), words + input / 2);
-    }
-    if (input == inputs) continue;
-    float rest[2 * width] = {};
-    std::copy(row + input, row + inputs, rest);
-    store(as_shorts(rounded(load(rest)), rounded(load(rest + width))), words + input / 2);
-  }
-}
-
-inline void stage_int16(const RowsToStage& rows) {
-  constexpr int together = std::clamp(lanes<float> / 2, 1, 4);
-  Index row = 0;
-  for (; row + together <= rows.rows; row += together) stage_int16_rows<together>(rows, row);
-  for (; row < rows.rows; ++row) stage_int16_rows<1>(rows, row);
 }
 
 /// Stages rows of `Input`: bytes, or f32 that gets one scale.

@@ -3,6 +3,7 @@
 #include "kernels/product/plain.hpp"
 #include "kernels/product/repeat.hpp"
 #include "kernels/quantized/groups/strips.hpp"
+#include "kernels/quantized/int16_rows.hpp"
 #include "kernels/quantized/staging.hpp"
 
 HWY_BEFORE_NAMESPACE();

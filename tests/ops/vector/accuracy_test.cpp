@@ -89,7 +89,8 @@ TEST_P(Accuracy, Activations) {
     double ulps;
   };
   for (const Case& row : {Case{Activation::none, -99, -99, 0}, Case{Activation::relu, -99, -99, 0},
-                          Case{Activation::relu6, -9, -9, 0}, Case{Activation::hardswish, -5, -5, 3}, Case{Activation::sigmoid, -110, -750, 3}, Case{Activation::silu, -87, -708, 4},
+                          Case{Activation::relu6, -9, -9, 0}, Case{Activation::hardswish, -5, -5, 3},
+                          Case{Activation::sigmoid, -110, -750, 3}, Case{Activation::silu, -87, -708, 4},
                           Case{Activation::gelu, -12.8, -37.4, 8}, Case{Activation::gelu_tanh, -2, -2, 12}}) {
     SCOPED_TRACE(static_cast<int>(row.activation));
     const Reference reference = [&](long double x) { return reference_activation(row.activation, x); };
@@ -101,7 +102,8 @@ TEST_P(Accuracy, Activations) {
 }
 
 TEST_P(Accuracy, GatedActivationsInTheFarTail) {
-  for (const Activation activation : {Activation::gelu, Activation::gelu_tanh, Activation::silu, Activation::hardswish}) {
+  for (const Activation activation :
+       {Activation::gelu, Activation::gelu_tanh, Activation::silu, Activation::hardswish}) {
     for (const DType dtype : {DType::f32, DType::f64}) {
       Tensor x = tensor_of(dtype, {6}, {-infinity, infinity, std::nan(""), -3e38, 0x1p127, 0});
       activate(activation, x, x, context);

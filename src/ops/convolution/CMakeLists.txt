@@ -1,0 +1,1 @@
+oarlock_sources(convolution.cpp geometry.cpp pack.cpp pooling.cpp)

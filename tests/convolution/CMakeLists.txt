@@ -1,0 +1,2 @@
+oarlock_test(convolution convolution_test.cpp pooling_test.cpp)
+target_link_libraries(test_convolution PRIVATE oarlock_xxhash)
