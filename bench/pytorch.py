@@ -38,7 +38,7 @@ WORK = [
     Work("Whisper-tiny", "1×80×3000", "openai/whisper-tiny", part="encoder"),
     Work("wav2vec2-base", "1×80000", "facebook/wav2vec2-base-960h"),
     Work("ResNet-50", "1×3×224×224", "microsoft/resnet-50", part="classifier"),
-    Work("ConvNeXt-T", "1×3×224×224", "facebook/convnext-tiny-224", part="classifier"),
+    Work("ConvNeXt-T", "1×3×224×224", "timm/convnext_tiny.fb_in1k"),
     Work("SmolLM2-360M", "1×32", "HuggingFaceTB/SmolLM2-360M-Instruct", "int64", "generate"),
 ]
 

@@ -10,6 +10,7 @@ from functools import partial
 from importlib.metadata import version
 from typing import Any
 
+import timm
 import torch
 import transformers
 from protocol import Fields, Trial, serve, trial_of
@@ -47,6 +48,8 @@ class Generate(Forward):
 
 
 def load(checkpoint: str, part: str) -> Forward:
+    if checkpoint.startswith("timm/"):
+        return Forward(timm.create_model(f"hf-hub:{checkpoint}", pretrained=True))
     if part == "generate":
         return Generate(transformers.AutoModelForCausalLM.from_pretrained(checkpoint, dtype=torch.float32))
     kind = transformers.AutoModelForImageClassification if part == "classifier" else transformers.AutoModel

@@ -45,14 +45,8 @@ ArrayObject run_convolution(bool is_transposed, nb::handle x, const PackedWeight
 
 ArrayObject run_pool(bool takes_largest, nb::handle x, const Numbers& kernel, const Steps& steps,
                      bool ceil_mode, bool counts_padding, nb::handle out) {
-  const ConvolutionOptions given = options_with(steps);
-  const PoolOptions options{.kernel = Dims(kernel),
-                            .stride = given.stride,
-                            .dilation = given.dilation,
-                            .padding = given.padding,
-                            .end_padding = given.end_padding,
-                            .ceil_mode = ceil_mode,
-                            .counts_padding = counts_padding};
+  PoolOptions options = pool_options_with(kernel, steps, ceil_mode);
+  options.counts_padding = counts_padding;
   Call call(takes_largest ? "max_pool" : "average_pool");
   const Array& image = call.input(x);
   nb::object made;

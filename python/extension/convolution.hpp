@@ -20,6 +20,16 @@ inline ConvolutionOptions options_with(const Steps& steps) {
           .output_padding = Dims(output_padding)};
 }
 
+inline PoolOptions pool_options_with(const Numbers& kernel, const Steps& steps, bool ceil_mode) {
+  const ConvolutionOptions given = options_with(steps);
+  return {.kernel = Dims(kernel),
+          .stride = given.stride,
+          .dilation = given.dilation,
+          .padding = given.padding,
+          .end_padding = given.end_padding,
+          .ceil_mode = ceil_mode};
+}
+
 /// A `KernelLayout`: three sizes, the groups, and whether it is transposed.
 using KernelNumbers = std::array<std::int32_t, 5>;
 

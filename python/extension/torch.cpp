@@ -160,6 +160,20 @@ void torch_convolution(int threads, nb::handle x, const PackedWeight& weight, nb
                                                                                 options, context);
 }
 
+void torch_max_pool(int threads, nb::handle x, const Numbers& kernel, const Steps& steps, bool ceil_mode,
+                    nb::handle y) {
+  const View input = tensor(x), output = tensor(y);
+  const PoolOptions options = pool_options_with(kernel, steps, ceil_mode);
+  const Context& context = context_on(threads);
+  const Unlocked unlocked;
+  max_pool(input, output, options, context);
+}
+
+Numbers torch_pool_shape(const Numbers& x, const Numbers& kernel, const Steps& steps, bool ceil_mode) {
+  const Dims shape = pool_shape(Dims(x), pool_options_with(kernel, steps, ceil_mode));
+  return {shape.begin(), shape.end()};
+}
+
 void torch_gather(int threads, const PackedWeight& table, nb::handle ids, nb::handle out) {
   const View rows = tensor(ids), output = tensor(out);
   const Context& context = context_on(threads);
@@ -229,6 +243,8 @@ void bind_torch(nb::module_& module) {
   define(module, "torch_convolution_shape", &torch_convolution_shape, "x", "weight", "steps");
   define(module, "torch_convolution", &torch_convolution, "threads", "x", "weight", "bias", "steps",
          "arithmetic", "y");
+  define(module, "torch_pool_shape", &torch_pool_shape, "x", "kernel", "steps", "ceil_mode");
+  define(module, "torch_max_pool", &torch_max_pool, "threads", "x", "kernel", "steps", "ceil_mode", "y");
   define(module, "torch_gather", &torch_gather, "threads", "table", "ids", "out");
   define(module, "torch_norm", &torch_norm, "threads", "centres", "x", "weight", "bias", "eps", "y");
   define(module, "torch_attention", &torch_attention, "threads", "q", "k", "v", "mask", "causal", "scale",

@@ -29,20 +29,24 @@ class Steps(NamedTuple):
     output_padding: Sequence[int]
 
 
-def _sizes(given: Sizes) -> list[int]:
+def sizes_of(given: Sizes) -> list[int]:
     sizes = [index(each) for each in given] if isinstance(given, Iterable) else [index(given)]
     if not sizes or max(map(abs, sizes)) >> 62:
         raise ValueError(f"{given!r} is no size for the axes of an image")
     return sizes
 
 
-def _steps(stride: Sizes | None, dilation: Sizes, padding: Padding, output_padding: Sizes = 0) -> Steps:
-    sides = [_sizes(each) for each in (padding if isinstance(padding, Iterable) else [padding])]
+def steps_of(stride: Sizes | None, dilation: Sizes, padding: Padding, output_padding: Sizes = 0) -> Steps:
+    sides = [sizes_of(each) for each in (padding if isinstance(padding, Iterable) else [padding])]
     if any(len(each) > 2 for each in sides):
         raise ValueError(f"padding is {padding!r}, but each axis takes a number, or a pair: before and after")
     before, after = ([each[side] for each in sides] for side in (0, -1))
     return Steps(
-        [] if stride is None else _sizes(stride), _sizes(dilation), before, after, _sizes(output_padding)
+        [] if stride is None else sizes_of(stride),
+        sizes_of(dilation),
+        before,
+        after,
+        sizes_of(output_padding),
     )
 
 
@@ -113,7 +117,7 @@ def convolution(
     may be a pair, as in `[(0, 1), (0, 1)]`. A pixel gets the same bits in any batch, on any threads and CPU.
     The result is float32, unless `dtype` asks for bfloat16 or float16.
     """
-    steps = _steps(stride, dilation, padding)
+    steps = steps_of(stride, dilation, padding)
     return _convolve(False, x, weight, bias, activation, residual, steps, arithmetic, dtype, out)
 
 
@@ -136,7 +140,7 @@ def convolution_transposed(
 
     `padding` is cut from the result, and `output_padding` lengthens it. The rest is as in `convolution`.
     """
-    steps = _steps(stride, dilation, padding, output_padding)
+    steps = steps_of(stride, dilation, padding, output_padding)
     return _convolve(True, x, weight, bias, activation, residual, steps, arithmetic, dtype, out)
 
 
@@ -155,7 +159,7 @@ def max_pool(
     `ceil_mode` adds a last window that hangs over the end, as in PyTorch.
     """
     return _core.pool(
-        True, _image(x), _sizes(kernel), _steps(stride, dilation, padding), bool(ceil_mode), True, out
+        True, _image(x), sizes_of(kernel), steps_of(stride, dilation, padding), bool(ceil_mode), True, out
     )
 
 
@@ -171,5 +175,5 @@ def average_pool(
     out: Out = None,
 ) -> Array:
     """The mean of each window, as for `max_pool`. With `counts_padding`, the padding counts as zeros."""
-    steps = _steps(stride, dilation, padding)
-    return _core.pool(False, _image(x), _sizes(kernel), steps, bool(ceil_mode), bool(counts_padding), out)
+    steps = steps_of(stride, dilation, padding)
+    return _core.pool(False, _image(x), sizes_of(kernel), steps, bool(ceil_mode), bool(counts_padding), out)

@@ -5,11 +5,15 @@
 namespace oarlock::convolving {
 namespace {
 
-/// The outputs from `first` that have its taps on inputs, or as many as are quick to tell.
+/// The outputs from `first` that have the same taps on inputs. They end where a tap passes an edge.
 Range stretch_from(const Axis& axis, Index first) {
-  if (axis.taps == 0) return {first, axis.outputs};
-  if (axis.taps_on_inputs(first).size() < axis.taps) return {first, first + 1};
-  return {first, std::min(axis.outputs, (axis.inputs - axis.start - axis.span(1)) / axis.stride + 1)};
+  const auto passes = [&](Index taps_before, Index edge) {
+    if (taps_before == 0) return axis.outputs;
+    return std::min(ceil_div(edge - axis.start - (taps_before - 1) * axis.dilation, axis.stride),
+                    axis.outputs);
+  };
+  const Range taps = axis.taps_on_inputs(first);
+  return {first, std::min(passes(taps.first, 0), passes(taps.end, axis.inputs))};
 }
 
 /// It stops counting past the limit.

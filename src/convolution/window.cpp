@@ -1,6 +1,7 @@
 #include "convolution/window.hpp"
 
 #include <algorithm>
+#include <cstdlib>
 #include <cstring>
 
 #include "core/shapes.hpp"
@@ -68,6 +69,8 @@ void copy_pixels(Isa isa, const Image& from, const Image& to, const Coordinates&
     };
     if (is_dense(source) && is_dense(target)) {
       std::memcpy(target.data, source.data, static_cast<std::size_t>(pixels * source.row_bytes()));
+    } else if (std::abs(target.row_stride) < std::abs(target.column_stride)) {
+      copy_matrix(isa, source.t(), target.t(), channels, pixels);
     } else {
       copy_matrix(isa, source, target, pixels, channels);
     }

@@ -41,7 +41,7 @@ def inputs_for(checkpoint):
         ("openai/whisper-tiny", transformers.AutoModelForSpeechSeq2Seq),
         ("facebook/wav2vec2-base-960h", transformers.AutoModelForCTC),
         ("microsoft/resnet-50", transformers.AutoModelForImageClassification),
-        ("facebook/convnext-tiny-224", transformers.AutoModelForImageClassification),
+        ("timm/convnext_tiny.fb_in1k", transformers.AutoModelForImageClassification),
     ],
 )
 @pytest.mark.parametrize(

@@ -171,6 +171,21 @@ def test_a_packed_weight_serves_the_models_own_calls():
     assert torch.equal(ours.weight.transpose(0, 1), plain.weight.transpose(0, 1))
 
 
+@pytest.mark.parametrize(
+    "pool", [nn.MaxPool2d(3, 2, 1), nn.MaxPool2d((2, 3), dilation=(2, 1), ceil_mode=True), nn.MaxPool3d(2)]
+)
+def test_max_pooling_is_pytorchs(pool):
+    ours = convert(copy.deepcopy(pool))
+    assert report(ours) == {"": "Oarlock's max_pool"}
+    x = torch.randn(2, 20, 7, 8, 5) if isinstance(pool, nn.MaxPool3d) else torch.randn(2, 20, 7, 8)
+    last = x.movedim(1, -1).contiguous().movedim(-1, 1)
+    for given in x, last, x[0], x.bfloat16(), x.double(), x[:, :3], x.clone().requires_grad_():
+        assert_close(ours(given), pool(given), atol=0, rtol=0, check_stride=True)
+        assert ours(given).requires_grad == given.requires_grad
+    ours.return_indices = True
+    assert len(ours(x[:1])) == 2
+
+
 def test_what_is_left_is_named():
     class Scaled(nn.Conv1d):
         def forward(self, x):

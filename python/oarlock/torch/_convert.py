@@ -16,6 +16,7 @@ from oarlock.torch._convolutions import adopt_normed, kernel_of, normed_source_o
 from oarlock.torch._dense import Conv1D, source_of
 from oarlock.torch._holders import holder_for
 from oarlock.torch._norms import is_norm, replace_norm
+from oarlock.torch._pooling import replace_pooling
 from oarlock.torch._report import note_left
 from oarlock.torch._selection import Reasons, groups_to_pack, kept_modules, routers
 from oarlock.torch._source import Source, Traits, pack_like, rounding_options
@@ -49,6 +50,7 @@ def replace_the_rest(model: nn.Module, kept: Reasons, in_int16: Container[nn.Mod
             if is_norm(module):
                 note_left(module, kept.get(module) or replace_norm(module))
             elif module not in kept:
+                replace_pooling(module)
                 switch_attention(module, in_int16)
 
 

@@ -10,6 +10,7 @@ from torch.nn.functional import pad
 from torch.utils.dlpack import from_dlpack, to_dlpack
 
 from oarlock import _core
+from oarlock._convolution import Steps
 from oarlock.torch._kernels import as_weight, kernel_in
 
 _core.torch_find_open_mp(os.fsencode(torch._C.__file__))
@@ -87,6 +88,12 @@ def run_convolution(
     _core.torch_convolution(
         get_num_threads(), capsule(x), weight, capsule(bias), steps, arithmetic, to_dlpack(y)
     )
+    return y
+
+
+def run_max_pool(x: Tensor, kernel: Sequence[int], steps: Steps, ceil_mode: bool) -> Tensor:
+    y = _image_like(x, _core.torch_pool_shape(x.shape, kernel, steps, ceil_mode))
+    _core.torch_max_pool(get_num_threads(), capsule(x), kernel, steps, ceil_mode, to_dlpack(y))
     return y
 
 

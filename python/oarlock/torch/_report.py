@@ -6,6 +6,7 @@ from oarlock.torch._attention import attention_outcome
 from oarlock.torch._convolutions import normed_weight_of
 from oarlock.torch._dense import Holder, source_of
 from oarlock.torch._norms import LayerNorm, Norm
+from oarlock.torch._pooling import MaxPool
 from oarlock.torch._source import Source
 
 REASON = "_oarlock_left"
@@ -39,6 +40,8 @@ def _outcome(module: nn.Module) -> str | None:
         return f"packed as {normed.storage}, with {normed.arithmetic} arithmetic, from its weight norm"
     if isinstance(module, Norm):
         return "Oarlock's layer_norm" if isinstance(module, LayerNorm) else "Oarlock's rms_norm"
+    if isinstance(module, MaxPool):
+        return "Oarlock's max_pool"
     if reason := vars(module).get(REASON):
         return f"left: {reason}"
     if isinstance(module, Holder):
