@@ -1,4 +1,4 @@
-"""Times layers, attention and inverses on one core up to all of them, beside PyTorch if it is installed."""
+"""Times layers, convolutions, attention and inverses on one core up to all, beside any PyTorch."""
 
 import functools
 import importlib
@@ -62,6 +62,19 @@ def layers() -> Iterator[Case]:
 
 def cases() -> Iterator[Case]:
     yield from layers()
+    for kind, kernel, groups in (
+        ("dense", normal(128, 128, 3, 3), 1),
+        ("depthwise", normal(128, 1, 7, 7), 128),
+    ):
+        x, packed = (
+            normal(4, 56, 56, 128).transpose(0, 3, 1, 2),
+            oarlock.pack_convolution(kernel, groups=groups),
+        )
+        yield Case(
+            f"{kind} convolution, 4×128×56×56",
+            functools.partial(oarlock.convolution, x, packed, padding=1),
+            in_pytorch("nn.functional.conv2d", x, kernel, padding=1, groups=groups),
+        )
     q, k, v = (normal(1, 32, 512, 64) for _ in range(3))
     yield Case(
         "causal attention, 32×512×64",

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "convolution/loops.hpp"
-#include "convolution/unit.hpp"
 #include "threads/parallel.hpp"
 #include "trace/trace.hpp"
 
@@ -18,9 +17,8 @@ void convolve(const Problem& given, const ContextState& context) {
   Arena arena;
   const bool is_by_channel = plan.method.is_by_channel();
   const PatchRuns runs = is_by_channel ? PatchRuns() : runs_for(problem, plan, arena);
-  // Each thread begins on neighbouring parts, and may then help another.
   const Index units = count_units(problem, plan);
-  const Index each = plan.threads == 1 ? 1 : std::min<Index>(ceil_div(units, plan.threads), 4);
+  const Index each = std::min(ceil_div(units, plan.threads), plan.parts_each);
   const Index parts = each * plan.threads;
   parallel_for(context, plan.threads, parts, [&](Index item) {
     const Index part = item % plan.threads * each + item / plan.threads;

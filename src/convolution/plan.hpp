@@ -7,8 +7,7 @@
 #include "kernels/convolution/kernels.hpp"
 
 // The outputs are cut into boxes of pixels and slices of channels. The inputs that one box reads are its
-// window. With the padding filled in, every patch in a window has the same shape, so one list of runs serves
-// them all.
+// window. Every patch lies alike in a window, whether that is in x or in scratch.
 
 namespace oarlock::convolving {
 
@@ -59,16 +58,21 @@ struct Plan {
   Coordinates boxes = {};
   /// For each group, or for all the channels if each is alone.
   Index slices = 1;
-  /// The channels of a window.
-  Index window_channels = 0;
   WindowLayout window = {};
   Index column_block = 0;
   bool prefetches_weights = false;
   int threads = 1;
+  /// Each thread begins on so many neighbouring parts of the work, and may then help another.
+  Index parts_each = 1;
 };
 
 /// For a problem that has outputs. Only its method affects the bits, and threads never affect that.
 Plan plan_for(const Problem& problem, const Machine& machine, int threads);
+
+Method choose_method(const Problem& problem, const Machine& machine);
+
+/// The work is dealt out in units, each a slice of a box.
+Index count_units(const Problem& problem, const Plan& plan);
 
 /// The same problem, with axes that only count pixels joined where the operands allow.
 Problem with_axes_joined(Problem problem);

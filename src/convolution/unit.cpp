@@ -7,10 +7,6 @@
 namespace oarlock::convolving {
 namespace {
 
-Index slices_in_all(const Problem& problem, const Plan& plan) {
-  return plan.slices * (plan.method.is_by_channel() ? 1 : problem.groups);
-}
-
 Box box_at(const Problem& problem, const Plan& plan, Index number) {
   Box box{.corner = {}, .sizes = plan.box};
   for (int at = line_axis; at >= 0; --at) {
@@ -32,10 +28,6 @@ Range slice_at(Index first, Index count, Index slices, Index slice) {
 }
 
 }  // namespace
-
-Index count_units(const Problem& problem, const Plan& plan) {
-  return product_of(plan.boxes) * slices_in_all(problem, plan);
-}
 
 /// Neighbours share their weights, or by channel their pixels.
 Unit unit_at(const Problem& problem, const Plan& plan, Index number) {

@@ -3,10 +3,9 @@
 #include "convolution/window.hpp"
 #include "core/memory.hpp"
 
-// The work is dealt out in units, each a slice of a box.
-
 namespace oarlock::convolving {
 
+/// A slice of a box.
 struct Unit {
   Box box;
   /// The channels that it reads, and those that it writes.
@@ -14,7 +13,6 @@ struct Unit {
   Range outputs;
 };
 
-Index count_units(const Problem& problem, const Plan& plan);
 Unit unit_at(const Problem& problem, const Plan& plan, Index number);
 
 /// One thread's way between the operands and a kernel's block. It has its memory before it writes.

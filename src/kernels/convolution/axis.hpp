@@ -33,7 +33,6 @@ struct Axis {
   Index span(Index count) const { return (count - 1) * stride + (taps - 1) * dilation + 1; }
   /// The padding that is read after the last input. It is negative if some inputs are left over.
   Index overhang() const { return start + span(outputs) - inputs; }
-  bool reads_padding() const { return taps > 0 && (start < 0 || overhang() > 0); }
 
   /// The taps of an output that fall in a range of inputs.
   Range taps_within(Range range, Index output) const {

@@ -4,8 +4,6 @@
 
 #include "kernels/convolution/finish.hpp"
 
-extern "C" long oarlock_knob[16];
-#define PFLINES (oarlock_knob[6] ? oarlock_knob[6] : 512)
 HWY_BEFORE_NAMESPACE();
 namespace oarlock::kernels::OARLOCK_ISA {
 
@@ -87,6 +85,17 @@ HWY_INLINE void multiply_run(Vec<typename Format::Sum> (&sums)[Rows][Vectors], P
   for (; lines != 0; --lines) multiply_lines(std::integral_constant<int, 1>());
 }
 
+template <int Rows, int Panels>
+HWY_INLINE void prefetch_pixels(const PatchBlock& block, Index row, Index column) {
+  OARLOCK_UNROLL
+  for (int r = 0; r < Rows; ++r) {
+    Cursors<1> pixel(static_cast<float*>(block.c) + column, 0);
+    pixel.move(block.pixels[row + r]);
+    OARLOCK_UNROLL
+    for (int p = 0; p < Panels; ++p) prefetch_to_l1(pixel.at<float>(0) + p * panel_width);
+  }
+}
+
 /// Tiles of Rows × Vectors down some of a block's rows, with every sum in a register. A format's
 /// `PatchTotals` says what becomes of the sums before each run, and makes them f32 at the end.
 template <class Format, bool Prefetches, int Rows, int Vectors>
@@ -106,15 +115,7 @@ void multiply_patches(const PatchBlock& block, Range rows, Index column, Lookahe
     Vec<Sum> sums[Rows][Vectors];
     OARLOCK_UNROLL
     for (int i = 0; i < Rows * Vectors; ++i) sums[i / Vectors][i % Vectors] = hn::Zero(Tag<Sum>());
-    if (Prefetches || block.has_scattered_pixels) {
-      OARLOCK_UNROLL
-      for (int r = 0; r < Rows; ++r) {
-        Cursors<1> output(advance(static_cast<float*>(block.c) + column, pixel(r)), 0);
-        output.move(0);
-        OARLOCK_UNROLL
-        for (int p = 0; p < panels; ++p) prefetch_to_l1(output.at<float>(0) + p * panel_width);
-      }
-    }
+    if (Prefetches || block.has_scattered_pixels) prefetch_pixels<Rows, panels>(block, row, column);
 
     Patches<Rows> a(block, row);
     typename Format::template PatchTotals<Rows, Vectors> totals;
@@ -140,6 +141,8 @@ class PatchTiling {
   static constexpr int width = lanes<float>;
   static constexpr int most_vectors = tile_vectors(this_isa, usual_tile_rows(this_isa));
   static constexpr Index strip = most_vectors * width;
+  static constexpr Index lines_in_l1 = 512;
+  static constexpr Index shallow_depth = 32, shallow_band = 48;
 
  public:
   static void multiply(const PatchBlock& block) {
@@ -148,34 +151,41 @@ class PatchTiling {
       next_block = Lookahead(block.ahead, ceil_div(block.rows, tallest_tile_rows(this_isa)) *
                                               ceil_div(block.columns, strip) * lines_in<Format>(block));
     }
-    for (Index column = 0; column < block.columns; column += strip) {
-      const Index vectors = ceil_div(std::min(block.columns - column, strip), width);
-      for_each_constant<most_vectors>([&](auto fewer) OARLOCK_INLINE_LAMBDA {
-        if (vectors == most_vectors - fewer) multiply_strip<most_vectors - fewer>(block, column, next_block);
-      });
+    // A shallow block is mostly its stores, so each line of c should be finished while it is in the cache.
+    const Index band = block.depth <= shallow_depth && block.columns > strip ? shallow_band : block.rows;
+    for (Index row = 0; row < block.rows; row += band) {
+      const Range rows{row, std::min(row + band, block.rows)};
+      for (Index column = 0; column < block.columns; column += strip) {
+        const Index vectors = ceil_div(std::min(block.columns - column, strip), width);
+        for_each_constant<most_vectors>([&](auto fewer) OARLOCK_INLINE_LAMBDA {
+          if (vectors == most_vectors - fewer)
+            multiply_strip<most_vectors - fewer>(block, rows, column, next_block);
+        });
+      }
     }
   }
 
  private:
   /// Tiles of two heights cover all but the shortest strips exactly.
   template <int Vectors>
-  static HWY_INLINE void multiply_strip(const PatchBlock& block, Index column, Lookahead& next_block) {
+  static HWY_INLINE void multiply_strip(const PatchBlock& block, Range rows, Index column,
+                                        Lookahead& next_block) {
     constexpr int tall = Vectors <= tile_vectors(this_isa, tallest_tile_rows(this_isa))
                              ? tallest_tile_rows(this_isa)
                              : usual_tile_rows(this_isa);
-    Index row = 0;
-    const auto take = [&]<int Rows, bool Prefetches = true>(Index tiles) OARLOCK_INLINE_LAMBDA {
-      const Range rows{row, row + std::min(tiles, (block.rows - row) / Rows) * Rows};
-      if (rows.size() > 0)
-        multiply_patches<Format, Prefetches, Rows, Vectors>(block, rows, column, next_block);
-      row = rows.end;
+    const auto take = [&](auto height, auto prefetches, Index most_tiles) OARLOCK_INLINE_LAMBDA {
+      const Range covered{rows.first, rows.first + std::min(most_tiles, rows.size() / height) * height};
+      if (covered.size() > 0)
+        multiply_patches<Format, prefetches, height, Vectors>(block, covered, column, next_block);
+      rows.first = covered.end;
     };
-    take.template operator()<tall - 1>((tall - block.rows % tall) % tall);
-    if (block.ahead.runs == 0 && lines_in<Format>(block) * Vectors <= PFLINES)
-      take.template operator()<tall, false>(block.rows);
-    take.template operator()<tall>(block.rows);
-    take.template operator()<3>(block.rows);
-    take.template operator()<1>(block.rows);
+    const Index all = rows.size(), lines = lines_in<Format>(block) * ceil_div(Vectors * width, panel_width);
+    take(std::integral_constant<int, tall - 1>(), std::true_type(), (tall - all % tall) % tall);
+    if (block.ahead.runs == 0 && lines <= lines_in_l1)
+      take(std::integral_constant<int, tall>(), std::false_type(), all);
+    take(std::integral_constant<int, tall>(), std::true_type(), all);
+    take(std::integral_constant<int, 3>(), std::true_type(), all);
+    take(std::integral_constant<int, 1>(), std::true_type(), all);
   }
 };
 
