@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 import tables
-from suites import gguf
+from suites import convolution, gguf
 from tables import Line
 
 DOCS = Path(__file__).parent.parent / "docs"
@@ -28,6 +28,11 @@ QUESTIONS = {
         Line("That step, an f16 cache over f32", "narrow-attention", ("f16",)),
         Line("That step, an int8 cache over f16", "narrow-attention", ("int8",)),
         *(Line(f"`{name}`", "attention", (name,)) for name in ("rms_norm", "layer_norm", "softmax")),
+    ],
+    "convolution": [
+        Line("All 75 layers, in f32", "convolution"),
+        *(Line(f"Those of {model}", "convolution", (model,)) for model in convolution.MODELS),
+        Line("The 59 that are not depthwise, int16 over our f32", "narrow-convolution"),
     ],
     "products": [
         Line("Packed f32 layers, cold", "packed", ("cold",)),

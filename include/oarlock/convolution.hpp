@@ -26,6 +26,9 @@ struct ConvolutionPackOptions {
 OARLOCK_API PackedWeight pack_convolution(const ConstView& weight, const ConvolutionPackOptions& options = {},
                                           const Context& context = {});
 
+/// The shape that a weight was packed from. `unpack` and `repack` take that, or the matrix that is stored.
+OARLOCK_API Dims unpacked_shape(const PackedWeight& weight);
+
 struct ConvolutionOptions {
   Held<ConstView> bias = {};  ///< [outputs]; optional
   Activation activation = Activation::none;

@@ -30,7 +30,7 @@ void repack_weight(nb::handle weight, PackedWeight& packed) {
 
 ArrayObject unpack_weight(const PackedWeight& weight, nb::handle out) {
   Call call("to_dense", weight.place());
-  call.output(out, weight.dtype(), weight.shape());
+  call.output(out, weight.dtype(), unpacked_shape(weight));
   call.run([&](Call::Views views) { unpack(weight, views[0], current_context()); });
   return call.result();
 }

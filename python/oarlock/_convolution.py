@@ -37,6 +37,8 @@ def sizes_of(given: Sizes) -> list[int]:
 
 
 def steps_of(stride: Sizes | None, dilation: Sizes, padding: Padding, output_padding: Sizes = 0) -> Steps:
+    if isinstance(padding, str):
+        raise TypeError(f"padding is {padding!r} but must be numbers, as in [(0, 1), (0, 1)]")
     sides = [sizes_of(each) for each in (padding if isinstance(padding, Iterable) else [padding])]
     if any(len(each) > 2 for each in sides):
         raise ValueError(f"padding is {padding!r}, but each axis takes a number, or a pair: before and after")
@@ -64,6 +66,8 @@ def pack_convolution(
     `storage` defaults to the weight's own type. int8 has one scale for each output channel.
     """
     name = "as_given" if storage is None else str(storage)
+    if isinstance(weight, list | tuple):
+        weight = widened(weight, F32)
     return PackedWeight(
         _core.pack_convolution(packable(weight), name, index(groups), bool(transposed)), storage == "exact"
     )

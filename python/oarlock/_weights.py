@@ -126,7 +126,7 @@ class PackedWeight:
         return not self._packed.is_read_only
 
     def to_dense(self, out: Out = None) -> Array:
-        """The values that `linear` multiplies by, [outputs, inputs]."""
+        """The values that a layer multiplies by, in the shape that was packed."""
         return _core.unpack(self._packed, out)
 
     def to_quantized(self) -> "Quantized":
@@ -149,7 +149,9 @@ class PackedWeight:
 
     def __reduce__(self) -> tuple[Callable[..., "PackedWeight"], tuple[Any, ...]]:
         # The packed bytes do not say that later values must fit exactly too.
-        if self._is_exact and not self.kernel:
+        if self._is_exact and self.kernel:
+            return _restore_exact_kernel, (self.to_dense(), self.kernel.groups, self.kernel.transposed)
+        if self._is_exact:
             return pack, (self.to_dense(), "exact")
         return _restore, self._packed.state()
 
@@ -162,9 +164,15 @@ class PackedWeight:
 
 
 def _restore(*state: Any) -> PackedWeight:
-    # Release 0.1 had no other scales and no offsets, and 0.2 no kernels.
-    state += ("f32", False, (0,) * 5)[len(state) - 7 :]
+    if len(state) == 7:  # Release 0.1 had no other scales, and no offsets.
+        state += ("f32", False)
+    if len(state) == 9:  # Release 0.2 had no kernels.
+        state += ((0,) * 5,)
     return PackedWeight(_core.restore_weight(*state))
+
+
+def _restore_exact_kernel(weight: Array, groups: int, transposed: bool) -> PackedWeight:
+    return PackedWeight(_core.pack_convolution(weight, "exact", groups, transposed), True)
 
 
 def packable(weight: Operand) -> Array:

@@ -92,14 +92,15 @@ class PatchLoops {
       block.columns = columns_from(column, end);
       const Index next_column = column + block.columns < end ? column + block.columns : begin;
       operands_.begin_columns(unit, column, block);
-      for (const Index& step : runs_.steps) {
-        const bool is_last = step == runs_.steps.back();
+      for (std::size_t number = 0; number < runs_.steps.size(); ++number) {
+        const Index step = runs_.steps[number];
+        const bool is_last = number + 1 == runs_.steps.size();
         operands_.begin_depth(column, step, is_last, block);
         stop_if_interrupted(static_cast<double>(product_of(unit.box.sizes) * block.columns * block.depth));
         multiply_regions(block, step,
                          !prefetches_weights ? kernels::Region{}
                          : is_last           ? weights_of(next_column, end, runs_.steps[0])
-                                             : weights_of(column, end, (&step)[1]));
+                                             : weights_of(column, end, runs_.steps[number + 1]));
         block.addend = block.c;
       }
       operands_.end_columns(unit, column, block);

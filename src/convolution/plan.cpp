@@ -38,13 +38,14 @@ WindowLayout window_for(const Problem& problem, const Plan& plan) {
   for (int at = line_axis; at >= 0; --at) {
     const Axis& axis = problem.axes[at];
     const Index outputs = plan.box[at], by_tap = axis.taps * outputs;
-    const bool is_by_tap = method.stages_x && by_tap < axis.span(outputs);
+    const Index span = method.skips_padding ? std::min(axis.span(outputs), axis.inputs) : axis.span(outputs);
+    const bool is_by_tap = method.stages_x && by_tap < span;
     const Index stride = method.stages_x ? window.bytes : problem.x.strides[at] * Index{sizeof(float)};
     window.is_by_tap[at] = is_by_tap;
     window.strides[at] = stride;
     window.output_strides[at] = is_by_tap ? stride : axis.stride * stride;
     window.tap_strides[at] = (is_by_tap ? outputs : axis.dilation) * stride;
-    window.bytes *= axis.taps == 0 ? 0 : std::min(by_tap, axis.span(outputs));
+    window.bytes *= axis.taps == 0 ? 0 : std::min(by_tap, span);
   }
   return window;
 }

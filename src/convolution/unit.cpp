@@ -55,10 +55,7 @@ Operands::Operands(const Problem& problem, const Plan& plan, Isa isa, Arena& are
                            : 0)) {}
 
 const void* Operands::window_of(const Unit& unit) const {
-  if (plan_.method.stages_x) {
-    if (window_ != nullptr) stage_window(problem_, plan_, unit.box, unit.inputs, window_, isa_);
-    return window_;
-  }
+  if (window_ != nullptr) return stage_window(problem_, plan_, unit.box, unit.inputs, window_, isa_);
   Coordinates corner;
   for (int at = 0; at < axis_count; ++at)
     corner[at] = problem_.axes[at].start + unit.box.corner[at] * problem_.axes[at].stride;

@@ -77,14 +77,18 @@ void copy_pixels(Isa isa, const Image& from, const Image& to, const Coordinates&
   });
 }
 
-void stage_window(const Problem& problem, const Plan& plan, const Box& box, Range channels, std::byte* memory,
-                  Isa isa) {
+const void* stage_window(const Problem& problem, const Plan& plan, const Box& box, Range channels,
+                         std::byte* memory, Isa isa) {
   const WindowLayout& layout = plan.window;
   Image window{.data = memory};
   Coordinates pieces;
   for (int at = 0; at < axis_count; ++at) {
     window.strides[at] = layout.strides[at] / Index{sizeof(float)};
-    pieces[at] = layout.is_by_tap[at] ? problem.axes[at].taps : 1;
+    const Axis& axis = problem.axes[at];
+    pieces[at] = layout.is_by_tap[at] ? axis.taps : 1;
+    if (plan.method.skips_padding && !layout.is_by_tap[at])
+      window.data = advance(
+          window.data, std::min<Index>(axis.start + box.corner[at] * axis.stride, 0) * layout.strides[at]);
   }
   for_each_point(pieces, [&](const Coordinates& piece) {
     Image from = problem.x.from({}, channels.first), to = window;
@@ -119,6 +123,7 @@ void stage_window(const Problem& problem, const Plan& plan, const Box& box, Rang
       quantize(plan.method, source, target, pixels, channels.size(), isa);
     });
   });
+  return window.data;
 }
 
 }  // namespace oarlock::convolving

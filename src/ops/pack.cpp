@@ -3,6 +3,7 @@
 #include "backends/cuda/weights.hpp"
 #include "backends/vendor/packing.hpp"
 #include "oarlock/packed.hpp"
+#include "ops/convolution/weights.hpp"
 #include "trace/trace.hpp"
 #include "weights/encode.hpp"
 #include "weights/rounding/quantize.hpp"
@@ -186,6 +187,7 @@ PackedWeight pack_into(const ConstView& weight, std::span<std::byte> memory, con
 }
 
 void repack(const ConstView& weight, PackedWeight& packed, const Context& context) {
+  if (is_shaped_as_kernel(weight, packed)) return repack_kernel(weight, packed, context);
   constexpr Checks check("repack");
   const Trace trace(state_of(context), check.operation(), weight);
   check_changeable(check.operation(), packed);

@@ -7,6 +7,7 @@
 #include "backends/cuda/weights.hpp"
 #include "oarlock/sparse.hpp"
 #include "oarlock/vector.hpp"
+#include "ops/convolution/weights.hpp"
 #include "ops/sparse/checks.hpp"
 #include "threads/parallel.hpp"
 #include "trace/trace.hpp"
@@ -46,6 +47,7 @@ void add_rows(const SelectedRowsView& input, const Panels& panels, T alpha, cons
 }  // namespace
 
 void unpack(const PackedWeight& weight, const View& out, const Context& context) {
+  if (is_shaped_as_kernel(out, weight)) return unpack_kernel(weight, out, context);
   const ContextState& state = state_of(context);
   const Trace trace(state, "unpack", out);
   check_output(Checks("unpack"), weight, out, weight.layout().outputs);

@@ -86,6 +86,15 @@ TEST_P(Pooling, NanIsTheLargestAndPaddingNeverIs) {
   EXPECT_TRUE(holds(y, {-2, std::nan(""), -HUGE_VAL}));
 }
 
+TEST_P(Pooling, AHugeWindowCostsOnlyItsInputs) {
+  const Tensor x = tensor_of(DType::f32, {1, 2, 4, 4, 4}, {1});
+  Tensor y(DType::f32, {1, 2, 1, 1, 1});
+  max_pool(x, y, {.kernel = 1 << 22, .padding = 1 << 21}, context);
+  EXPECT_TRUE(holds(y, {1}));
+  average_pool(x, y, {.kernel = 1 << 22, .padding = 1 << 21}, context);
+  EXPECT_TRUE(holds(y, {0x1p-60}));
+}
+
 TEST(PoolingChecks, BadCallsAreRefusedAndWriteNothing) {
   const Tensor x = random_tensor(DType::f32, {1, 2, 4, 4}, 1);
   Tensor y = tensor_of(DType::f32, {1, 2, 2, 2}, {7});

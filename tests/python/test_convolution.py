@@ -11,7 +11,7 @@ KERNEL = np.linspace(-1, 1, 4 * 2 * 3 * 2, dtype=np.float32).reshape(4, 2, 3, 2)
 
 
 def test_small_values():
-    weight = oarlock.pack_convolution(np.float32([[[1, 10]]]))
+    weight = oarlock.pack_convolution([[[1, 10]]])
     assert oarlock.convolution([[[1, 2, 3]]], weight, padding=[(1, 0)]).tolist() == [[[10, 21, 32]]]
     assert oarlock.max_pool([[[1, 2, 3]]], 2, ceil_mode=True).tolist() == [[[2, 3]]]
     assert oarlock.average_pool([[[1, 2, 3]]], 2, 2, 1).tolist() == [[[0.5, 2.5]]]
@@ -45,6 +45,19 @@ def test_a_kernel_survives_files_and_pickles(storage, tmp_path):
     assert oarlock.pack(KERNEL[0, 0]).kernel is None
 
 
+@pytest.mark.parametrize("transposed", [False, True])
+def test_a_kernel_unpacks_and_repacks_in_its_own_shape(transposed):
+    whole = np.arange(KERNEL.size, dtype=np.float32).reshape(KERNEL.shape)
+    weight = pickle.loads(
+        pickle.dumps(oarlock.pack_convolution(whole, "exact", groups=2, transposed=transposed))
+    )
+    assert np.array_equal(weight.to_dense(), whole)
+    weight.repack(whole[::-1])
+    with pytest.raises(ValueError, match="packed as exact"):
+        weight.repack(KERNEL)
+    assert np.array_equal(weight.to_dense(), whole[::-1])
+
+
 @pytest.mark.parametrize(
     ("options", "error", "words"),
     [
@@ -54,7 +67,7 @@ def test_a_kernel_survives_files_and_pickles(storage, tmp_path):
         ({"dilation": 2**70}, ValueError, "no size"),
         ({"dilation": 3}, ValueError, "reaches over 7"),
         ({"padding": [(1, 2, 3), 0]}, ValueError, "a pair"),
-        ({"padding": "same"}, TypeError, "integer"),
+        ({"padding": "same"}, TypeError, "must be numbers"),
         ({"residual": X}, ValueError, "the residual"),
     ],
 )

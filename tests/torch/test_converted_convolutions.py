@@ -106,6 +106,7 @@ def test_later_changes_take_effect(make):
     with torch.autocast("cpu"):
         assert_close(ours(x), other(x), atol=0.05, rtol=0.05)
     assert_close(ours.bfloat16()(x.bfloat16()), other.bfloat16()(x.bfloat16()), atol=0.05, rtol=0.05)
+    assert_close(ours.double()(x.double()), other.double()(x.double()))
 
 
 @each_layer
@@ -184,6 +185,54 @@ def test_max_pooling_is_pytorchs(pool):
         assert ours(given).requires_grad == given.requires_grad
     ours.return_indices = True
     assert len(ours(x[:1])) == 2
+
+
+@torch.no_grad()
+def test_strides_follow_the_input_and_the_weight(tmp_path):
+    plain = nn.Conv2d(3, 8, 3)
+    ours, x = convert(copy.deepcopy(plain)), torch.randn(2, 3, 8, 8)
+    picture = torch.randn(8, 8, 3).permute(2, 0, 1)
+    for given in picture, picture[None]:
+        assert_close(ours(given), plain(given), check_stride=True)
+    plain.to(memory_format=torch.channels_last)
+    oarlock.torch.save(ours.to(memory_format=torch.channels_last).float(), tmp_path / "layer")
+    for layer in (
+        ours,
+        convert(copy.deepcopy(plain)),
+        oarlock.torch.load(nn.Conv2d(3, 8, 3), tmp_path / "layer"),
+    ):
+        assert_close(layer(x), plain(x), check_stride=True)
+    assert ours.to(memory_format=torch.contiguous_format)(x).is_contiguous()
+    grey, x = nn.Conv2d(1, 8, 3), torch.randn(2, 8, 8, 1).permute(0, 3, 1, 2)
+    assert_close(convert(copy.deepcopy(grey))(x), grey(x), check_stride=True)
+
+
+def patch_the_helper(layer):
+    helper = layer._conv_forward
+    layer._conv_forward = lambda *operands: 2 * helper(*operands)
+
+
+@pytest.mark.parametrize(
+    ("make", "change"),
+    [
+        (LAYERS["2d"], patch_the_helper),
+        (LAYERS["2d"], lambda layer: setattr(layer, "stride", 2)),
+        (
+            NORMED["hook"],
+            lambda layer: layer.register_forward_pre_hook(lambda it, _: setattr(it, "weight", 2 * it.weight)),
+        ),
+        (
+            NORMED["weight norm"],
+            lambda layer: layer.parametrizations.weight.register_forward_hook(lambda *given: 2 * given[2]),
+        ),
+    ],
+)
+@torch.no_grad()
+def test_patches_and_hooks_take_effect(make, change):
+    plain, ours, x = twins(make)
+    change(plain)
+    change(ours)
+    assert_close(ours(x), plain(x))
 
 
 def test_what_is_left_is_named():

@@ -15,6 +15,7 @@ from oarlock.torch._calibration import batches, second_moments
 from oarlock.torch._convolutions import adopt_normed, kernel_of, normed_source_of
 from oarlock.torch._dense import Conv1D, source_of
 from oarlock.torch._holders import holder_for
+from oarlock.torch._kernels import has_channels_last
 from oarlock.torch._norms import is_norm, replace_norm
 from oarlock.torch._pooling import replace_pooling
 from oarlock.torch._report import note_left
@@ -74,8 +75,11 @@ def _refuse_widening(model: nn.Module, groups: list[list[nn.Module]], chosen: st
 def _source_for(
     layer: nn.Module, storage: Any, arithmetic: str, group_size: int | None, moments: Tensor | None
 ) -> Source:
-    traits = Traits(layer.weight.dtype, arithmetic, storage == "exact", holder_for(layer) is Conv1D)
     old = source_of(layer)
+    channels_last = old.traits.has_channels_last if old else has_channels_last(layer.weight)
+    traits = Traits(
+        layer.weight.dtype, arithmetic, storage == "exact", holder_for(layer) is Conv1D, channels_last
+    )
     if (
         old
         and layer.weight.is_whole()

@@ -32,40 +32,50 @@ class Convolution(Holder):
         y = self.run(input)
         return super().forward(input) if y is None else y
 
-    def run(self, x: Tensor, output_padding: Any = None) -> Tensor | None:
+    def is_patched(self) -> bool:
+        helper = self._original._conv_forward
+        return (
+            super().is_patched() or "_conv_forward" in self.__dict__ or helper is not HELPERS[self._original]
+        )
+
+    def run(self, x: Tensor, output_padding: Any = (0,)) -> Tensor | None:
         """None where the original `forward` must run, which still reads a packed parameter's bytes."""
+        options = self.stride, self.dilation, self.padding
+        if not (isinstance(x, Tensor) and x.is_cpu and x.layout == torch.strided) or int in map(
+            type, options
+        ):
+            return None
         weight = self._parameters.get("weight")
         if type(weight) is PackedTensor:
             operands = self.operands(x, weight)
-        elif NORMED in vars(self) and not operators.is_watched(x) and (factors := factors_of(self)):
-            is_narrow = factors.direction.dtype != torch.float64
-            operands = self.operands(x, factors.direction, factors.length) if is_narrow else None
-            if operands:
-                weight = vars(self)[NORMED].source(factors, kernel_of(self))
-        else:
+            return operands and self._convolve(*operands, weight, output_padding)
+        if NORMED not in vars(self) or operators.is_watched(x) or x.dtype == torch.float64:
             return None
-        if operands is None:
-            return None
-        x, bias = operands
+        factors = factors_of(self)
+        operands = factors and self.operands(x, factors.direction, factors.length)
+        return operands and self._convolve(
+            *operands, normed_source_of(self, vars(self)[NORMED]), output_padding
+        )
+
+    def _convolve(
+        self, x: Tensor, bias: Tensor | None, weight: PackedTensor | Source, output_padding: Any
+    ) -> Tensor | None:
+        # As `pad` takes them: before and after the last axis, then the one before it, and so on.
+        sides = self._reversed_padding_repeated_twice
         if self.padding_mode != "zeros":
-            if self.transposed:
-                return None
-            x = nn.functional.pad(x, self._reversed_padding_repeated_twice, mode=self.padding_mode).to(
-                x.dtype
-            )
-            before = after = [0]
+            x, before, after = nn.functional.pad(x, sides, mode=self.padding_mode).to(x.dtype), [0], [0]
         elif isinstance(self.padding, str):
-            before, after = (self._reversed_padding_repeated_twice[side::-2] for side in (-2, -1))
+            before, after = sides[0::2][::-1], sides[1::2][::-1]
         else:
             before = after = self.padding
-        steps = self.stride, self.dilation, before, after, output_padding or [0]
+        steps = self.stride, self.dilation, before, after, output_padding
         return convolution(x, weight, bias, steps, self.groups, self.transposed)
 
 
 class TransposedConvolution(Convolution):
     def forward(self, input: Tensor, output_size: Any = None) -> Tensor:
         y = None
-        if isinstance(input, Tensor):
+        if isinstance(input, Tensor) and self.padding_mode == "zeros":
             given = self.stride, self.padding, self.kernel_size, len(self.kernel_size), self.dilation
             y = self.run(input, self._output_padding(input, output_size, *given))
         return super(Convolution, self).forward(input, output_size) if y is None else y
@@ -75,6 +85,7 @@ HOLDERS: dict[type, type[Convolution]] = {
     **dict.fromkeys((nn.Conv1d, nn.Conv2d, nn.Conv3d), Convolution),
     **dict.fromkeys((nn.ConvTranspose1d, nn.ConvTranspose2d, nn.ConvTranspose3d), TransposedConvolution),
 }
+HELPERS = {kind: kind._conv_forward for kind in HOLDERS}  # type: ignore[attr-defined]
 
 
 def adopt_normed(module: nn.Module, normed: NormedWeight, holder: type[Holder]) -> None:

@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from oarlock.torch import _operators as operators
 from oarlock.torch._extension import Extension
+from oarlock.torch._kernels import has_channels_last
 from oarlock.torch._source import Source
 from oarlock.torch._tensors import PackedTensor, become, fits_as_bias, linear, packed_parameter
 
@@ -95,12 +96,16 @@ class Holder(Extension):
 
 def _apply_to(weight: PackedTensor, change: Callable[[Tensor], Tensor]) -> None:
     """Learns from a small tensor what `Module.to` and its like want, so that nothing is unpacked for it."""
-    wanted = change(torch.zeros((1,) * weight.dim(), dtype=weight.dtype, device="cpu"))
+    probe = torch.zeros((2,) * weight.dim(), dtype=weight.dtype, device="cpu")
+    wanted = change(probe.movedim(-1, 1) if weight.has_channels_last else probe)
     if not wanted.is_cpu or not wanted.is_floating_point():
         raise RuntimeError(
             f"a packed layer cannot become {wanted.dtype} on {wanted.device}; do that before convert"
         )
-    if wanted.dtype != weight.dtype:
+    weight.source.traits = weight.source.traits._replace(has_channels_last=has_channels_last(wanted))
+    if wanted.dtype == torch.float64 and weight.source.kernel:  # There are no such kernels.
+        become(weight, nn.Parameter(weight.plain().double(), weight.requires_grad))
+    elif wanted.dtype != weight.dtype:
         source = weight.source.cast(wanted.dtype)
         become(weight, packed_parameter(source, weight.requires_grad, weight.is_flipped))
     if wanted.is_shared():

@@ -67,6 +67,9 @@ def save(model: nn.Module, path: FilePath) -> None:
         "layers": layers,
         "converted": [name for name in outcomes if name not in left],
         "left": left,
+        "channels_last": [
+            name for name, *_, tensor in _slots(model) if name in layers and tensor.has_channels_last
+        ],
         "weight_norm": {
             name: (normed.storage, normed.arithmetic)
             for name, module in model.named_modules()
@@ -140,7 +143,10 @@ def load(model: Model, path: FilePath, *, map: bool = False) -> Model:
             groups[owner].append(module)
     for owner, group in groups.items():
         arithmetic, dtype, is_exact = layers[owner]
-        traits = Traits(getattr(torch, dtype), arithmetic, is_exact, holder_for(group[0]) is Conv1D)
+        channels_last = owner in saved.get("channels_last", ())
+        traits = Traits(
+            getattr(torch, dtype), arithmetic, is_exact, holder_for(group[0]) is Conv1D, channels_last
+        )
         adopt(group, Source.of(items[owner], traits))
 
     modules, converted = dict(model.named_modules()), set(saved["converted"])

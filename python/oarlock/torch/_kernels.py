@@ -1,10 +1,12 @@
-"""A convolution's weight in PyTorch's shape, and as the matrix that is packed."""
+"""The shapes and layouts of a convolution's tensors."""
 
 from collections.abc import Sequence
 from math import prod
 from typing import Any
 
+import torch
 from torch import Tensor
+from torch._prims_common import suggest_memory_format
 
 from oarlock._convolution import pack_convolution
 from oarlock._weights import Kernel, PackedWeight
@@ -21,25 +23,17 @@ def pack_kernel(weight: Tensor, kernel: Kernel, storage: Any) -> PackedWeight:
     return pack_convolution(weight, storage, groups=kernel.groups, transposed=kernel.transposed)
 
 
-def weight_shape(kernel: Kernel, outputs: int, inputs: int) -> tuple[int, ...]:
+def weight_shape(kernel: Kernel | None, outputs: int, inputs: int) -> tuple[int, ...]:
     """Of the weight whose matrix has this shape."""
+    if not kernel:
+        return outputs, inputs
     channels = inputs // prod(kernel.shape)
     if kernel.transposed:
         return channels * kernel.groups, outputs // kernel.groups, *kernel.shape
     return outputs, channels, *kernel.shape
 
 
-def as_matrix(kernel: Kernel, weight: Tensor) -> Tensor:
-    if kernel.transposed:
-        mirrored = weight.flip(*range(2, weight.dim()))
-        weight = mirrored.unflatten(0, (kernel.groups, -1)).transpose(1, 2).flatten(0, 1)
-    return weight.movedim(1, -1).flatten(1)
-
-
-def as_weight(kernel: Kernel, matrix: Tensor) -> Tensor:
-    weight = matrix.unflatten(1, (*kernel.shape, -1)).movedim(-1, 1)
-    if not kernel.transposed:
-        return weight
-    return (
-        weight.unflatten(0, (kernel.groups, -1)).transpose(1, 2).flatten(0, 1).flip(*range(2, weight.dim()))
-    )
+def has_channels_last(tensor: Tensor) -> bool:
+    """As PyTorch's convolutions judge it."""
+    could_be = tensor.dim() > 3 and tensor.stride(1) <= tensor.stride(-1)
+    return bool(could_be and suggest_memory_format(tensor) != torch.contiguous_format)

@@ -5,13 +5,12 @@ from typing import Any, Sequence  # noqa: UP035 PyTorch 2.6 makes schemas from t
 
 import torch
 from torch import Tensor, get_num_threads
-from torch._prims_common import suggest_memory_format
 from torch.nn.functional import pad
 from torch.utils.dlpack import from_dlpack, to_dlpack
 
 from oarlock import _core
 from oarlock._convolution import Steps
-from oarlock.torch._kernels import as_weight, kernel_in
+from oarlock.torch._kernels import has_channels_last, kernel_in, weight_shape
 
 _core.torch_find_open_mp(os.fsencode(torch._C.__file__))
 
@@ -82,9 +81,10 @@ def run_convolution(
     end_padding: Sequence[int],
     output_padding: Sequence[int],
     arithmetic: str,
+    channels_last: bool,
 ) -> Tensor:
     weight, steps = borrowed(packed, layout), (stride, dilation, padding, end_padding, output_padding)
-    y = _image_like(x, _core.torch_convolution_shape(x.shape, weight, steps))
+    y = _image_like(x, _core.torch_convolution_shape(x.shape, weight, steps), channels_last)
     _core.torch_convolution(
         get_num_threads(), capsule(x), weight, capsule(bias), steps, arithmetic, to_dlpack(y)
     )
@@ -97,42 +97,43 @@ def run_max_pool(x: Tensor, kernel: Sequence[int], steps: Steps, ceil_mode: bool
     return y
 
 
-def _image_like(x: Tensor, shape: Sequence[int]) -> Tensor:
+def _image_like(x: Tensor, shape: Sequence[int], channels_last: bool = False) -> Tensor:
     """Channels are last only where PyTorch would leave them so, as a model may `view` the result."""
-    if x.dim() == 3 or x.is_contiguous():
+    if not (channels_last or has_channels_last(x)):
         return x.new_empty(shape)
-    last = torch.channels_last if x.dim() == 4 else torch.channels_last_3d
-    order = last if x.stride(0) > 1 and x.is_contiguous(memory_format=last) else suggest_memory_format(x)
+    order = torch.channels_last if x.dim() == 4 else torch.channels_last_3d
     return torch.empty(shape, dtype=x.dtype, device=x.device, memory_format=order)
 
 
 def _like_convolution(
     x: Tensor, _packed: Tensor, layout: Sequence[int], _bias: object, *options: Any
 ) -> Tensor:
+    *steps, _arithmetic, channels_last = options
     kernel = kernel_in(layout)
     assert kernel
     shape = [x.shape[0], layout[1]]
     for axis, taps in enumerate(kernel.shape):
-        stride, dilation, before, after, more = (each[axis % len(each)] for each in options[:-1])
+        stride, dilation, before, after, more = (each[axis % len(each)] for each in steps)
         length, reach = x.shape[2 + axis], (taps - 1) * dilation
         if kernel.transposed:
             shape.append((length - 1) * stride + reach + 1 + more - before - after)
         else:
             shape.append((before + length + after - reach - 1) // stride + 1)
-    return _image_like(x, shape)
+    return _image_like(x, shape, channels_last)
 
 
 def run_gather(packed: Tensor, layout: Sequence[int], ids: Tensor | None, dtype: torch.dtype) -> Tensor:
-    """The rows with these ids, or all."""
+    """The rows with these ids, or the whole weight."""
     weight = borrowed(packed, layout)
-    outputs, inputs = weight.shape
-    shape = (outputs,) if ids is None else ids.shape
-    rows = packed.new_empty(
-        (*shape, inputs), dtype=torch.float64 if weight.storage == "f64" else torch.float32
-    )
-    flat = None if ids is None else ids.reshape(-1).long()
-    _core.torch_gather(get_num_threads(), weight, capsule(flat), to_dlpack(rows.view(-1, inputs)))
+    rows = _like_rows(packed, layout, ids, torch.float64 if weight.storage == "f64" else torch.float32)
+    flat, out = (None, rows) if ids is None else (ids.reshape(-1).long(), rows.view(-1, layout[2]))
+    _core.torch_gather(get_num_threads(), weight, capsule(flat), to_dlpack(out))
     return rows.to(dtype)
+
+
+def _like_rows(packed: Tensor, layout: Sequence[int], ids: Tensor | None, dtype: torch.dtype) -> Tensor:
+    shape = weight_shape(kernel_in(layout), *layout[1:3]) if ids is None else (*ids.shape, layout[2])
+    return packed.new_empty(shape, dtype=dtype)
 
 
 def run_norm(x: Tensor, weight: Tensor | None, bias: Tensor | None, eps: float, centres: bool) -> Tensor:
@@ -181,11 +182,7 @@ attention = torch.library.custom_op("oarlock::attention", run_attention, mutates
 
 linear.register_fake(lambda x, packed, layout, *_: x.new_empty((*x.shape[:-1], layout[1])))
 linear_transposed.register_fake(lambda dy, packed, layout: dy.new_empty((*dy.shape[:-1], layout[2])))
-gather_rows.register_fake(
-    lambda packed, layout, ids, dtype: packed.new_empty(
-        (*(layout[1:2] if ids is None else ids.shape), layout[2]), dtype=dtype
-    )
-)
+gather_rows.register_fake(_like_rows)
 convolution.register_fake(_like_convolution)
 norm.register_fake(lambda x, *_: x.new_empty(x.shape))
 attention.register_fake(_like_attention)
@@ -207,14 +204,14 @@ def _transposed_backward(ctx: Any, ddx: Tensor) -> tuple[Tensor | None, ...]:
 
 
 def _keep_operands(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
-    x, packed, ctx.layout, _, *ctx.steps, _ = inputs
+    x, packed, ctx.layout, _, *ctx.steps, _, _ = inputs
     ctx.save_for_backward(x, packed)
 
 
 def _convolution_backward(ctx: Any, dy: Tensor) -> tuple[Tensor | None, ...]:
     (x, packed), kernel = ctx.saved_tensors, kernel_in(ctx.layout)
     assert kernel
-    weight = as_weight(kernel, gather_rows(packed, ctx.layout, None, x.dtype))
+    weight = gather_rows(packed, ctx.layout, None, x.dtype)
     stride, dilation, before, after, more = ([*each] * (len(kernel.shape) // len(each)) for each in ctx.steps)
     # PyTorch pads both ends alike.
     uneven = [
@@ -225,7 +222,7 @@ def _convolution_backward(ctx: Any, dy: Tensor) -> tuple[Tensor | None, ...]:
     dx, _, of_bias = torch.ops.aten.convolution_backward(
         dy, pad(x, uneven), weight, ctx.layout[1:2], *options, wanted
     )
-    return None if dx is None else pad(dx, [-side for side in uneven]), None, None, of_bias, *[None] * 6
+    return None if dx is None else pad(dx, [-side for side in uneven]), None, None, of_bias, *[None] * 7
 
 
 convolution.register_autograd(_convolution_backward, setup_context=_keep_operands)

@@ -12,7 +12,7 @@ from torch import Tensor
 from oarlock import _core
 from oarlock._weights import GROUPED, Kernel, PackedWeight, pack
 from oarlock.torch import _operators as operators
-from oarlock.torch._kernels import as_matrix, as_weight, kernel_in, pack_kernel, weight_shape
+from oarlock.torch._kernels import kernel_in, pack_kernel, weight_shape
 
 Packed = tuple[Tensor, Sequence[int]]
 # CPU builds of PyTorch lack it before 2.8. There, a dense copy counts as held for good.
@@ -28,6 +28,8 @@ class Traits(NamedTuple):
     is_exact: bool
     # The parameter is [inputs, outputs].
     is_transposed: bool
+    # A kernel that had its channels last gives results that have.
+    has_channels_last: bool = False
 
 
 class Source:
@@ -61,9 +63,9 @@ class Source:
 
     @property
     def shape(self) -> tuple[int, ...]:
-        if self.kernel:
-            return weight_shape(self.kernel, *self.layout[1:3])
-        return self.layout[2:0:-1] if self.traits.is_transposed else self.layout[1:3]
+        return (
+            self.layout[2:0:-1] if self.traits.is_transposed else weight_shape(self.kernel, *self.layout[1:3])
+        )
 
     @property
     def is_traced(self) -> bool:
@@ -146,8 +148,6 @@ class Source:
         """As `Tensor.to` would leave it."""
         self.settle()
         traits = self.traits._replace(dtype=dtype)
-        if self.kernel and dtype == torch.float64:
-            raise RuntimeError("a packed convolution cannot become torch.float64; do that before convert")
         if traits.is_exact:
             return Source.of(pack_like(self.dense().to(dtype), self.kernel, traits, "exact"), traits)
         if (dtype == torch.float64) != (self.weight().storage == "f64"):
@@ -179,13 +179,10 @@ class Source:
         self._take_digests(dense)
 
     def _matrix(self, dense: Tensor) -> Tensor:
-        if self.kernel:
-            return as_matrix(self.kernel, dense)
         return dense.T if self.traits.is_transposed else dense
 
     def _unpacked(self, packed: Tensor, layout: Sequence[int]) -> Tensor:
-        matrix = operators.gather_rows(packed, layout, None, self.traits.dtype)
-        return (as_weight(self.kernel, matrix) if self.kernel else self._matrix(matrix)).contiguous()
+        return self._matrix(operators.gather_rows(packed, layout, None, self.traits.dtype)).contiguous()
 
     def _repacked(self, dense: Tensor) -> Packed:
         """Unlike a new packing, it leaves the values that did not change alone."""

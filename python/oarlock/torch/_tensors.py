@@ -148,6 +148,7 @@ class PackedTensor(Alias):
     words = property(lambda self: self.source.words)
     packed_layout = property(lambda self: self.source.layout)
     arithmetic = property(lambda self: self.source.traits.arithmetic)
+    has_channels_last = property(lambda self: self.source.traits.has_channels_last)
 
     def __tensor_flatten__(self) -> tuple[list[str], Any]:
         self.source.settle()
@@ -325,7 +326,17 @@ def convolution(
         x = x[None]
     if operators.is_watched(x, bias) or source.is_traced:
         assert not isinstance(weight, Source)
-        y = operators.convolution(x, weight.packed, weight.packed_layout, bias, *steps, weight.arithmetic)
+        y = operators.convolution(
+            x, weight.packed, weight.packed_layout, bias, *steps, weight.arithmetic, weight.has_channels_last
+        )
     else:
-        y = operators.run_convolution(x, source.packed, source.layout, bias, *steps, source.traits.arithmetic)
+        y = operators.run_convolution(
+            x,
+            source.packed,
+            source.layout,
+            bias,
+            *steps,
+            source.traits.arithmetic,
+            source.traits.has_channels_last,
+        )
     return y[0] if lacks_batch else y

@@ -39,12 +39,15 @@ def factors_of(module: nn.Module) -> Factors | None:
         steps = module.parametrizations.weight if list(module.parametrizations) == ["weight"] else ()
         if [type(step) for step in steps] != [parametrizations._WeightNorm]:
             return None
+        if any(each._forward_hooks or each._forward_pre_hooks for each in steps.modules()):  # type: ignore[union-attr]
+            return None
         found: Any = steps.original0, steps.original1, steps[0].dim  # type: ignore[union-attr]
     else:
-        hooks = [hook for hook in module._forward_pre_hooks.values() if type(hook) is WeightNorm]
-        if [hook.name for hook in hooks] != ["weight"]:
+        # A later hook might change the weight.
+        hook = next(reversed(module._forward_pre_hooks.values()), None)
+        if type(hook) is not WeightNorm or hook.name != "weight":
             return None
-        found = module._parameters.get("weight_g"), module._parameters.get("weight_v"), hooks[0].dim
+        found = module._parameters.get("weight_g"), module._parameters.get("weight_v"), hook.dim
     is_plain = all(type(each) is nn.Parameter and each.is_cpu for each in found[:2])
     return Factors(*found) if is_plain else None
 

@@ -30,7 +30,7 @@ struct Largest {
 
 HWY_INLINE float taps_counted(const ChannelBlock& block, const Line& line, Index output) {
   const auto along = [&](int at, Index position) {
-    return block.sweeps[at].taps_within(block.sweeps[at].counted, position).size();
+    return static_cast<double>(block.sweeps[at].taps_within(block.sweeps[at].counted, position).size());
   };
   return static_cast<float>(along(0, line.position[0]) * along(1, line.position[1]) * along(2, output));
 }

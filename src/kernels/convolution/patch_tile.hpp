@@ -142,7 +142,6 @@ class PatchTiling {
   static constexpr int most_vectors = tile_vectors(this_isa, usual_tile_rows(this_isa));
   static constexpr Index strip = most_vectors * width;
   static constexpr Index lines_in_l1 = 512;
-  static constexpr Index shallow_depth = 32, shallow_band = 48;
 
  public:
   static void multiply(const PatchBlock& block) {
@@ -151,28 +150,22 @@ class PatchTiling {
       next_block = Lookahead(block.ahead, ceil_div(block.rows, tallest_tile_rows(this_isa)) *
                                               ceil_div(block.columns, strip) * lines_in<Format>(block));
     }
-    // A shallow block is mostly its stores, so each line of c should be finished while it is in the cache.
-    const Index band = block.depth <= shallow_depth && block.columns > strip ? shallow_band : block.rows;
-    for (Index row = 0; row < block.rows; row += band) {
-      const Range rows{row, std::min(row + band, block.rows)};
-      for (Index column = 0; column < block.columns; column += strip) {
-        const Index vectors = ceil_div(std::min(block.columns - column, strip), width);
-        for_each_constant<most_vectors>([&](auto fewer) OARLOCK_INLINE_LAMBDA {
-          if (vectors == most_vectors - fewer)
-            multiply_strip<most_vectors - fewer>(block, rows, column, next_block);
-        });
-      }
+    for (Index column = 0; column < block.columns; column += strip) {
+      const Index vectors = ceil_div(std::min(block.columns - column, strip), width);
+      for_each_constant<most_vectors>([&](auto fewer) OARLOCK_INLINE_LAMBDA {
+        if (vectors == most_vectors - fewer) multiply_strip<most_vectors - fewer>(block, column, next_block);
+      });
     }
   }
 
  private:
   /// Tiles of two heights cover all but the shortest strips exactly.
   template <int Vectors>
-  static HWY_INLINE void multiply_strip(const PatchBlock& block, Range rows, Index column,
-                                        Lookahead& next_block) {
+  static HWY_INLINE void multiply_strip(const PatchBlock& block, Index column, Lookahead& next_block) {
     constexpr int tall = Vectors <= tile_vectors(this_isa, tallest_tile_rows(this_isa))
                              ? tallest_tile_rows(this_isa)
                              : usual_tile_rows(this_isa);
+    Range rows{0, block.rows};
     const auto take = [&](auto height, auto prefetches, Index most_tiles) OARLOCK_INLINE_LAMBDA {
       const Range covered{rows.first, rows.first + std::min(most_tiles, rows.size() / height) * height};
       if (covered.size() > 0)

@@ -1,1 +1,1 @@
-oarlock_sources(convolution.cpp geometry.cpp pack.cpp pooling.cpp)
+oarlock_sources(convolution.cpp geometry.cpp pooling.cpp weights.cpp)

@@ -1,6 +1,6 @@
 #include "ops/convolution/geometry.hpp"
 
-#include <limits>
+#include <algorithm>
 
 namespace oarlock {
 

@@ -139,8 +139,9 @@ TEST_P(Vectors, SpecialValuesAndActivations) {
       Values expected = values_of(x);
       for (double& value : expected) value = static_cast<double>(reference_activation(activation, value));
       EXPECT_TRUE(holds(y, expected, dtype == DType::f32 ? 2e-6 : 4e-15)) << number;
-      EXPECT_TRUE(holds(limits, {activation == Activation::tanh ? -1.0 : 0,
-                                 activation >= Activation::tanh ? 1 : infinity, nan}));
+      const auto far_up = static_cast<double>(reference_activation(activation, 1e30));
+      EXPECT_TRUE(
+          holds(limits, {activation == Activation::tanh ? -1.0 : 0, far_up < 1e9 ? far_up : infinity, nan}));
     }
   }
   Tensor many = tensor_of(DType::f32, {500}, {1}), scaled(DType::f32, {2});
