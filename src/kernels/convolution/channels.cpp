@@ -35,17 +35,6 @@ HWY_INLINE float taps_counted(const ChannelBlock& block, const Line& line, Index
   return static_cast<float>(along(0, line.position[0]) * along(1, line.position[1]) * along(2, output));
 }
 
-/// Calls `use(a, b)` with the offsets of each.
-template <class Use>
-HWY_INLINE void for_each_line_of_taps(const ChannelBlock& block, const Line& line, const Use& use) {
-  const Sweep &planes = block.sweeps[0], &lines = block.sweeps[1];
-  for (Index plane = 0; plane < line.taps[0]; ++plane) {
-    Index in_a = line.a + plane * planes.a_tap_stride, in_b = line.b + plane * planes.b_stride;
-    for (Index left = line.taps[1]; left > 0; --left, in_a += lines.a_tap_stride, in_b += lines.b_stride)
-      use(in_a, in_b);
-  }
-}
-
 /// `Outputs` neighbours, which have the same taps on inputs.
 template <class Way, int Outputs>
 void reduce_pixels(const ChannelBlock& block, const Line& line, Index output, Range taps) {
@@ -58,7 +47,7 @@ void reduce_pixels(const ChannelBlock& block, const Line& line, Index output, Ra
     OARLOCK_UNROLL
     for (int i = 0; i < Outputs * vectors; ++i) sums[i / vectors][i % vectors] = splat(Way::start);
     const void* first = advance(static_cast<const float*>(block.a) + column, output * along.a_output_stride);
-    for_each_line_of_taps(block, line, [&](Index in_a, Index in_b) OARLOCK_INLINE_LAMBDA {
+    line.for_each_line_of_taps(block, [&](Index in_a, Index in_b) OARLOCK_INLINE_LAMBDA {
       Cursors<Outputs> a(advance(first, in_a + taps.first * along.a_tap_stride), along.a_output_stride);
       for (Index tap = taps.first; tap < taps.end; ++tap, a.move(along.a_tap_stride)) {
         OARLOCK_UNROLL

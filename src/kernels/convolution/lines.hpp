@@ -14,6 +14,17 @@ struct Line {
   Index a;
   Index b;
   Index c;
+
+  /// Calls `use(a, b)` with the offsets of each.
+  template <class Use>
+  HWY_INLINE void for_each_line_of_taps(const ChannelBlock& block, const Use& use) const {
+    const Sweep &planes = block.sweeps[0], &lines = block.sweeps[1];
+    for (Index plane = 0; plane < taps[0]; ++plane) {
+      Index in_a = a + plane * planes.a_tap_stride, in_b = b + plane * planes.b_stride;
+      for (Index left = taps[1]; left > 0; --left, in_a += lines.a_tap_stride, in_b += lines.b_stride)
+        use(in_a, in_b);
+    }
+  }
 };
 
 /// Computes a block by calling `Compute` on each line.
@@ -39,13 +50,15 @@ void line_by_line(const ChannelBlock& block) {
   }
 }
 
-/// Covers the block's columns with calls `tile(vectors, column, last)`, of `Wide` vectors or of one.
+/// Covers the block's columns with calls `tile(vectors, column, last)`, of `Wide` vectors, two or one.
 template <int Wide, class Tile>
 HWY_INLINE void for_each_strip(const ChannelBlock& block, const Tile& tile) {
   constexpr int width = lanes<float>;
   Index column = 0;
   for (; column + Wide * width <= block.columns; column += Wide * width)
     tile(std::integral_constant<int, Wide>(), column, AllLanes<float>());
+  for (; Wide > 2 && column + 2 * width <= block.columns; column += 2 * width)
+    tile(std::integral_constant<int, std::min(Wide, 2)>(), column, AllLanes<float>());
   for (; column < block.columns; column += width) {
     tile(std::integral_constant<int, 1>(), column,
          FirstLanes<Tag<float>>(std::min<Index>(block.columns - column, width)));
