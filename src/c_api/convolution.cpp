@@ -73,6 +73,15 @@ oarlock_status oarlock_pack_convolution(const oarlock_view* values,
   });
 }
 
+oarlock_status oarlock_unpacked_shape(const oarlock_weight* weight, int64_t* shape, size_t* rank) {
+  return guarded("unpacked_shape", [&](const Arguments& take) {
+    const Dims sizes = unpacked_shape(take.given("the weight", weight)->value);
+    take.given("shape", shape);
+    *take.given("rank", rank) = static_cast<size_t>(sizes.size());
+    std::ranges::copy(sizes, shape);
+  });
+}
+
 oarlock_status oarlock_convolution(const oarlock_view* x, const oarlock_weight* weight, const oarlock_view* y,
                                    const oarlock_convolution_options* options,
                                    const oarlock_context* context) {

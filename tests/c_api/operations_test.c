@@ -268,7 +268,10 @@ static void test_convolution(void) {
   options.stride[0] = 2;
   options.padding[0] = 1;
   options.end_padding = none;
-  int64_t shape[3];
+  int64_t shape[5];
+  size_t rank = 0;
+  SUCCEEDS(oarlock_unpacked_shape(back, shape, &rank));
+  EXPECT(rank == 3 && shape[2] == 2);
   SUCCEEDS(oarlock_convolution_shape(image.shape, 3, weight, &options, shape));
   EXPECT(shape[2] == 2);
   SUCCEEDS(oarlock_convolution(&image, weight, &out, &options, NULL));

@@ -24,6 +24,10 @@ OARLOCK_C_API oarlock_status oarlock_pack_convolution(const oarlock_view* values
                                                       const oarlock_context* context,
                                                       oarlock_weight** weight);
 
+/* The shape that a weight was packed from. `shape` has room for 5 numbers. */
+OARLOCK_C_API oarlock_status oarlock_unpacked_shape(const oarlock_weight* weight, int64_t* shape,
+                                                    size_t* rank);
+
 typedef struct oarlock_convolution_options {
   size_t size;
   const oarlock_view* bias;     /* [outputs], or NULL */

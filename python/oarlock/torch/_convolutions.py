@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.utils import parametrize
 
+from oarlock._convolution import Steps
 from oarlock._weights import Kernel
 from oarlock.torch import _operators as operators
 from oarlock.torch._dense import Holder
@@ -68,7 +69,7 @@ class Convolution(Holder):
             before, after = sides[0::2][::-1], sides[1::2][::-1]
         else:
             before = after = self.padding
-        steps = self.stride, self.dilation, before, after, output_padding
+        steps = Steps(self.stride, self.dilation, before, after, output_padding)
         return convolution(x, weight, bias, steps, self.groups, self.transposed)
 
 

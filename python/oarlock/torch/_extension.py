@@ -24,7 +24,8 @@ class Extension(nn.Module):
         """PyTorch's own subclass stays on top, where removing the parametrization expects it."""
         if not isinstance(module, cls):
             top = type(module)
-            module.__class__ = type(top.__name__, (_extended(cls, top.__base__),), dict(vars(top)))
+            base = _extended(cls, top.__base__)  # type: ignore[arg-type]
+            module.__class__ = type(top.__name__, (base,), dict(vars(top)))
 
     def is_patched(self) -> bool:
         """Whether the class was given another `forward` since."""

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor, nn
 from torch.utils._pytree import tree_leaves, tree_map_only
 
+from oarlock._convolution import Steps
 from oarlock.torch import _operators as operators
 from oarlock.torch._source import Source
 
@@ -279,7 +280,7 @@ def _convolved(x: Tensor, weight: Tensor, bias: Tensor | None, *options: Any) ->
         or not (bias is None or bias.dtype == x.dtype)
     ):
         return NotImplemented
-    steps = stride, dilation, padding, padding, output_padding if transposed else [0]
+    steps = Steps(stride, dilation, padding, padding, output_padding if transposed else [0])
     y = convolution(x, weight, bias, steps, groups, transposed)
     return NotImplemented if y is None else y
 
@@ -312,9 +313,9 @@ def linear(x: Tensor, weight: PackedTensor, bias: Tensor | None) -> Tensor:
 
 
 def convolution(
-    x: Tensor, weight: PackedTensor | Source, bias: Tensor | None, steps: Any, groups: int, transposed: bool
+    x: Tensor, weight: PackedTensor | Source, bias: Tensor | None, steps: Steps, groups: int, transposed: bool
 ) -> Tensor | None:
-    """None if the weight was packed for something else. `steps` are those of `operators.convolution`."""
+    """None if the weight was packed for something else."""
     source = weight if isinstance(weight, Source) else weight.source
     kernel = source.kernel
     if not kernel or kernel.groups != groups or kernel.transposed != transposed:

@@ -36,12 +36,12 @@ class Factors(NamedTuple):
 def factors_of(module: nn.Module) -> Factors | None:
     """None unless weight norm alone makes the module's weight, as a parametrization or as a hook."""
     if parametrize.is_parametrized(module):
-        steps = module.parametrizations.weight if list(module.parametrizations) == ["weight"] else ()
+        steps: Any = module.parametrizations.weight if list(module.parametrizations) == ["weight"] else ()
         if [type(step) for step in steps] != [parametrizations._WeightNorm]:
             return None
-        if any(each._forward_hooks or each._forward_pre_hooks for each in steps.modules()):  # type: ignore[union-attr]
+        if any(each._forward_hooks or each._forward_pre_hooks for each in steps.modules()):
             return None
-        found: Any = steps.original0, steps.original1, steps[0].dim  # type: ignore[union-attr]
+        found: Any = steps.original0, steps.original1, steps[0].dim
     else:
         # A later hook might change the weight.
         hook = next(reversed(module._forward_pre_hooks.values()), None)
