@@ -1,5 +1,7 @@
 """Converts published models, which it downloads, and runs them through the libraries that users run."""
 
+from functools import partial
+
 import numpy as np
 import oarlock.torch
 import pytest
@@ -66,6 +68,18 @@ def test_sentence_transformers(storage, arithmetic, bound):
     model = oarlock.torch.convert(model, storage=storage, arithmetic=arithmetic)
     assert not dense_layers(model)
     assert np.linalg.norm(model.encode(SENTENCES) - expected) < bound * np.linalg.norm(expected)
+
+
+@pytest.mark.parametrize("checkpoint", ["facebook/wav2vec2-base-960h", "microsoft/resnet-50"])
+@torch.no_grad()
+def test_convolutional_models_keep_their_bits_in_a_batch_and_on_threads(checkpoint, request):
+    model = oarlock.torch.convert(transformers.AutoModel.from_pretrained(checkpoint), arithmetic="int8")
+    (x,) = inputs_for(checkpoint).values()
+    request.addfinalizer(partial(torch.set_num_threads, torch.get_num_threads()))
+    torch.set_num_threads(1)
+    alone = model(x)[0]
+    torch.set_num_threads(2)
+    assert torch.equal(model(torch.cat([x, x.flip(-1)]))[0][:1], alone)
 
 
 def test_a_pipeline_writes_the_same_text():
