@@ -1,7 +1,7 @@
 # Runs the C and C++ tests on other CPUs, compilers and sanitizers. Sourced by ./dev.
 
 # A short run builds only these programs, which hold the kernels to their stored bits, and leaves out the last machines.
-short_tests=(attention bits experts formats narrow quantized weights)
+short_tests=(attention bits convolution experts formats narrow quantized weights)
 short_machines=(haswell aarch64)
 all_machines=("${short_machines[@]}" nehalem thread address highway)
 

@@ -89,8 +89,7 @@ void fit_the_cache(const Problem& problem, const Machine& machine, Plan& plan) {
 
 double rough_cycles(const Problem& problem) {
   constexpr double steps_to_store = 8;
-  const double depth = static_cast<double>(problem.axes[1].taps * problem.axes[2].taps) *
-                       static_cast<double>(problem.axes[3].taps * problem.group_inputs());
+  const double depth = problem.taps() * static_cast<double>(problem.group_inputs());
   return static_cast<double>(product_of(problem.each(&Axis::outputs))) *
          static_cast<double>(ceil_div(problem.output_channels, panel_width)) * (depth + steps_to_store) *
          tuning::fma_cycles;

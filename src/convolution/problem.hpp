@@ -71,6 +71,10 @@ struct Problem {
   Coordinates each(Index Axis::*field) const {
     return {axes[0].*field, axes[1].*field, axes[2].*field, axes[3].*field};
   }
+  /// For estimates. Those of a pooling may overflow an integer.
+  double taps() const {
+    return static_cast<double>(axes[1].taps * axes[2].taps) * static_cast<double>(axes[3].taps);
+  }
   Index group_inputs() const { return input_channels / groups; }
   Index group_outputs() const { return output_channels / groups; }
 };
