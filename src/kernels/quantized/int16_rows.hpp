@@ -1,7 +1,5 @@
 #pragma once
 
-#include <array>
-
 #include "kernels/product/kernels.hpp"
 #include "kernels/quantized/rounding.hpp"
 #include "kernels/rows/lane_sums.hpp"
@@ -52,6 +50,20 @@ HWY_INLINE void measure_rows(const void* first, Index stride, Index count, float
     largest[r] = floats_from(magnitudes[r]);
     squares[r] = sums[r][0];
   });
+}
+
+/// Reverses the bits of the lanes' numbers, so that adding neighbours gives the bits of `add_by_halves`.
+HWY_INLINE Floats with_halves_as_neighbours(Floats values) {
+#if HWY_TARGET == HWY_AVX3
+  const __m512i order = _mm512_setr_epi32(0, 8, 4, 12, 2, 10, 6, 14, 1, 9, 5, 13, 3, 11, 7, 15);
+  return Floats{_mm512_maskz_permutexvar_ps(0xFFFF, order, values.raw)};
+#elif HWY_TARGET == HWY_AVX2
+  return Floats{_mm256_permutevar8x32_ps(values.raw, _mm256_setr_epi32(0, 4, 2, 6, 1, 5, 3, 7))};
+#elif HWY_TARGET == HWY_NEON
+  return Floats(vzip1q_f32(values.raw, vextq_f32(values.raw, values.raw, 2)));
+#else
+  return values;
+#endif
 }
 
 /// Writes one row, and prefetches the row that lies `ahead` bytes on. `scaled` takes a vector of it.
@@ -107,15 +119,8 @@ inline bool stage_int16_band(const RowsToStage& rows, Index first) {
     measure_rows<together>(advance(rows.from, (first + part * together) * rows.from_stride), rows.from_stride,
                            rows.inputs, 1, largest + part * together, squares + part * together);
   });
-  // With the bits of their numbers reversed, lanes that are half a vector apart become neighbours.
-  static constexpr auto reversed = [] {
-    std::array<std::int32_t, width> order{};
-    for (int lane = 1; lane < width; ++lane) order[lane] = order[lane / 2] / 2 + lane % 2 * width / 2;
-    return order;
-  }();
-  const auto order = hn::SetTableIndices(Tag<float>(), reversed.data());
   OARLOCK_UNROLL
-  for (Floats& sums : squares) sums = hn::TableLookupLanes(sums, order);
+  for (Floats& sums : squares) sums = with_halves_as_neighbours(sums);
   total_each<float>(squares);
   reduce_each<float>(largest, [](Floats a, Floats b) OARLOCK_INLINE_LAMBDA {
     return floats_from(hn::Max(bits_of(a), bits_of(b)));
