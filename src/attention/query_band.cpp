@@ -141,7 +141,7 @@ void QueryBand::meet(Index block, Index first, Index rows, Totals totals) {
   }
   const kernels::Meeting meeting{.scores = scores_,
                                  .rows = rows,
-                                 .keys = keys.in_whole_lines(),
+                                 .keys = in_whole_lines(keys),
                                  .seen = seen.data(),
                                  .totals = totals,
                                  .value_scales = block_.values.operand.scales};
@@ -165,7 +165,7 @@ void QueryBand::meet(Index block, Index first, Index rows, Totals totals) {
 /// Applies the cap, the slope and the mask to one row of a block's scores.
 void QueryBand::adjust(const Query& query, Index block, Range seen, float* scores) const {
   if (seen.size() <= 0) return;
-  const Range lines = seen.in_whole_lines();
+  const Range lines = in_whole_lines(seen);
   const Index first_key = block * keys_per_block;
   if (attention_.softcap != 0) kernels_.cap(scores + lines.begin, lines.size(), attention_.softcap);
   if (attention_.slopes != nullptr)

@@ -30,9 +30,9 @@ void compute_by_channel(const Problem& problem, const Plan& plan, Range units, I
   Operands operands(problem, plan, isa, arena);
   const Coordinates b_strides = strides_of_taps(problem);
   kernels::ChannelBlock block{};
-  for (Index number = units.first; number < units.end; ++number) {
+  for (Index number = units.begin; number < units.end; ++number) {
     const Unit unit = unit_at(problem, plan, number);
-    const Index column = unit.outputs.first;
+    const Index column = unit.outputs.begin;
     block.columns = unit.outputs.size();
     stop_if_interrupted(static_cast<double>(product_of(unit.box.sizes) * block.columns) * problem.taps());
     block.a = operands.window_of(unit);

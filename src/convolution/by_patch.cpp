@@ -2,6 +2,7 @@
 
 #include "convolution/loops.hpp"
 #include "convolution/unit.hpp"
+#include "product/operands.hpp"
 #include "threads/interruption.hpp"
 
 namespace oarlock::convolving {
@@ -55,7 +56,7 @@ class PixelList {
   static Box part_in(const Region& region, const Box& box) {
     Box part;
     for (int at = 0; at < axis_count; ++at) {
-      part.corner[at] = std::max<Index>(region.outputs[at].first - box.corner[at], 0);
+      part.corner[at] = std::max<Index>(region.outputs[at].begin - box.corner[at], 0);
       part.sizes[at] = std::min(region.outputs[at].end - box.corner[at], box.sizes[at]) - part.corner[at];
       if (part.sizes[at] <= 0) return {};
     }
@@ -87,7 +88,7 @@ class PatchLoops {
     block.has_scattered_pixels = strides[line_axis] > plan_.column_block;
     block.a = operands_.window_of(unit);
     // A group may begin inside a panel, whose other columns are then computed and dropped.
-    const Index begin = unit.outputs.first / panel_width * panel_width, end = unit.outputs.end;
+    const Index begin = unit.outputs.begin / panel_width * panel_width, end = unit.outputs.end;
     for (Index column = begin; column < end; column += block.columns) {
       block.columns = columns_from(column, end);
       const Index next_column = column + block.columns < end ? column + block.columns : begin;
@@ -130,10 +131,8 @@ class PatchLoops {
 
   kernels::Region weights_of(Index column, Index end, Index step) const {
     const Index depth = std::min(runs_.depth_block, weight_.layout.inputs - step);
-    return {.start = weight_.line(column, step),
-            .run_bytes = weight_.lines(depth) * weight_.line_bytes,
-            .run_stride = weight_.stride,
-            .runs = ceil_div(columns_from(column, end), panel_width)};
+    return region_of(weight_,
+                     {.column = column, .columns = columns_from(column, end), .step = step, .depth = depth});
   }
 
   const Panels& weight_;
@@ -148,8 +147,8 @@ class PatchLoops {
 
 void compute_by_patch(const Problem& problem, const Plan& plan, const PatchRuns& runs, Range units, Isa isa) {
   PatchLoops loops(problem, plan, runs, isa);
-  for (Index number = units.first; number < units.end; ++number)
-    loops.compute(unit_at(problem, plan, number), plan.prefetches_weights || number == units.first);
+  for (Index number = units.begin; number < units.end; ++number)
+    loops.compute(unit_at(problem, plan, number), plan.prefetches_weights || number == units.begin);
 }
 
 }  // namespace oarlock::convolving

@@ -13,7 +13,7 @@ Range stretch_from(const Axis& axis, Index first) {
                     axis.outputs);
   };
   const Range taps = axis.taps_on_inputs(first);
-  return {first, std::min(passes(taps.first, 0), passes(taps.end, axis.inputs))};
+  return {first, std::min(passes(taps.begin, 0), passes(taps.end, axis.inputs))};
 }
 
 /// It stops counting past the limit.

@@ -18,7 +18,7 @@ void for_each_piece(const Problem& problem, const Plan& plan, const Region& regi
     Index number = 0;
     for (int at = 0; at < axis_count; ++at) {
       const Axis& axis = problem.axes[at];
-      tap[at] += region.taps[at].first;
+      tap[at] += region.taps[at].begin;
       number = number * axis.kernel + axis.first_tap + tap[at] * axis.tap_step;
     }
     Index header = dot(tap, plan.window.tap_strides);

@@ -59,7 +59,7 @@ const void* Operands::window_of(const Unit& unit) const {
   Coordinates corner;
   for (int at = 0; at < axis_count; ++at)
     corner[at] = problem_.axes[at].start + unit.box.corner[at] * problem_.axes[at].stride;
-  return problem_.x.from(corner, unit.inputs.first).data;
+  return problem_.x.from(corner, unit.inputs.begin).data;
 }
 
 Image Operands::sums_of(const Box& box, Index column) const {
@@ -75,7 +75,7 @@ void Operands::begin_columns(const Unit& unit, Index column, kernels::PixelBlock
   block.c = sums.data;
   block.addend = nullptr;
   if (problem_.residual.data == nullptr) return;
-  const Index first = std::max(column, unit.outputs.first);
+  const Index first = std::max(column, unit.outputs.begin);
   const Image residual = problem_.residual.from(unit.box.corner, first);
   if (plan_.method.stages_y)
     copy_pixels(isa_, residual, sums.from({}, first - column), unit.box.sizes,
@@ -95,7 +95,7 @@ void Operands::begin_depth(Index column, Index step, bool is_last, kernels::Pixe
 
 void Operands::end_columns(const Unit& unit, Index column, const kernels::PixelBlock& block) const {
   if (!plan_.method.stages_y) return;
-  const Index first = std::max(column, unit.outputs.first);
+  const Index first = std::max(column, unit.outputs.begin);
   copy_pixels(isa_, sums_of(unit.box, column).from({}, first - column),
               problem_.y.from(unit.box.corner, first), unit.box.sizes, column + block.columns - first);
 }

@@ -1,11 +1,10 @@
 #include "convolution/window.hpp"
 
 #include <algorithm>
-#include <cstdlib>
 #include <cstring>
 
 #include "core/shapes.hpp"
-#include "weights/matrix.hpp"
+#include "product/rows.hpp"
 
 namespace oarlock::convolving {
 namespace {
@@ -23,32 +22,13 @@ void for_each_stretch(const Image& from, const Image& to, const Coordinates& siz
   });
 }
 
-void quantize_contiguous(const Method& method, const Matrix& from, Matrix to, Index pixels, Index channels) {
-  for (Index first = 0; first < channels; first += method.pixel.block) {
-    method.stager.stage({.from = from.from(0, first).data,
-                         .from_stride = from.row_bytes(),
-                         .rows = pixels,
-                         .inputs = std::min(method.pixel.block, channels - first),
-                         .storage = Storage::as_given,
-                         .to = to.data,
-                         .to_stride = to.row_bytes(),
-                         .to_chunk_stride = 0});
-    to.data = advance(to.data, method.pixel.block_bytes);
-  }
-}
-
 void quantize(const Method& method, const Matrix& from, const Matrix& to, Index pixels, Index channels,
               Isa isa) {
-  if (from.dtype == DType::f32 && from.column_stride == 1)
-    return quantize_contiguous(method, from, to, pixels, channels);
-  constexpr Index band = 32;
-  Arena arena;
-  const Matrix contiguous = padded_matrix(arena, DType::f32, band, channels);
-  for (Index first = 0; first < pixels; first += band) {
-    const Index count = std::min(band, pixels - first);
-    copy_matrix(isa, from.from(first, 0), contiguous, count, channels);
-    quantize_contiguous(method, contiguous, to.from(first, 0), count, channels);
-  }
+  const Rows rows{.data = static_cast<std::byte*>(to.data),
+                  .stride = to.row_bytes(),
+                  .block_stride = method.pixel.block_bytes};
+  stage_blocks({.stager = method.stager, .block = method.pixel.block, .storage = Storage::as_given}, from,
+               pixels, channels, rows, isa);
 }
 
 /// Zeros also make a quantized pixel of zeros. Pixels lie side by side along a line.
@@ -69,8 +49,6 @@ void copy_pixels(Isa isa, const Image& from, const Image& to, const Coordinates&
     };
     if (is_dense(source) && is_dense(target)) {
       std::memcpy(target.data, source.data, static_cast<std::size_t>(pixels * source.row_bytes()));
-    } else if (std::abs(target.row_stride) < std::abs(target.column_stride)) {
-      copy_matrix(isa, source.t(), target.t(), channels, pixels);
     } else {
       copy_matrix(isa, source, target, pixels, channels);
     }
@@ -91,7 +69,7 @@ const void* stage_window(const Problem& problem, const Plan& plan, const Box& bo
           window.data, std::min<Index>(axis.start + box.corner[at] * axis.stride, 0) * layout.strides[at]);
   }
   for_each_point(pieces, [&](const Coordinates& piece) {
-    Image from = problem.x.from({}, channels.first), to = window;
+    Image from = problem.x.from({}, channels.begin), to = window;
     to.data = advance(to.data, dot(piece, layout.tap_strides));
     Coordinates sizes;
     for (int at = 0; at < axis_count; ++at)

@@ -80,6 +80,17 @@ class Checks {
       fail(ErrorCode::overlap, "{}: {} overlaps {}", operation_, output_name, input_name);
   }
 
+  /// An output is exactly an input, or apart from it. Either may be left out.
+  void same_or_apart(const char* input_name, const ConstView& input, const char* output_name,
+                     const ConstView& output) const {
+    if (!input || !output) return;
+    bool is_same =
+        input.data() == output.data() && input.dtype() == output.dtype() && input.shape() == output.shape();
+    for (int axis = 0; is_same && axis < input.rank(); ++axis)
+      is_same = input.shape(axis) == 1 || input.stride(axis) == output.stride(axis);
+    if (!is_same) apart(input_name, input, output_name, output);
+  }
+
  private:
   const char* operation_;
 };

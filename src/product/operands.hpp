@@ -31,15 +31,20 @@ inline kernels::Region runs_of(const void* start, Index bytes, Index stride, Ind
   return {.start = start, .run_bytes = bytes, .run_stride = stride, .runs = count};
 }
 
+/// The memory of a weight that holds a part's columns and steps.
+inline kernels::Region region_of(const Panels& weight, const Part& part) {
+  return {.start = weight.line(part.column, part.step),
+          .run_bytes = weight.lines(part.depth) * weight.line_bytes,
+          .run_stride = weight.stride,
+          .runs = (part.columns + weight.width() - 1) >> weight.column_shift};
+}
+
 /// The memory that a part of a product reads of b.
 inline kernels::Region region_of_b(const Product& product, Part part) {
   if (const Panels* packed = product.packed) {
     if (product.backward)
       part = {.column = part.step, .columns = part.depth, .step = part.column, .depth = part.columns};
-    return {.start = packed->line(part.column, part.step),
-            .run_bytes = packed->lines(part.depth) * packed->line_bytes,
-            .run_stride = packed->stride,
-            .runs = (part.columns + packed->width() - 1) >> packed->column_shift};
+    return region_of(*packed, part);
   }
   const Matrix b = product.b.from(part.step, part.column);
   const Index element = bytes_of(b.dtype);

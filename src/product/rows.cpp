@@ -11,21 +11,22 @@ Index staged_bytes(const Product& computed, const Method& method, Index inputs) 
   return stager.bytes != nullptr ? stager.bytes(inputs) : inputs * bytes_of(computed.sums());
 }
 
+DType widened(DType dtype) { return is_half(dtype) ? DType::f32 : dtype; }
+
 Storage storage_of_b(const Product& computed) {
   return computed.packed != nullptr ? computed.packed->layout.storage : Storage::as_given;
 }
 
-void stage_contiguous_rows(const Product& computed, const Method& method, const Matrix& from, Index rows,
-                           Index depth, Rows to) {
-  for (Index step = 0; step < depth; step += method.depth_block, to = to.from(0, 1)) {
-    method.scheme->stager.stage({.from = from.from(0, step).data,
-                                 .from_stride = from.row_bytes(),
-                                 .rows = rows,
-                                 .inputs = std::min(method.depth_block, depth - step),
-                                 .storage = storage_of_b(computed),
-                                 .to = to.data,
-                                 .to_stride = to.stride,
-                                 .to_chunk_stride = to.step_stride});
+void stage_contiguous_rows(const BlockStaging& how, const Matrix& from, Index rows, Index depth, Rows to) {
+  for (Index step = 0; step < depth; step += how.block, to = to.from(0, 1)) {
+    how.stager.stage({.from = from.from(0, step).data,
+                      .from_stride = from.row_bytes(),
+                      .rows = rows,
+                      .inputs = std::min(how.block, depth - step),
+                      .storage = how.storage,
+                      .to = to.data,
+                      .to_stride = to.stride,
+                      .to_chunk_stride = to.step_stride});
   }
 }
 
@@ -51,6 +52,22 @@ Rows staged_rows(const Product& computed, const Method& method, Index rows, Inde
           .step_stride = bytes_of(computed.sums())};
 }
 
+void stage_blocks(const BlockStaging& how, const Matrix& from, Index rows, Index depth, const Rows& to,
+                  Isa isa) {
+  const DType dtype = widened(from.dtype);
+  if (from.dtype == dtype && from.column_stride == 1)
+    return stage_contiguous_rows(how, from, rows, depth, to);
+
+  const Index band = std::min(rows, tuning::transposed_staging_rows);
+  Arena arena;
+  const Matrix contiguous = padded_matrix(arena, dtype, band, depth);
+  for (Index row = 0; row < rows; row += band) {
+    const Index count = std::min(band, rows - row);
+    copy_matrix(isa, from.from(row, 0), contiguous, count, depth);
+    stage_contiguous_rows(how, contiguous, count, depth, to.from(row, 0));
+  }
+}
+
 void stage_rows(const Product& computed, const Method& method, const Part& part, const Rows& to, Isa isa) {
   if (computed.a_rows != nullptr) {
     Product one = computed;
@@ -62,20 +79,11 @@ void stage_rows(const Product& computed, const Method& method, const Part& part,
     return;
   }
   const Matrix a = computed.a.from(part.row, part.step);
-  const DType dtype = is_half(a.dtype) ? DType::f32 : a.dtype;
-  if (method.scheme->stager.stage == nullptr)
-    return copy_matrix(isa, a, Matrix::by_rows(to.data, dtype, to.stride), part.rows, part.depth);
-  if (a.dtype == dtype && a.column_stride == 1)
-    return stage_contiguous_rows(computed, method, a, part.rows, part.depth, to);
-
-  const Index band = std::min(part.rows, tuning::transposed_staging_rows);
-  Arena arena;
-  const Matrix contiguous = padded_matrix(arena, dtype, band, part.depth);
-  for (Index row = 0; row < part.rows; row += band) {
-    const Index rows = std::min(band, part.rows - row);
-    copy_matrix(isa, a.from(row, 0), contiguous, rows, part.depth);
-    stage_contiguous_rows(computed, method, contiguous, rows, part.depth, to.from(row, 0));
-  }
+  const kernels::Stager& stager = method.scheme->stager;
+  if (stager.stage == nullptr)
+    return copy_matrix(isa, a, Matrix::by_rows(to.data, widened(a.dtype), to.stride), part.rows, part.depth);
+  stage_blocks({.stager = stager, .block = method.depth_block, .storage = storage_of_b(computed)}, a,
+               part.rows, part.depth, to, isa);
 }
 
 SharedRows::SharedRows(const Product& computed, const Method& method, Isa isa, Arena& arena)

@@ -30,6 +30,17 @@ Index staged_row_bytes(const Product& computed, const Method& method, Index dept
 /// How that many of them lie in `memory`.
 Rows staged_rows(const Product& computed, const Method& method, Index rows, Index depth, std::byte* memory);
 
+/// A stager, the inputs that it takes at a time, and the storage of the weight that they will meet.
+struct BlockStaging {
+  const kernels::Stager& stager;
+  Index block;
+  Storage storage;
+};
+
+/// Takes rows of any layout through a stager, block by block.
+void stage_blocks(const BlockStaging& how, const Matrix& from, Index rows, Index depth, const Rows& to,
+                  Isa isa);
+
 /// Stages a part's rows over its steps, which begin a depth block: made contiguous, and then as the scheme
 /// wants them.
 void stage_rows(const Product& computed, const Method& method, const Part& part, const Rows& to, Isa isa);

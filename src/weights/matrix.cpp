@@ -1,6 +1,7 @@
 #include "weights/matrix.hpp"
 
 #include <algorithm>
+#include <cstdlib>
 
 #include "core/convert.hpp"
 #include "kernels/formats/encoding.hpp"
@@ -29,7 +30,7 @@ kernels::PanelCopy copy_of(const Matrix& from, Index rows, Index columns, void* 
 }  // namespace
 
 void copy_matrix(Isa isa, const Matrix& from, const Matrix& to, Index rows, Index columns) {
-  if (rows > 1 && (columns == 1 || (to.row_stride == 1 && to.column_stride != 1))) {
+  if (rows > 1 && (columns == 1 || std::abs(to.row_stride) < std::abs(to.column_stride))) {
     return copy_matrix(isa, from.t(), to.t(), columns, rows);
   }
   const kernels::PanelCopy copy = copy_of(from, rows, columns, to.data, to.row_bytes(), cache_line);

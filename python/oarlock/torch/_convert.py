@@ -6,13 +6,14 @@ from typing import Any, TypeVar
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.nn.utils import parametrize
 
 from oarlock._core import traits_of
 from oarlock._layers import Arithmetic, linear
 from oarlock._weights import ANY_GROUPED, GROUPED, Storage, pack
 from oarlock.torch._attention import switch_attention
 from oarlock.torch._calibration import batches, second_moments
-from oarlock.torch._convolutions import adopt_normed, kernel_of, normed_source_of
+from oarlock.torch._convolutions import NORMED, kernel_of, normed_source_of
 from oarlock.torch._dense import Conv1D, source_of
 from oarlock.torch._holders import holder_for
 from oarlock.torch._kernels import has_channels_last
@@ -41,7 +42,11 @@ def adopt(group: list[nn.Module], source: Source) -> None:
 def adopt_with_norm(module: nn.Module, normed: NormedWeight) -> None:
     holder = holder_for(module)
     assert holder
-    adopt_normed(module, normed, holder)
+    if parametrize.is_parametrized(module):
+        holder.extend_under_parametrization(module)
+    else:
+        holder.extend(module)
+    vars(module)[NORMED] = normed
     note_left(module, None)
 
 

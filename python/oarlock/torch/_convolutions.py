@@ -4,7 +4,6 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.nn.utils import parametrize
 
 from oarlock._convolution import Steps
 from oarlock._weights import Kernel
@@ -54,9 +53,9 @@ class Convolution(Holder):
             return None
         factors = factors_of(self)
         operands = factors and self.operands(x, factors.direction, factors.length)
-        return operands and self._convolve(
-            *operands, normed_source_of(self, vars(self)[NORMED]), output_padding
-        )
+        if not operands:
+            return None
+        return self._convolve(*operands, vars(self)[NORMED].source(factors, kernel_of(self)), output_padding)
 
     def _convolve(
         self, x: Tensor, bias: Tensor | None, weight: PackedTensor | Source, output_padding: Any
@@ -87,14 +86,6 @@ HOLDERS: dict[type, type[Convolution]] = {
     **dict.fromkeys((nn.ConvTranspose1d, nn.ConvTranspose2d, nn.ConvTranspose3d), TransposedConvolution),
 }
 HELPERS = {kind: kind._conv_forward for kind in HOLDERS}  # type: ignore[attr-defined]
-
-
-def adopt_normed(module: nn.Module, normed: NormedWeight, holder: type[Holder]) -> None:
-    if parametrize.is_parametrized(module):
-        holder.extend_under_parametrization(module)
-    else:
-        holder.extend(module)
-    vars(module)[NORMED] = normed
 
 
 def normed_source_of(module: nn.Module, normed: NormedWeight) -> Source:

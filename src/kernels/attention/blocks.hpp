@@ -1,6 +1,7 @@
 #pragma once
 
 #include "kernels/product/kernels.hpp"
+#include "kernels/range.hpp"
 
 // What attention's kernels share. Keys come in blocks, by their position, and a line is 16 neighbours among
 // a block's keys or a value's elements.
@@ -14,15 +15,9 @@ inline constexpr Index floats_per_line = 16;
 inline constexpr Index int8_group = 32;
 
 constexpr Index whole_lines(Index count) { return (count + floats_per_line - 1) & -floats_per_line; }
-
-/// Positions [begin, end).
-struct Range {
-  Index begin;
-  Index end;
-
-  Index size() const { return end - begin; }
-  Range in_whole_lines() const { return {begin & -floats_per_line, whole_lines(end)}; }
-};
+constexpr Range in_whole_lines(Range range) {
+  return {range.begin & -floats_per_line, whole_lines(range.end)};
+}
 
 /// A block's keys as [head_size, keys], or its values as [keys, value_size]. A product's steps run down the
 /// first axis, and its columns along the second, in whole lines.

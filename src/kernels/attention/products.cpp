@@ -12,7 +12,7 @@ constexpr int steps_per_turn = 4;
 /// Writes a row's scaled scores.
 struct Scores {
   static Range depth(Range /*keys*/, Index size) { return {0, size}; }
-  static Range columns(Range keys, Index /*size*/) { return keys.in_whole_lines(); }
+  static Range columns(Range keys, Index /*size*/) { return in_whole_lines(keys); }
 
   template <int Vectors, class Sum>
   static HWY_INLINE void finish(const Sum (&sums)[Vectors], const BlockProduct& product, Index row,

@@ -2,17 +2,9 @@
 
 #include <algorithm>
 
-#include "core/arithmetic.hpp"
+#include "kernels/range.hpp"
 
 namespace oarlock::kernels {
-
-struct Range {
-  Index first = 0;
-  Index end = 0;
-
-  Index size() const { return end - first; }
-  friend bool operator==(Range, Range) = default;
-};
 
 /// Tap t of output o reads input `start + o·stride + t·dilation`, or padding if there is no such input.
 struct Axis {
@@ -40,7 +32,7 @@ struct Axis {
       const Index distance = input - start - output * stride;
       return std::clamp<Index>(dilation == 1 ? distance : ceil_div(distance, dilation), 0, taps);
     };
-    return {taps_before(range.first), taps_before(range.end)};
+    return {taps_before(range.begin), taps_before(range.end)};
   }
   Range taps_on_inputs(Index output) const { return taps_within({0, inputs}, output); }
 

@@ -48,8 +48,8 @@ void reduce_pixels(const ChannelBlock& block, const Line& line, Index output, Ra
     for (int i = 0; i < Outputs * vectors; ++i) sums[i / vectors][i % vectors] = splat(Way::start);
     const void* first = advance(static_cast<const float*>(block.a) + column, output * along.a_output_stride);
     line.for_each_line_of_taps(block, [&](Index in_a, Index in_b) OARLOCK_INLINE_LAMBDA {
-      Cursors<Outputs> a(advance(first, in_a + taps.first * along.a_tap_stride), along.a_output_stride);
-      for (Index tap = taps.first; tap < taps.end; ++tap, a.move(along.a_tap_stride)) {
+      Cursors<Outputs> a(advance(first, in_a + taps.begin * along.a_tap_stride), along.a_output_stride);
+      for (Index tap = taps.begin; tap < taps.end; ++tap, a.move(along.a_tap_stride)) {
         OARLOCK_UNROLL
         for (int v = 0; v < vectors; ++v) {
           Vec<float> weight = splat(0.0F);

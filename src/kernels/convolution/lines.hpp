@@ -37,9 +37,9 @@ void line_by_line(const ChannelBlock& block) {
       const Range high = lines.taps_on_inputs(number);
       const Line line{.position = {plane, number},
                       .taps = {deep.size(), high.size()},
-                      .a = plane * planes.a_output_stride + deep.first * planes.a_tap_stride +
-                           number * lines.a_output_stride + high.first * lines.a_tap_stride,
-                      .b = deep.first * planes.b_stride + high.first * lines.b_stride,
+                      .a = plane * planes.a_output_stride + deep.begin * planes.a_tap_stride +
+                           number * lines.a_output_stride + high.begin * lines.a_tap_stride,
+                      .b = deep.begin * planes.b_stride + high.begin * lines.b_stride,
                       .c = plane * planes.c_stride + number * lines.c_stride};
       Compute(block, line);
       if (!is_applied_by_tiles(block.epilogue.activation)) {

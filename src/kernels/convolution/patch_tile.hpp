@@ -110,7 +110,7 @@ void multiply_patches(const PatchBlock& block, Range rows, Index column, Lookahe
   const Range columns{column, std::min(column + Vectors * width, block.columns)};
   const FirstLanes<Tag<float>> last(columns.size() - (Vectors - 1) * width);
   Lookahead lookahead = shared_lookahead;
-  for (Index row = rows.first; row < rows.end; row += Rows) {
+  for (Index row = rows.begin; row < rows.end; row += Rows) {
     const auto pixel = [pixels = block.pixels + row](int r) OARLOCK_INLINE_LAMBDA { return pixels[r]; };
     Vec<Sum> sums[Rows][Vectors];
     OARLOCK_UNROLL
@@ -167,10 +167,10 @@ class PatchTiling {
                              : usual_tile_rows(this_isa);
     Range rows{0, block.rows};
     const auto take = [&](auto height, auto prefetches, Index most_tiles) OARLOCK_INLINE_LAMBDA {
-      const Range covered{rows.first, rows.first + std::min(most_tiles, rows.size() / height) * height};
+      const Range covered{rows.begin, rows.begin + std::min(most_tiles, rows.size() / height) * height};
       if (covered.size() > 0)
         multiply_patches<Format, prefetches, height, Vectors>(block, covered, column, next_block);
-      rows.first = covered.end;
+      rows.begin = covered.end;
     };
     const Index all = rows.size(), lines = lines_in<Format>(block) * ceil_div(Vectors * width, panel_width);
     take(std::integral_constant<int, tall - 1>(), std::true_type(), (tall - all % tall) % tall);

@@ -28,11 +28,11 @@ void activate_pixels(const PatchBlock& block, Range rows, Range columns) {
   const Index* pixels = block.pixels;
   with_activation<float>(
       block.epilogue.activation, [&](auto function) __attribute__((flatten)) {
-        for (Index column = columns.first; column < columns.end; column += width) {
+        for (Index column = columns.begin; column < columns.end; column += width) {
           const FirstLanes<Tag<float>> some(std::min<Index>(columns.end - column, width));
           const auto at = [&](Index row) { return static_cast<float*>(advance(c + column, pixels[row])); };
           // Three at a time, as each is one long chain.
-          Index row = rows.first;
+          Index row = rows.begin;
           for (; row + 3 <= rows.end; row += 3) {
             const Vec<float> given[] = {some.load(at(row)), some.load(at(row + 1)), some.load(at(row + 2))};
             const Vec<float> results[] = {function(given[0]), function(given[1]), function(given[2])};

@@ -31,7 +31,7 @@ HWY_INLINE void slide_past(Vec<float> (&sums)[Outputs][Vectors], Slide slide, co
     weights[i / Taps][i % Taps] =
         load(slide.taps.at<float>(0) + i / Taps * slide.next_vector + i % Taps * panel_width);
   for_each_constant<span>([&](auto position) OARLOCK_INLINE_LAMBDA {
-    if ((position >= Margin || position >= slide.inputs.first) &&
+    if ((position >= Margin || position >= slide.inputs.begin) &&
         (position < span - Margin || position < slide.inputs.end)) {
       for_each_constant<Vectors>([&](auto v) OARLOCK_INLINE_LAMBDA {
         const Vec<float> x = last.load(slide.pixels.at<float>(0) + v * lanes<float>);
@@ -54,7 +54,7 @@ HWY_INLINE void slide_past_any(Vec<float> (&sums)[Outputs][Vectors], Slide slide
       slide_past<count, Stride, Outputs * Stride + count>(sums, slide, last);
       slide.pixels.move(count * slide.pixel_stride);
       slide.taps.move(count * cache_line);
-      slide.inputs = {slide.inputs.first - count, slide.inputs.end - count};
+      slide.inputs = {slide.inputs.begin - count, slide.inputs.end - count};
     }
   };
   take(std::integral_constant<int, 4>());
@@ -70,20 +70,20 @@ void slide_tiles(const ChannelBlock& block, const Line& line, Range outputs) {
   const Index pixel_stride = along.a_tap_stride, c_stride = along.c_stride;
   const Index next_pixels = lines.a_tap_stride, next_taps = lines.b_stride,
               count = line.taps[0] * line.taps[1];
-  const Index start = along.start + outputs.first * Stride;
+  const Index start = along.start + outputs.begin * Stride;
   for_each_strip<vector_registers / 16>(block, [&](auto wide, Index column,
                                                    const auto& last) OARLOCK_INLINE_LAMBDA {
     constexpr int vectors = wide;
     Slide first{.pixels = {advance(static_cast<const float*>(block.a) + column,
-                                   line.a + outputs.first * Stride * pixel_stride),
+                                   line.a + outputs.begin * Stride * pixel_stride),
                            0},
                 .taps = {lane_of<float>(advance(block.b, line.b), block.b_panel_stride, column), 0},
                 .inputs = {-start, along.inputs - start},
                 .pixel_stride = pixel_stride,
                 .next_vector =
                     lanes<float> < panel_width ? lanes<float> : block.b_panel_stride / Index{sizeof(float)}};
-    Index in_c = line.c + outputs.first * c_stride;
-    for (Index output = outputs.first; output < outputs.end; output += Outputs) {
+    Index in_c = line.c + outputs.begin * c_stride;
+    for (Index output = outputs.begin; output < outputs.end; output += Outputs) {
       Vec<float> sums[Outputs][vectors];
       OARLOCK_UNROLL
       for (int i = 0; i < Outputs * vectors; ++i) sums[i / vectors][i % vectors] = splat(0.0F);
@@ -103,7 +103,7 @@ void slide_tiles(const ChannelBlock& block, const Line& line, Range outputs) {
       store_pixels(sums, block, column, last,
                    [&](int o) OARLOCK_INLINE_LAMBDA { return in_c + o * c_stride; });
       first.pixels.move(Outputs * Stride * pixel_stride);
-      first.inputs = {first.inputs.first - Outputs * Stride, first.inputs.end - Outputs * Stride};
+      first.inputs = {first.inputs.begin - Outputs * Stride, first.inputs.end - Outputs * Stride};
       in_c += Outputs * c_stride;
     }
   });

@@ -69,13 +69,6 @@ Axes axes_for(const Checks& check, const Dims& x, const PackedLayout& layout,
   return axes;
 }
 
-void check_residual(const Checks& check, const ConstView& residual, const ConstView& y) {
-  check.shape("the residual", residual, y.shape());
-  const bool is_y =
-      residual.data() == y.data() && residual.dtype() == y.dtype() && residual.strides() == y.strides();
-  if (!is_y) check.apart("the residual", residual, "y", y);
-}
-
 void run_convolution(const Checks& check, bool is_transposed, const ConstView& x, const PackedWeight& weight,
                      const View& y, const ConvolutionOptions& options, const Context& context) {
   const Trace trace(state_of(context), check.operation(), x, y);
@@ -91,7 +84,8 @@ void run_convolution(const Checks& check, bool is_transposed, const ConstView& x
   const Axes axes = axes_for(check, x.shape(), layout, options);
   check_images(check, x, y, ImageGeometry(check, x.shape()).shape_of_y(axes, layout.outputs));
   check_apart(check, weight, "y", y);
-  if (options.residual) check_residual(check, options.residual, y);
+  if (options.residual) check.shape("the residual", options.residual, y.shape());
+  check.same_or_apart("the residual", options.residual, "y", y);
   if (options.bias) {
     check.shape("the bias", options.bias, {layout.outputs});
     check_activations(check, "the bias", options.bias, weight);

@@ -35,12 +35,12 @@ void normalise(const Checks& check, bool subtracts_mean, const ConstView& x, con
     residual = {residual.data(), residual.dtype(), x.shape(),
                 broadcast_strides(check.operation(), "the residual", residual.shape(), residual.strides(),
                                   x.shape())};
-    check_same_or_apart(check, "the residual", residual, "y", y);
+    check.same_or_apart("the residual", residual, "y", y);
   }
   if (options.sum) {
     check.given("the residual", residual);
     check_output_like(check, "sum", options.sum, x);
-    check_same_or_apart(check, "the residual", residual, "sum", options.sum);
+    check.same_or_apart("the residual", residual, "sum", options.sum);
     check.apart("y", y, "sum", options.sum);
   }
   if (y.size() == 0) return;

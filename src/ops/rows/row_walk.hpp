@@ -33,22 +33,11 @@ inline void check_like(const Checks& check, const char* name, const ConstView& v
   check.place(name, view, Place::cpu());
 }
 
-/// An output is exactly an input, or apart from it.
-inline void check_same_or_apart(const Checks& check, const char* input_name, const ConstView& input,
-                                const char* output_name, const ConstView& output) {
-  if (!input || !output) return;
-  bool is_same =
-      input.data() == output.data() && input.dtype() == output.dtype() && input.shape() == output.shape();
-  for (int axis = 0; is_same && axis < input.rank(); ++axis)
-    is_same = input.shape(axis) == 1 || input.stride(axis) == output.stride(axis);
-  if (!is_same) check.apart(input_name, input, output_name, output);
-}
-
 inline void check_output_like(const Checks& check, const char* name, const View& output, const ConstView& x) {
   check.shape(name, output, x.shape());
   check_like(check, name, output, computed_as(x.dtype()));
   check.writable(name, output);
-  check_same_or_apart(check, "x", x, name, output);
+  check.same_or_apart("x", x, name, output);
 }
 
 /// Calls `use(rows)` with one contiguous row of each view, in the type that it is computed as. The first
