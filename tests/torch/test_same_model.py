@@ -1,6 +1,7 @@
 """A converted model is still the model: its own code runs, and it looks and changes as the original does."""
 
 import copy
+import os
 import pickle
 import weakref
 from contextlib import suppress
@@ -143,17 +144,21 @@ def test_native_code_gets_no_null_pointer():
         assert torch.equal(torch.from_dlpack(torch.utils.dlpack.to_dlpack(weight)), weight)
 
 
-def receive(rank, folder):
+def receive(rank, folder, done):
     torch.distributed.init_process_group("gloo", f"file://{folder}/store", rank=rank, world_size=2)
     layer = convert(nn.Linear(32, 32, bias=False)).requires_grad_(False)
     layer.weight.fill_(rank + 1)
     torch.distributed.all_reduce(layer.weight.data)
     assert layer(torch.ones(32)).tolist() == [96] * 32
+    # Gloo's worker aborts the process if it lets go of a tensor while Python shuts down, so skip that.
+    done.wait()
+    os._exit(0)
 
 
 def test_writes_by_torch_distributed_take_effect(tmp_path, monkeypatch):
     monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
-    torch.multiprocessing.spawn(receive, (tmp_path,), 2)
+    done = torch.multiprocessing.get_context("spawn").Barrier(2)
+    torch.multiprocessing.spawn(receive, (tmp_path, done), 2)
 
 
 def test_optimizers_and_hooks_outlast_convert_and_casts():
