@@ -2,14 +2,12 @@
 
 from collections.abc import Sequence
 from math import prod
-from typing import Any
 
 import torch
 from torch import Tensor
 from torch._prims_common import suggest_memory_format
 
-from oarlock._convolution import pack_convolution
-from oarlock._weights import Kernel, PackedWeight
+from oarlock._weights import Kernel
 
 # A layout has so many numbers, and then those of its kernel if it has one.
 MATRIX_NUMBERS = 7
@@ -17,10 +15,6 @@ MATRIX_NUMBERS = 7
 
 def kernel_in(layout: Sequence[int]) -> Kernel | None:
     return Kernel.of(layout[MATRIX_NUMBERS:])
-
-
-def pack_kernel(weight: Tensor, kernel: Kernel, storage: Any) -> PackedWeight:
-    return pack_convolution(weight, storage, groups=kernel.groups, transposed=kernel.transposed)
 
 
 def weight_shape(kernel: Kernel | None, outputs: int, inputs: int) -> tuple[int, ...]:

@@ -10,9 +10,10 @@ import torch
 from torch import Tensor
 
 from oarlock import _core
+from oarlock._convolution import pack_convolution
 from oarlock._weights import GROUPED, Kernel, PackedWeight, pack
 from oarlock.torch import _operators as operators
-from oarlock.torch._kernels import kernel_in, pack_kernel, weight_shape
+from oarlock.torch._kernels import kernel_in, weight_shape
 
 Packed = tuple[Tensor, Sequence[int]]
 # CPU builds of PyTorch lack it before 2.8. There, a dense copy counts as held for good.
@@ -244,7 +245,7 @@ def pack_like(
 ) -> PackedWeight:
     """Packs a parameter. A kernel has no groups to choose, and takes no calibration."""
     if kernel:
-        return pack_kernel(dense, kernel, storage)
+        return pack_convolution(dense, storage, groups=kernel.groups, transposed=kernel.transposed)
     matrix = dense.T if traits.is_transposed else dense
     return pack(matrix, storage, calibration=moments, **rounding_options(storage, group_size))
 

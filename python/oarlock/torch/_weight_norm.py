@@ -10,9 +10,7 @@ from torch.nn.utils.weight_norm import WeightNorm
 
 import oarlock
 from oarlock._weights import Kernel
-from oarlock.torch import _operators as operators
-from oarlock.torch._kernels import pack_kernel
-from oarlock.torch._source import Source, Traits, digest
+from oarlock.torch._source import Source, Traits, digest, pack_like
 
 
 class Factors(NamedTuple):
@@ -74,6 +72,6 @@ class NormedWeight:
         packed = self._packed
         if packed is None or packed[0] != state:
             traits = Traits(dtype, self.arithmetic, self.storage == "exact", is_transposed=False)
-            weight = pack_kernel(factors.product(), kernel, self.storage)
-            packed = self._packed = state, Source(*operators.shared(weight._packed), traits)
+            weight = pack_like(factors.product(), kernel, traits, self.storage)
+            packed = self._packed = state, Source.of(weight, traits)
         return packed[1]
