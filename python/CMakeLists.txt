@@ -11,7 +11,9 @@ nanobind_add_module(_core NOMINSIZE NB_SUPPRESS_WARNINGS extension/array.cpp ext
                     extension/convolution.cpp extension/devices.cpp extension/dlpack.cpp extension/experts.cpp
                     extension/layers.cpp extension/linalg.cpp extension/models.cpp extension/module.cpp
                     extension/products.cpp extension/rows.cpp extension/settings.cpp extension/sparse.cpp
-                    extension/streams.cpp extension/torch.cpp extension/vectors.cpp extension/weights.cpp ${runtime})
+                    extension/streams.cpp extension/vectors.cpp extension/weights.cpp extension/torch/actions.cpp
+                    extension/torch/bridge.cpp extension/torch/operators.cpp extension/torch/padding.cpp
+                    extension/torch/recurrence.cpp extension/torch/stretch.cpp ${runtime})
 target_include_directories(_core SYSTEM PRIVATE ${Python_NumPy_INCLUDE_DIRS})
 target_link_libraries(_core PRIVATE oarlock::oarlock oarlock_xxhash ${CMAKE_DL_LIBS})
 target_compile_options(_core PRIVATE -O2)
@@ -37,6 +39,11 @@ foreach(module IN LISTS modules)
   cmake_path(GET module FILENAME name)
   file(CREATE_LINK ${module} ${package}/${name} SYMBOLIC)
 endforeach()
+
+# What a wheel's metadata would tell torch.compile.
+set(metadata ${CMAKE_CURRENT_BINARY_DIR}/oarlock-${PROJECT_VERSION}.dist-info)
+file(WRITE ${metadata}/METADATA "Metadata-Version: 2.1\nName: oarlock\nVersion: ${PROJECT_VERSION}\n")
+file(WRITE ${metadata}/entry_points.txt "[torch_dynamo_backends]\noarlock = oarlock.torch._compiler:backend\n")
 
 # The generator imports the module. It does so outside the package, whose other dependencies a build need not have.
 if(CMAKE_CROSSCOMPILING)

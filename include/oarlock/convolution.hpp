@@ -30,7 +30,8 @@ OARLOCK_API PackedWeight pack_convolution(const ConstView& weight, const Convolu
 OARLOCK_API Dims unpacked_shape(const PackedWeight& weight);
 
 struct ConvolutionOptions {
-  Held<ConstView> bias = {};  ///< [outputs]; optional
+  Held<ConstView> scale = {};  ///< [outputs], as from a batch norm; optional
+  Held<ConstView> bias = {};   ///< [outputs]; optional
   Activation activation = Activation::none;
   /// full, int16 or int8. Groups of under 32 input channels, or not a multiple of 4, are never rounded.
   Arithmetic arithmetic = Arithmetic::full;
@@ -44,7 +45,7 @@ struct ConvolutionOptions {
   Dims output_padding = {0};
 };
 
-/// y = activation(x ⋆ W + residual + bias). As in PyTorch, the kernel is not mirrored.
+/// y = activation(scale·(x ⋆ W) + residual + bias). As in PyTorch, the kernel is not mirrored.
 OARLOCK_API void convolution(const ConstView& x, const PackedWeight& weight, const View& y,
                              const ConvolutionOptions& options = {}, const Context& context = {});
 

@@ -21,23 +21,24 @@ void add_image_output(Call& call, const Array& x, nb::handle out, DType dtype, D
   call.output(out, dtype, shape);
 }
 
-ArrayObject run_convolution(bool is_transposed, nb::handle x, const PackedWeight& weight, nb::handle bias,
-                            std::string_view activation, nb::handle residual, const Steps& steps,
-                            std::string_view arithmetic, DTypeHandle dtype, nb::handle out) {
+ArrayObject run_convolution(bool is_transposed, nb::handle x, const PackedWeight& weight, nb::handle scale,
+                            nb::handle bias, std::string_view activation, nb::handle residual,
+                            const Steps& steps, std::string_view arithmetic, DTypeHandle dtype,
+                            nb::handle out) {
   ConvolutionOptions options = options_with(steps);
   options.activation = activation_named(activation);
   options.arithmetic = arithmetic_named(arithmetic);
   Call call(is_transposed ? "convolution_transposed" : "convolution");
   const Array& image = call.input(x);
-  call.optional_input(bias);
-  call.optional_input(residual);
+  for (const nb::handle each : {scale, bias, residual}) call.optional_input(each);
   nb::object made;
   add_image_output(call, image, out, dtype_from(dtype),
                    convolution_shape(Dims(image.sizes()), weight, options), made);
   call.run([&](Call::Views views) {
-    options.bias = views[1];
-    options.residual = views[2];
-    (is_transposed ? convolution_transposed : convolution)(views[0], weight, views[3], options,
+    options.scale = views[1];
+    options.bias = views[2];
+    options.residual = views[3];
+    (is_transposed ? convolution_transposed : convolution)(views[0], weight, views[4], options,
                                                            current_context());
   });
   return call.result();
@@ -61,8 +62,8 @@ ArrayObject run_pool(bool takes_largest, nb::handle x, const Numbers& kernel, co
 
 void bind_convolution(nb::module_& module) {
   define(module, "pack_convolution", &pack_kernel, "weight", "storage", "groups", "transposed");
-  define(module, "convolution", &run_convolution, "is_transposed", "x", "weight", "bias", "activation",
-         "residual", "steps", "arithmetic", "dtype", "out");
+  define(module, "convolution", &run_convolution, "is_transposed", "x", "weight", "scale", "bias",
+         "activation", "residual", "steps", "arithmetic", "dtype", "out");
   define(module, "pool", &run_pool, "takes_largest", "x", "kernel", "steps", "ceil_mode", "counts_padding",
          "out");
 }

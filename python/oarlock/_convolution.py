@@ -77,6 +77,7 @@ def _convolve(
     is_transposed: bool,
     x: Operand,
     weight: PackedWeight,
+    scale: Operand | None,
     bias: Operand | None,
     activation: Activation | None,
     residual: Operand | None,
@@ -91,6 +92,7 @@ def _convolve(
         is_transposed,
         _image(x),
         weight._packed,
+        layer_bias(scale, weight),
         layer_bias(bias, weight),
         str(activation or "none"),
         None if residual is None else _image(residual),
@@ -110,19 +112,20 @@ def convolution(
     stride: Sizes = 1,
     padding: Padding = 0,
     dilation: Sizes = 1,
+    scale: Operand | None = None,
     residual: Operand | None = None,
     arithmetic: KernelArithmetic = "full",
     dtype: DTypeLike | None = None,
     out: Out = None,
 ) -> Array:
-    """activation(x convolved with weight + residual + bias), as in PyTorch, for x [batch, channels, ...].
+    """activation(scale * (x convolved with weight) + residual + bias), for x [batch, channels, ...].
 
     It is fastest when channels are last in memory, and the result then has them so too. An axis's `padding`
     may be a pair, as in `[(0, 1), (0, 1)]`. A pixel gets the same bits in any batch, on any threads and CPU.
     The result is float32, unless `dtype` asks for bfloat16 or float16.
     """
     steps = steps_of(stride, dilation, padding)
-    return _convolve(False, x, weight, bias, activation, residual, steps, arithmetic, dtype, out)
+    return _convolve(False, x, weight, scale, bias, activation, residual, steps, arithmetic, dtype, out)
 
 
 def convolution_transposed(
@@ -135,6 +138,7 @@ def convolution_transposed(
     padding: Padding = 0,
     output_padding: Sizes = 0,
     dilation: Sizes = 1,
+    scale: Operand | None = None,
     residual: Operand | None = None,
     arithmetic: KernelArithmetic = "full",
     dtype: DTypeLike | None = None,
@@ -145,7 +149,7 @@ def convolution_transposed(
     `padding` is cut from the result, and `output_padding` lengthens it. The rest is as in `convolution`.
     """
     steps = steps_of(stride, dilation, padding, output_padding)
-    return _convolve(True, x, weight, bias, activation, residual, steps, arithmetic, dtype, out)
+    return _convolve(True, x, weight, scale, bias, activation, residual, steps, arithmetic, dtype, out)
 
 
 def max_pool(

@@ -16,7 +16,8 @@ Dims for_axes(const int64_t* numbers, int rank) {
 ConvolutionOptions convolution_options(const Arguments& take, const oarlock_convolution_options* theirs,
                                        int rank) {
   const oarlock_convolution_options read = take.options(theirs, OARLOCK_CONVOLUTION_OPTIONS_INIT);
-  return {.bias = take.optional_view("the bias", read.bias),
+  return {.scale = take.optional_view("the scale", read.scale),
+          .bias = take.optional_view("the bias", read.bias),
           .activation = take.choice("activation", read.activation, last_activation),
           .arithmetic = take.arithmetic(read.arithmetic),
           .residual = take.optional_view("the residual", read.residual),

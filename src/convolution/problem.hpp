@@ -52,7 +52,7 @@ struct Image {
 
 enum class Reduction : std::uint8_t { weighted, largest, average };
 
-/// y = activation(residual + reduction of x's patches + bias)
+/// y = activation(residual + scale·reduction of x's patches + bias)
 struct Problem {
   std::array<Axis, axis_count> axes;
   Image x;
@@ -66,6 +66,8 @@ struct Problem {
   /// [output channels, the kernel's taps × a group's input channels]
   const Panels* weight = nullptr;
   Arithmetic arithmetic = Arithmetic::full;
+  /// One for each output channel, or null.
+  const float* scale = nullptr;
   kernels::Epilogue epilogue = {};
 
   Coordinates each(Index Axis::*field) const {

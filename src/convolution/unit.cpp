@@ -85,6 +85,7 @@ void Operands::begin_columns(const Unit& unit, Index column, kernels::PixelBlock
 
 void Operands::begin_depth(Index column, Index step, bool is_last, kernels::PixelBlock& block) {
   const auto* bias = static_cast<const float*>(problem_.epilogue.bias);
+  block.scale = problem_.scale != nullptr ? problem_.scale + column : nullptr;
   block.epilogue.bias = is_last && bias != nullptr ? bias + column : nullptr;
   block.epilogue.activation = is_last ? problem_.epilogue.activation : Activation::none;
   if (problem_.weight == nullptr) return;

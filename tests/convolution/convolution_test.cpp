@@ -106,18 +106,22 @@ std::string checked_result(const Layer& layer, unsigned seed, const Context& con
   const Dims shape = convolution_shape(layer.x, weight, layer.options);
   const GuardedImage x(DType::f32, layer.x, seed), y(DType::f32, shape, seed / 2),
       residual(DType::f32, shape, seed);
-  const GuardedArray bias(DType::f32, {shape[1]});
+  const GuardedArray scale(DType::f32, {shape[1]}), bias(DType::f32, {shape[1]});
   assign(x.view(), random_values(x.view().size(), seed + 1));
   assign(residual.view(), random_values(y.view().size(), seed + 2));
   assign(bias, random_values(shape[1], seed + 3));
+  assign(scale, random_values(shape[1], seed + 4));
   ConvolutionOptions options = layer.options;
+  if (seed % 3 == 1) options.scale = scale.view();
   if (seed % 5 != 0) options.bias = bias.view();
   if (seed % 7 < 3) options.residual = residual.view();
   convolve(x.view(), weight, y.view(), options, context);
 
   Values expected = reference_sums(layer, values_of(x.view()), values_of(values), shape);
   const Values biases = values_of(bias.view()), residuals = values_of(residual.view());
+  const Values scales = values_of(scale.view());
   for (Index at = 0, pixels = pixels_in(shape); at < std::ssize(expected); ++at) {
+    if (options.scale) expected[at] *= scales[at / pixels % shape[1]];
     expected[at] +=
         (options.bias ? biases[at / pixels % shape[1]] : 0) + (options.residual ? residuals[at] : 0);
     expected[at] = static_cast<double>(reference_activation(options.activation, expected[at]));

@@ -30,6 +30,7 @@ OARLOCK_C_API oarlock_status oarlock_unpacked_shape(const oarlock_weight* weight
 
 typedef struct oarlock_convolution_options {
   size_t size;
+  const oarlock_view* scale;    /* [outputs], or NULL */
   const oarlock_view* bias;     /* [outputs], or NULL */
   const oarlock_view* residual; /* of y's shape, or NULL */
   int32_t activation;
@@ -40,12 +41,12 @@ typedef struct oarlock_convolution_options {
   const int64_t* end_padding; /* NULL if it is as `padding` */
   int64_t output_padding[3];
 } oarlock_convolution_options;
-#define OARLOCK_CONVOLUTION_OPTIONS_INIT                                                               \
-  {                                                                                                    \
-    sizeof(oarlock_convolution_options), NULL, NULL, OARLOCK_ACTIVATION_NONE, OARLOCK_ARITHMETIC_FULL, \
-        {1, 1, 1}, {1, 1, 1}, {0, 0, 0}, NULL, {                                                       \
-      0, 0, 0                                                                                          \
-    }                                                                                                  \
+#define OARLOCK_CONVOLUTION_OPTIONS_INIT                                                                     \
+  {                                                                                                          \
+    sizeof(oarlock_convolution_options), NULL, NULL, NULL, OARLOCK_ACTIVATION_NONE, OARLOCK_ARITHMETIC_FULL, \
+        {1, 1, 1}, {1, 1, 1}, {0, 0, 0}, NULL, {                                                             \
+      0, 0, 0                                                                                                \
+    }                                                                                                        \
   }
 
 OARLOCK_C_API oarlock_status oarlock_convolution(const oarlock_view* x, const oarlock_weight* weight,

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from oarlock.torch import _operators as operators
 
 MARK = "_oarlock_attention"
+EAGER_MARK = "_oarlock_eager_attention"
 # What the configuration in a pickle from release 0.2 asks for.
 PICKLED_NAME = "oarlock"
 
@@ -32,20 +33,23 @@ def _stock() -> Any:
     return sys.modules["transformers.integrations.sdpa_attention"].sdpa_attention_forward
 
 
-def _is_usual(query: Tensor, key: Tensor, value: Tensor, *masks: Tensor | None) -> bool:
+def is_usual(query: Tensor, key: Tensor, value: Tensor, *masks: Tensor | None) -> bool:
     """Whether the operands are ones that we take, with nothing that must follow PyTorch's own operators."""
-    if not (query.is_cpu and query.dtype == key.dtype == value.dtype != torch.float64):
+    if not query.dtype == key.dtype == value.dtype != torch.float64:
         return False
     if not (query.dim() == key.dim() == 4 and key.shape[:3] == value.shape[:3] and key.numel() > 0):
         return False
-    if query.shape[0] not in (1, key.shape[0]) or query.shape[1] % key.shape[1] != 0:
+    if key.shape[0] != query.shape[0] != 1 or query.shape[1] % key.shape[1] != 0:
         return False
-    return not (
-        operators.needs_gradient(query, key, value, *masks)
-        or operators.is_transformed()
-        or torch.is_autocast_enabled("cpu")
-        or (operators.is_watched(query, key, value, *masks) and not torch.compiler.is_compiling())
-    )
+    return operators.is_plain_inference(query, key, value, *masks)
+
+
+def arithmetic_of_attention(of_layers: str) -> str:
+    return "int16" if of_layers in ("int16", "int8") else "full"
+
+
+def attend(*operands: Any) -> Tensor:
+    return (operators.attention if torch.compiler.is_compiling() else operators.run_attention)(*operands)
 
 
 def _attend(
@@ -65,7 +69,7 @@ def _attend(
         (mark := getattr(module, MARK, None)) is not None
         and not dropout
         and options.get("softcap") is None
-        and _is_usual(query, key, value, mask, bias)
+        and is_usual(query, key, value, mask, bias)
     ):
         wants_causal = getattr(module, "is_causal", True) if is_causal is None else is_causal
         causal = bool(mask is None and wants_causal and query.shape[2] > 1)
@@ -100,7 +104,6 @@ def _run(
             mask = bias
         else:
             mask = bias.where(mask, torch.finfo(bias.dtype).min) if mask.dtype == torch.bool else bias + mask
-    attend = operators.attention if torch.compiler.is_compiling() else operators.run_attention
     return attend(query, key, value, mask, causal, scale, arithmetic)
 
 
@@ -131,6 +134,8 @@ def attention_outcome(module: nn.Module) -> str | None:
     if not module._can_set_attn_implementation():
         return "left: it has no attention that goes through transformers' interface"
     if ALL_ATTENTION_FUNCTIONS.get(chosen) is _attend:
+        return "Oarlock's attention"
+    if chosen == "eager" and any(EAGER_MARK in vars(each) for each in module.modules()):
         return "Oarlock's attention"
     return f"left: its attention is {chosen!r}, and only transformers' own 'sdpa' is replaced"
 

@@ -8,10 +8,10 @@ from torch import Tensor, nn
 from oarlock._convolution import Steps
 from oarlock._weights import Kernel
 from oarlock.torch import _operators as operators
-from oarlock.torch._dense import Holder
-from oarlock.torch._source import Source
+from oarlock.torch._dense import Holder, is_left_to_the_graph
+from oarlock.torch._packing import Form
 from oarlock.torch._tensors import PackedTensor, convolution
-from oarlock.torch._weight_norm import NormedWeight, factors_of
+from oarlock.torch._weight_norm import Factors, NormedWeight, factors_of, normed_convolution
 
 NORMED = "_oarlock_normed"
 
@@ -28,6 +28,10 @@ def normed_weight_of(module: nn.Module) -> NormedWeight | None:
 
 
 class Convolution(Holder):
+    @staticmethod
+    def forms(module: nn.Module) -> dict[str, Form]:
+        return {"weight": Form(kernel_of(module))}
+
     def forward(self, input: Tensor) -> Tensor:
         y = self.run(input)
         return super().forward(input) if y is None else y
@@ -40,6 +44,8 @@ class Convolution(Holder):
 
     def run(self, x: Tensor, output_padding: Any = (0,)) -> Tensor | None:
         """None where the original `forward` must run, which still reads a packed parameter's bytes."""
+        if NORMED not in self.__dict__ and is_left_to_the_graph(x):
+            return None
         options = self.stride, self.dilation, self.padding
         if not (isinstance(x, Tensor) and x.is_cpu and x.layout == torch.strided) or int in map(
             type, options
@@ -49,16 +55,15 @@ class Convolution(Holder):
         if type(weight) is PackedTensor:
             operands = self.operands(x, weight)
             return operands and self._convolve(*operands, weight, output_padding)
-        if NORMED not in vars(self) or operators.is_watched(x) or x.dtype == torch.float64:
+        is_watched = operators.is_watched(x) and not torch.compiler.is_dynamo_compiling()
+        if NORMED not in self.__dict__ or is_watched or x.dtype == torch.float64:
             return None
         factors = factors_of(self)
         operands = factors and self.operands(x, factors.direction, factors.length)
-        if not operands:
-            return None
-        return self._convolve(*operands, vars(self)[NORMED].source(factors, kernel_of(self)), output_padding)
+        return operands and self._convolve(*operands, factors, output_padding)
 
     def _convolve(
-        self, x: Tensor, bias: Tensor | None, weight: PackedTensor | Source, output_padding: Any
+        self, x: Tensor, bias: Tensor | None, weight: PackedTensor | Factors, output_padding: Any
     ) -> Tensor | None:
         # As `pad` takes them: before and after the last axis, then the one before it, and so on.
         sides = self._reversed_padding_repeated_twice
@@ -69,6 +74,8 @@ class Convolution(Holder):
         else:
             before = after = self.padding
         steps = Steps(self.stride, self.dilation, before, after, output_padding)
+        if isinstance(weight, Factors):
+            return normed_convolution(x, weight, bias, steps, kernel_of(self), self.__dict__[NORMED])
         return convolution(x, weight, bias, steps, self.groups, self.transposed)
 
 
@@ -86,10 +93,3 @@ HOLDERS: dict[type, type[Convolution]] = {
     **dict.fromkeys((nn.ConvTranspose1d, nn.ConvTranspose2d, nn.ConvTranspose3d), TransposedConvolution),
 }
 HELPERS = {kind: kind._conv_forward for kind in HOLDERS}  # type: ignore[attr-defined]
-
-
-def normed_source_of(module: nn.Module, normed: NormedWeight) -> Source:
-    factors, kernel = factors_of(module), kernel_of(module)
-    assert factors
-    assert kernel
-    return normed.source(factors, kernel)

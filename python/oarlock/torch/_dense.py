@@ -9,8 +9,17 @@ from torch import Tensor, nn
 from oarlock.torch import _operators as operators
 from oarlock.torch._extension import Extension
 from oarlock.torch._kernels import has_channels_last
+from oarlock.torch._operators import HALVES
+from oarlock.torch._packing import Form
 from oarlock.torch._source import Source
-from oarlock.torch._tensors import PackedTensor, become, fits_as_bias, linear, packed_parameter
+from oarlock.torch._tensors import (
+    PackedTensor,
+    become,
+    fits_as_bias,
+    is_packed_matrix,
+    linear,
+    packed_parameter,
+)
 
 
 def source_of(module: nn.Module) -> Source | None:
@@ -18,8 +27,38 @@ def source_of(module: nn.Module) -> Source | None:
     return weight.source if type(weight) is PackedTensor else None
 
 
+def sources_of(module: nn.Module) -> dict[str, Source]:
+    return {name: each.source for name, each in module._parameters.items() if type(each) is PackedTensor}
+
+
+def _metadata_key(name: str) -> str:
+    return "packed" if name == "weight" else f"packed {name}"
+
+
 class Holder(Extension):
-    """A module whose weight is packed, until the user gives it another."""
+    """A module whose weights are packed, until the user gives it others."""
+
+    @staticmethod
+    def forms(module: nn.Module) -> dict[str, Form]:
+        """The parameters to pack, by name."""
+        return {"weight": Form()}
+
+    @staticmethod
+    def obstacle(module: nn.Module) -> str | None:
+        """Why this module of the right class cannot be taken."""
+        return None
+
+    def packed_weights(self) -> list[PackedTensor] | None:
+        """Those of `forms`, up to date, or None if the original `forward` must run."""
+        weights: list[Any] = []
+        for name, form in self.forms(self).items():
+            weight = self._parameters.get(name)
+            if type(weight) is not PackedTensor or weight.form != form:
+                return None
+            if not torch.compiler.is_compiling():
+                weight.source.settle()
+            weights.append(weight)
+        return None if self.is_patched() or operators.needs_gradient(*weights) else weights
 
     def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> nn.Module:
         packed = {name: each for name, each in self._parameters.items() if type(each) is PackedTensor}
@@ -36,10 +75,11 @@ class Holder(Extension):
     ) -> Any:
         state = super().state_dict(*arguments, destination=destination, prefix=prefix, keep_vars=keep_vars)
         metadata = getattr(state, "_metadata", {}).get(prefix[:-1])
-        if metadata is not None and (source := source_of(self)) and source.is_rounded:
-            # Rounding the dense values again might not give the same ones.
-            source.settle()
-            metadata["packed"] = source.packed, list(source.layout)
+        for name, source in sources_of(self).items():
+            if metadata is not None and source.is_rounded:
+                # Rounding the dense values again might not give the same ones.
+                source.settle()
+                metadata[_metadata_key(name)] = source.packed, list(source.layout)
         return state
 
     def _save_to_state_dict(self, destination: Any, prefix: str, keep_vars: bool) -> None:
@@ -50,16 +90,16 @@ class Holder(Extension):
                 destination[prefix + name] = each.data
 
     def _load_from_state_dict(self, state: Any, prefix: str, metadata: Any, *others: Any) -> None:
-        weight, given = self._parameters.get("weight"), state.get(prefix + "weight")
-        if (
-            type(weight) is PackedTensor
-            and weight.is_whole()
-            and isinstance(given, Tensor)
-            and given.shape == weight.shape
-            and not metadata.get("assign_to_params_buffers")
-        ):
-            weight.source.load(given.detach().to("cpu", weight.dtype), metadata.get("packed"))
-            state[prefix + "weight"] = weight
+        for name, weight in self._parameters.items():
+            if (
+                type(weight) is PackedTensor
+                and weight.is_whole()
+                and isinstance(given := state.get(prefix + name), Tensor)
+                and given.shape == weight.shape
+                and not metadata.get("assign_to_params_buffers")
+            ):
+                weight.source.load(given.detach().to("cpu", weight.dtype), metadata.get(_metadata_key(name)))
+                state[prefix + name] = weight
         super()._load_from_state_dict(state, prefix, metadata, *others)
 
     def operands(self, x: Tensor, weight: Tensor, *others: Tensor) -> tuple[Tensor, Tensor | None] | None:
@@ -81,17 +121,35 @@ class Holder(Extension):
             dtype = torch.get_autocast_dtype("cpu")
             x, bias = x.to(dtype), None if bias is None else bias.to(dtype)
         elif x.dtype != weight.dtype:
-            return None
+            if not takes_halves(weight, x):
+                return None
+            x = x.float()
         return (
             None if x.is_nested or x.is_sparse or (bias is not None and bias.dtype != x.dtype) else (x, bias)
         )
 
     def extra_repr(self) -> str:
-        source = source_of(self)
+        source = next(iter(sources_of(self).values()), None)
         packing = (
             f", storage={source.weight().storage}, arithmetic={source.traits.arithmetic}" if source else ""
         )
         return f"{super().extra_repr()}{packing}"
+
+
+def takes_halves(weight: PackedTensor, x: Tensor) -> bool:
+    """Under int16 a model in bf16 or f16 became f32, and its callers may still pass what it took."""
+    return bool(
+        x.dtype in HALVES and weight.dtype == torch.float32 and getattr(weight, "arithmetic", None) == "int16"
+    )
+
+
+def is_left_to_the_graph(x: Any) -> bool:
+    """Dynamo guards all that it traces, on every call. The original `forward` reaches the same operator."""
+    return bool(
+        torch.compiler.is_dynamo_compiling()
+        and not torch.is_autocast_enabled("cpu")
+        and x.dtype not in HALVES
+    )
 
 
 def _apply_to(weight: PackedTensor, change: Callable[[Tensor], Tensor]) -> None:
@@ -117,8 +175,10 @@ class Layer(Holder):
 
     def run(self, x: Tensor) -> Tensor | None:
         """None where the original `forward` must run, which still multiplies by the packed bytes."""
+        if is_left_to_the_graph(x):
+            return None
         weight = self._parameters.get("weight")
-        if type(weight) is not PackedTensor or weight.inputs_first != self.inputs_first or weight.dim() != 2:
+        if not is_packed_matrix(weight) or weight.inputs_first != self.inputs_first:
             return None
         if (operands := self.operands(x, weight)) is None:
             return None
@@ -140,6 +200,10 @@ class Conv1D(Layer):
     """transformers' layer whose weight is [inputs, outputs]."""
 
     inputs_first = True
+
+    @staticmethod
+    def forms(module: nn.Module) -> dict[str, Form]:
+        return {"weight": Form(is_transposed=True)}
 
     def forward(self, x: Tensor) -> Tensor:
         y = self.run(x)

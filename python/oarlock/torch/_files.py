@@ -15,10 +15,10 @@ from oarlock._arrays import BF16, Array
 from oarlock._models import FilePath
 from oarlock.torch._attention import attends_in_int16
 from oarlock.torch._convert import Model, adopt, adopt_with_norm, replace_the_rest
-from oarlock.torch._convolutions import kernel_of, normed_weight_of
-from oarlock.torch._dense import Conv1D, source_of
-from oarlock.torch._holders import holder_for
-from oarlock.torch._kernels import weight_shape
+from oarlock.torch._convolutions import normed_weight_of
+from oarlock.torch._dense import sources_of
+from oarlock.torch._holders import forms_of, holder_for
+from oarlock.torch._packing import bytes_of, have_one_layout
 from oarlock.torch._report import note_left, report
 from oarlock.torch._source import Source, Traits
 from oarlock.torch._tensors import Alias, PackedTensor
@@ -36,11 +36,7 @@ def _slots(model: nn.Module) -> Iterator[tuple[str, nn.Module, str, Tensor]]:
 
 
 def _is_packed_layer(module: nn.Module, field: str, tensor: Tensor) -> bool:
-    holder = holder_for(module)
-    if type(tensor) is not PackedTensor or field != "weight" or holder is None:
-        return False
-    is_packed_for_it = tensor.inputs_first == (holder is Conv1D) and tensor.source.kernel == kernel_of(module)
-    return bool(tensor.is_whole() and is_packed_for_it)
+    return type(tensor) is PackedTensor and tensor.is_whole() and tensor.form == forms_of(module).get(field)
 
 
 def save(model: nn.Module, path: FilePath) -> None:
@@ -57,9 +53,12 @@ def save(model: nn.Module, path: FilePath) -> None:
         if is_packed:
             traits = tensor.source.traits
             layers[name] = traits.arithmetic, str(traits.dtype).removeprefix("torch."), traits.is_exact
-        if stored_as[name] == name:
-            plain = not is_packed and (tensor.plain() if isinstance(tensor, Alias) else tensor.detach())
-            items[name] = tensor.source.weight() if is_packed else plain
+        if stored_as[name] == name and not is_packed:
+            items[name] = tensor.plain() if isinstance(tensor, Alias) else tensor.detach()
+        elif stored_as[name] == name and tensor.parts:
+            items |= {f"{name}.{part}": each for part, each in enumerate(tensor.source.weights())}
+        elif stored_as[name] == name:
+            items[name] = tensor.source.weight()
     outcomes = report(model)
     left = {name: each.removeprefix("left: ") for name, each in outcomes.items() if each.startswith("left: ")}
     description = {
@@ -71,9 +70,7 @@ def save(model: nn.Module, path: FilePath) -> None:
             name for name, *_, tensor in _slots(model) if name in layers and tensor.has_channels_last
         ],
         "weight_norm": {
-            name: (normed.storage, normed.arithmetic)
-            for name, module in model.named_modules()
-            if (normed := normed_weight_of(module))
+            name: normed for name, module in model.named_modules() if (normed := normed_weight_of(module))
         },
         "int16_attention": [name for name, module in model.named_modules() if attends_in_int16(module)],
         "training": [name for name, module in model.named_modules() if module.training],
@@ -89,17 +86,24 @@ def _tensor_of(array: Array) -> Tensor:
 
 
 def _check(model: nn.Module, items: dict[str, Any], layers: dict[str, Any], path: FilePath) -> None:
-    for name, module, _, tensor in _slots(model):
-        if source_of(module) or (name in layers and holder_for(module) is None):
-            kind = f"{'converted ' * bool(source_of(module))}{type(module).__name__}"
+    for name, module, field, tensor in _slots(model):
+        form = forms_of(module).get(field)
+        if sources_of(module) or (name in layers and form is None):
+            kind = f"{'converted ' * bool(sources_of(module))}{type(module).__name__}"
             raise ValueError(f"load: {name!r} must belong to an unconverted layer, but is in a {kind}")
-        shape = items[name].shape[:: -1 if name in layers and holder_for(module) is Conv1D else 1]
-        if name in layers and (kernel := items[name].kernel) != kernel_of(module):
-            raise ValueError(
-                f"load: {name!r} has the kernel {kernel} in {path} but {kernel_of(module)} in the model"
-            )
-        if name in layers and kernel:
-            shape = weight_shape(kernel, *shape)
+        if name in layers and form is not None:
+            weights = items[name]
+            if weights[0].kernel != form.kernel:
+                raise ValueError(
+                    f"load: {name!r} has the kernel {weights[0].kernel} in {path} but {form.kernel} in the model"
+                )
+            if len(weights) != (form.parts or 1) or not have_one_layout(weights):
+                raise ValueError(
+                    f"load: {name!r} must be {form.parts or 1} like matrices in {path}, which has {len(weights)}"
+                )
+            shape = form.shape(*weights[0].shape)
+        else:
+            shape = items[name].shape
         if tensor.shape != shape:
             raise ValueError(
                 f"load: {name!r} has shape {shape} in {path} but {tuple(tensor.shape)} in the model"
@@ -120,7 +124,8 @@ def load(model: Model, path: FilePath, *, map: bool = False) -> Model:
     if strays := {name for name, *_ in slots} ^ set(stored_as):
         raise ValueError(f"load: only one of the model and {path} has {min(strays)!r}")
     items: dict[str, Any] = {
-        name: file[name] if name in layers else file.read(name) for name in dict.fromkeys(stored_as.values())
+        name: file.read(name) if name not in layers else [file[name]] if name in file else file.stack(name)
+        for name in dict.fromkeys(stored_as.values())
     }
     _check(model, {name: items[owner] for name, owner in stored_as.items()}, layers, path)
 
@@ -140,14 +145,13 @@ def load(model: Model, path: FilePath, *, map: bool = False) -> Model:
             )
         setattr(module, field, tensors[owner])
         if name in layers:
-            groups[owner].append(module)
-    for owner, group in groups.items():
+            groups[owner, field].append(module)
+    for (owner, field), group in groups.items():
         arithmetic, dtype, is_exact = layers[owner]
         channels_last = owner in saved.get("channels_last", ())
-        traits = Traits(
-            getattr(torch, dtype), arithmetic, is_exact, holder_for(group[0]) is Conv1D, channels_last
-        )
-        adopt(group, Source.of(items[owner], traits))
+        form = forms_of(group[0])[field]
+        traits = Traits.of(form, getattr(torch, dtype), arithmetic, is_exact, channels_last)
+        adopt(group, Source(*bytes_of(items.pop(owner), form), traits), field)
 
     modules, converted = dict(model.named_modules()), set(saved["converted"])
     for name, packing in saved.get("weight_norm", {}).items():

@@ -1,6 +1,5 @@
 """What norms become, and the proof that a module is a plain RMS norm."""
 
-import dis
 import re
 from typing import Any
 
@@ -9,8 +8,8 @@ from torch import Tensor, nn
 
 from oarlock.torch import _operators as operators
 from oarlock.torch._extension import Extension, has_own_forward, original_class
+from oarlock.torch._plain_code import agrees, is_plain_code, probe
 
-# A function that uses no other names, compares nothing and stores nothing cannot depend on a mode or a shape.
 PLAIN_NAMES = {
     *("weight", "eps", "variance_epsilon", "normalized_shape", "_norm"),
     *("torch", "F", "rms_norm", "pow", "square", "mean", "sqrt", "rsqrt"),
@@ -19,6 +18,10 @@ PLAIN_NAMES = {
 
 
 class Norm(Extension):
+    @staticmethod
+    def gains_from(weight: Any) -> Any:
+        return weight
+
     def run(self, x: Any, bias: Tensor | None, eps: Any, *, centres: bool) -> Tensor | None:
         """None where the original `forward` must run."""
         gains = self.weight
@@ -36,6 +39,7 @@ class Norm(Extension):
         for each in gains, bias:
             if each is not None and (each.dtype != x.dtype or each.shape != x.shape[-1:]):
                 return None
+        gains = self.gains_from(gains)
         if torch.compiler.is_compiling():
             return operators.norm(x, gains, bias, eps, centres)
         return (
@@ -59,59 +63,51 @@ class RmsNorm(Norm):
         return super().forward(*inputs, **named) if y is None else y
 
 
+class OffsetRmsNorm(RmsNorm):
+    """One whose gains count from 1, as in Gemma."""
+
+    @staticmethod
+    def gains_from(weight: Tensor) -> Tensor:
+        return weight.to(torch.promote_types(weight.dtype, torch.float32)) + 1
+
+
 def eps_of(module: nn.Module) -> Any:
     return module.variance_epsilon if "variance_epsilon" in module.__dict__ else module.__dict__.get("eps")
 
 
-def _is_plain_code(function: Any, module: nn.Module) -> bool:
-    code = getattr(function, "__code__", None)
-    if code is None or code.co_argcount != 2 or code.co_freevars or not PLAIN_NAMES.issuperset(code.co_names):
+def _has_plain_code(module: nn.Module) -> bool:
+    forward = type(module).forward
+    if not is_plain_code(forward, PLAIN_NAMES):
         return False
-    if {"eps", "variance_epsilon"} <= {*code.co_names, *vars(module)}:
-        return False
-    for instruction in dis.get_instructions(code):
-        if re.match("COMPARE|MAKE_FUNCTION|STORE_(?!FAST)|DELETE_(?!FAST)", instruction.opname):
+    names = set(forward.__code__.co_names)
+    if "_norm" in names:
+        helper: Any = getattr(type(module), "_norm", None)
+        if "_norm" in vars(module) or not is_plain_code(helper, PLAIN_NAMES - {"_norm"}):
             return False
-    if "_norm" not in code.co_names:
-        return True
-    helper = getattr(type(module), "_norm", None)
-    return helper is not function and "_norm" not in vars(module) and _is_plain_code(helper, module)
+        names |= set(helper.__code__.co_names)
+    return not {"eps", "variance_epsilon"} <= {*names, *vars(module)}
 
 
-def _probe(*shape: int) -> Tensor:
-    """Values that tell apart functions which agree near 0 or far from it."""
-    return torch.linspace(-3, 3.5, torch.Size(shape).numel(), device="cpu").sinh().reshape(shape).float() * 2
-
-
-def _computes_rms_norm(module: nn.Module, eps: float) -> bool:
-    bare = object.__new__(type(module))  # Its hooks must not see the probes.
+def _computes(kind: type[RmsNorm], module: nn.Module, eps: float) -> bool:
     width = len(module.weight)
-    rows = _probe(6, width) * torch.tensor([[1], [eps**0.5]] * 3, dtype=torch.float32, device="cpu")
+    rows = probe(6, width) * torch.tensor([[1], [eps**0.5]] * 3, dtype=torch.float32, device="cpu")
     for shape in (6, width), (1, 2, 3, width):
         for dtype, tolerance in (torch.float32, 1e-5), (torch.bfloat16, 0.03):
-            x, gains = rows.reshape(shape).to(dtype), _probe(width).to(dtype)
-            bare.__dict__ = vars(module) | {"_parameters": {"weight": gains}}
-            try:
-                y = bare.forward(given := x.clone())
-            except (RuntimeError, IndexError):  # It wants other axes.
-                return False
-            expected = nn.functional.rms_norm(x.float(), (width,), gains.float(), eps)
-            if (y.dtype, y.shape) != (dtype, shape) or not torch.equal(given, x):
-                return False
-            if not torch.allclose(y.float(), expected, rtol=tolerance):
+            x, weight = rows.reshape(shape).to(dtype), probe(width).to(dtype)
+            expected = nn.functional.rms_norm(x.float(), (width,), kind.gains_from(weight.float()), eps)
+            if not agrees(
+                type(module), vars(module) | {"_parameters": {"weight": weight}}, x, expected, tolerance
+            ):
                 return False
     return True
 
 
-def _is_plain_rms_norm(module: nn.Module) -> bool:
+def _kind_of_rms_norm(module: nn.Module) -> type[RmsNorm] | None:
     eps, parameters = eps_of(module), dict(module.named_parameters())
-    return (
-        isinstance(eps, float)
-        and list(parameters) == ["weight"]
-        and parameters["weight"].dim() == 1
-        and _is_plain_code(type(module).forward, module)
-        and _computes_rms_norm(module, eps)
-    )
+    if not (isinstance(eps, float) and list(parameters) == ["weight"] and parameters["weight"].dim() == 1):
+        return None
+    kinds = (RmsNorm, OffsetRmsNorm) if _has_plain_code(module) else ()
+    return next((kind for kind in kinds if _computes(kind, module, eps)), None)
 
 
 def is_norm(module: nn.Module) -> bool:
@@ -128,8 +124,8 @@ def replace_norm(module: nn.Module) -> str | None:
         if original_class(module) is not nn.LayerNorm or len(module.normalized_shape) != 1:
             return "it is not a plain layer norm of the last axis"
         LayerNorm.extend(module)
-    elif _is_plain_rms_norm(module):
-        RmsNorm.extend(module)
+    elif kind := _kind_of_rms_norm(module):
+        kind.extend(module)
     else:
         return "it is not a plain RMS norm"
     return None

@@ -10,11 +10,13 @@ from torch.utils.dlpack import from_dlpack, to_dlpack
 
 from oarlock import _core
 from oarlock._convolution import Steps
+from oarlock._weights import Kernel
 from oarlock.torch._kernels import has_channels_last, kernel_in, weight_shape
 
 _core.torch_find_open_mp(os.fsencode(torch._C.__file__))
 
-FLOATS = (torch.float32, torch.bfloat16, torch.float16, torch.float64)
+HALVES = (torch.bfloat16, torch.float16)
+FLOATS = (torch.float32, *HALVES, torch.float64)
 ORDINARY = (Tensor, torch.nn.Parameter, type(None))
 
 
@@ -34,6 +36,17 @@ def is_transformed() -> bool:
     return bool(torch.autograd.forward_ad._current_level >= 0 or torch._C._are_functorch_transforms_active())
 
 
+def is_plain_inference(*tensors: Tensor | None) -> bool:
+    """Whether these are dense CPU tensors, with nothing at work that must follow PyTorch's own operators."""
+    return not (
+        any(each is not None and (not each.is_cpu or each.is_nested or each.is_sparse) for each in tensors)
+        or needs_gradient(*tensors)
+        or is_transformed()
+        or torch.is_autocast_enabled("cpu")
+        or (is_watched(*tensors) and not torch.compiler.is_compiling())
+    )
+
+
 def is_exporting() -> bool:
     return bool(torch.compiler.is_compiling() and not torch.compiler.is_dynamo_compiling())
 
@@ -46,6 +59,11 @@ def is_watched(*tensors: Tensor | None) -> bool:
         if type(each) not in ORDINARY:
             return True
     return False
+
+
+def act(kind: str, *operands: Tensor | None, **settings: Any) -> None:
+    """Runs one of the steps of python/extension/torch/actions.cpp, on its inputs and then its outputs."""
+    _core.torch_act(get_num_threads(), kind, settings, [capsule(each) for each in operands])
 
 
 def shared(weight: _core.Weight) -> tuple[Tensor, list[int]]:
@@ -93,7 +111,7 @@ def run_convolution(
 
 def run_max_pool(x: Tensor, kernel: Sequence[int], steps: Steps, ceil_mode: bool) -> Tensor:
     y = _image_like(x, _core.torch_pool_shape(x.shape, kernel, steps, ceil_mode))
-    _core.torch_max_pool(get_num_threads(), capsule(x), kernel, steps, ceil_mode, to_dlpack(y))
+    act("max_pool", x, y, kernel=kernel, steps=steps, ceil_mode=ceil_mode, counts_padding=False)
     return y
 
 
@@ -111,7 +129,13 @@ def _like_convolution(
     *steps, _arithmetic, channels_last = options
     kernel = kernel_in(layout)
     assert kernel
-    shape = [x.shape[0], layout[1]]
+    return convolved_like(x, kernel, layout[1], steps, channels_last)
+
+
+def convolved_like(
+    x: Tensor, kernel: Kernel, outputs: int, steps: Sequence[Sequence[int]], channels_last: bool = False
+) -> Tensor:
+    shape = [x.shape[0], outputs]
     for axis, taps in enumerate(kernel.shape):
         stride, dilation, before, after, more = (each[axis % len(each)] for each in steps)
         length, reach = x.shape[2 + axis], (taps - 1) * dilation
@@ -152,16 +176,63 @@ def run_attention(
     causal: bool,
     scale: float | None,
     arithmetic: str = "full",
+    softcap: float | None = None,
+    sinks: Tensor | None = None,
 ) -> Tensor:
     """From operands [batch, heads, tokens, size], a result [batch, tokens, heads, size]."""
     out = _like_attention(q, k, v)
-    operands = capsule(q), capsule(k), capsule(v), capsule(mask)
-    _core.torch_attention(get_num_threads(), *operands, causal, scale, arithmetic, to_dlpack(out))
+    act(
+        "attention",
+        q,
+        k,
+        v,
+        mask,
+        sinks,
+        out,
+        causal=causal,
+        scale=scale,
+        softcap=softcap,
+        arithmetic=arithmetic,
+    )
     return out
 
 
 def _like_attention(q: Tensor, _k: Tensor, v: Tensor, *_options: object) -> Tensor:
     return q.new_empty((q.shape[0], q.shape[2], q.shape[1], v.shape[3]))
+
+
+def run_indexed_linear(
+    x: Tensor, indices: Tensor, stack: Tensor, layout: Sequence[int], bias: Tensor | None, arithmetic: str
+) -> Tensor:
+    y = _like_indexed(x, indices, stack, layout)
+    act("indexed_linear", x, indices, stack, bias, y, layout=layout, arithmetic=arithmetic)
+    return y
+
+
+def _like_indexed(
+    x: Tensor, indices: Tensor, _stack: Tensor, layout: Sequence[int], *_others: object
+) -> Tensor:
+    return x.new_empty((*indices.shape, layout[1]))
+
+
+def run_gated_experts(
+    x: Tensor,
+    indices: Tensor,
+    scores: Tensor,
+    gate_up: Tensor,
+    gate_up_bias: Tensor | None,
+    down: Tensor,
+    down_bias: Tensor | None,
+    gate_up_layout: Sequence[int],
+    down_layout: Sequence[int],
+    activation: str,
+    arithmetic: str,
+) -> Tensor:
+    y = x.new_empty((x.shape[0], down_layout[1]))
+    operands = x, indices, scores, gate_up, gate_up_bias, down, down_bias, y
+    layouts = {"gate_up_layout": gate_up_layout, "down_layout": down_layout}
+    act("gated_experts", *operands, **layouts, activation=activation, arithmetic=arithmetic)
+    return y
 
 
 @torch.library.custom_op("oarlock::linear_transposed", mutates_args=(), device_types="cpu")
@@ -179,6 +250,12 @@ convolution = torch.library.custom_op(
 gather_rows = torch.library.custom_op("oarlock::gather_rows", run_gather, mutates_args=(), device_types="cpu")
 norm = torch.library.custom_op("oarlock::norm", run_norm, mutates_args=(), device_types="cpu")
 attention = torch.library.custom_op("oarlock::attention", run_attention, mutates_args=(), device_types="cpu")
+indexed_linear = torch.library.custom_op(
+    "oarlock::indexed_linear", run_indexed_linear, mutates_args=(), device_types="cpu"
+)
+gated_experts = torch.library.custom_op(
+    "oarlock::gated_experts", run_gated_experts, mutates_args=(), device_types="cpu"
+)
 
 linear.register_fake(lambda x, packed, layout, *_: x.new_empty((*x.shape[:-1], layout[1])))
 linear_transposed.register_fake(lambda dy, packed, layout: dy.new_empty((*dy.shape[:-1], layout[2])))
@@ -186,6 +263,8 @@ gather_rows.register_fake(_like_rows)
 convolution.register_fake(_like_convolution)
 norm.register_fake(lambda x, *_: x.new_empty(x.shape))
 attention.register_fake(_like_attention)
+indexed_linear.register_fake(_like_indexed)
+gated_experts.register_fake(lambda x, *others: x.new_empty((x.shape[0], others[7][1])))
 
 
 def _keep_weight(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:

@@ -5,27 +5,38 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from fnmatch import fnmatchcase
 from itertools import chain
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from oarlock.torch._convolutions import kernel_of
 from oarlock.torch._dense import Conv1D, Holder, source_of
+from oarlock.torch._experts import Experts
 from oarlock.torch._extension import has_own_forward
-from oarlock.torch._holders import holder_for
+from oarlock.torch._holders import forms_of, holder_for
+from oarlock.torch._multihead import is_plain_encoder_layer
 from oarlock.torch._operators import FLOATS
+from oarlock.torch._packing import Form
 from oarlock.torch._report import weights_of
 from oarlock.torch._tensors import Alias, DenseView, PackedTensor
 from oarlock.torch._weight_norm import factors_of
 
 Reasons = dict[nn.Module, str]
+CHANGED = "other code has changed its weight or its forward"
+
+
+def _reads_its_weights(module: nn.Module) -> bool:
+    if isinstance(module, nn.TransformerEncoderLayer):
+        return not is_plain_encoder_layer(module)
+    return isinstance(module, nn.MultiheadAttention) and _obstacle(module, "exact") is not None
 
 
 def kept_modules(model: nn.Module, keep: Iterable[str]) -> Reasons:
     named = list(model.named_modules(remove_duplicate=False))
     kept: Reasons = {}
     for _, module in named:
-        if isinstance(module, nn.MultiheadAttention | nn.TransformerEncoderLayer):
+        if _reads_its_weights(module):
             kept |= dict.fromkeys(module.modules(), f"{type(module).__name__} reads its weight directly")
     for pattern in keep:
         found = [
@@ -52,36 +63,44 @@ def routers(model: nn.Module) -> Reasons:
 
 
 def _obstacle(module: nn.Module, storage: str) -> str | None:
-    """Why a module's weight cannot be packed."""
+    """Why a module's weights cannot be packed."""
     kind, holder = type(module).__name__, holder_for(module)
-    kernel = kernel_of(module)
     if holder is None:
-        if isinstance(module, nn.Linear) or kernel:
+        if isinstance(module, nn.Linear | nn.MultiheadAttention | nn.LSTM | nn.GRU) or kernel_of(module):
             return f"{kind} is a subclass, which may compute something else"
         return f"{kind} is not a dense layer, and keeps {weights_of(module)}"
-    factors = factors_of(module) if kernel else None
-    weight = factors.direction if factors else module._parameters.get("weight")
-    if type(weight) not in (nn.Parameter, PackedTensor, DenseView) or not (
-        holder is Holder or has_own_forward(module)
-    ):
-        return "other code has changed its weight or its forward"
+    if "forward" in vars(module) if holder is Experts else not (holder is Holder or has_own_forward(module)):
+        return CHANGED
+    factors = factors_of(module) if kernel_of(module) else None
+    for name, form in holder.forms(module).items():
+        if reason := _weight_obstacle(
+            factors.direction if factors else module._parameters.get(name), form, storage
+        ):
+            return reason
+    return "it has a max_norm" if getattr(module, "max_norm", None) is not None else holder.obstacle(module)
+
+
+def _weight_obstacle(weight: Any, form: Form, storage: str) -> str | None:
+    if type(weight) not in (nn.Parameter, PackedTensor, DenseView):
+        return CHANGED
     if (
         not weight.is_cpu
         or weight.dtype not in FLOATS
         or weight.layout != torch.strided
-        or weight.shape[2:] != (kernel.shape if kernel else ())
-        or weight.dim() < 2
+        or weight.dim() != form.rank
         or weight.numel() == 0
+        or (form.kernel and weight.shape[2:] != form.kernel.shape)
+        or (form.parts and (len(weight) % form.parts if form.is_joined else len(weight) != form.parts))
     ):
         return f"its weight is {weight.dtype} {tuple(weight.shape)} on {weight.device}"
-    if kernel and (weight.dtype == torch.float64 or storage == "f64"):
-        return "convolutions are not packed in f64"
+    if (form.kernel or form.parts) and (weight.dtype == torch.float64 or storage == "f64"):
+        return f"{'convolutions' if form.kernel else 'stacks'} are not packed in f64"
     if (weight.dtype == torch.float64) != (storage == "f64") and storage != "exact":
         return "float64 activations and f64 storage go together"
-    return "it has a max_norm" if getattr(module, "max_norm", None) is not None else None
+    return None
 
 
-def _overlapping(model: nn.Module) -> set[int]:
+def overlapping_tensors(model: nn.Module) -> set[int]:
     """The ids of the model's tensors that share memory with another. Packing one would part them."""
     extents = {}
     for module in model.modules():
@@ -101,10 +120,16 @@ def _overlapping(model: nn.Module) -> set[int]:
     return found
 
 
+def _identity(tensor: Tensor | None) -> int:
+    return id(tensor.source if isinstance(tensor, Alias) else tensor)
+
+
 def _group_obstacle(group: list[nn.Module], reasons: Mapping[nn.Module, str | None]) -> str | None:
     if blocked := [module for module in group if reasons[module]]:
         return f"it shares its weight with a {type(blocked[0]).__name__} that was left"
-    if len({kernel_of(module) for module in group}) > 1:
+    if len({kernel_of(module) for module in group}) > 1 or any(
+        "weight" not in forms_of(each) for each in group
+    ):
         return "it shares its weight with another kind of layer"
     holders = {holder_for(module) for module in group}
     if holders == {Holder}:
@@ -114,24 +139,30 @@ def _group_obstacle(group: list[nn.Module], reasons: Mapping[nn.Module, str | No
 
 def groups_to_pack(model: nn.Module, storage: str, kept: Reasons) -> tuple[list[list[nn.Module]], Reasons]:
     """Those that share a weight are together, with a dense layer first. Also says why the rest are left."""
-    overlapping = _overlapping(model)
+    overlapping = overlapping_tensors(model)
     reasons: dict[nn.Module, str | None] = {}
     sharing = defaultdict(list)
     for module in model.modules():
         if weights_of(module) or holder_for(module) or isinstance(module, nn.Linear):
             reasons[module] = kept.get(module) or _obstacle(module, storage)
-            if not reasons[module] and id(module._parameters.get("weight")) in overlapping:
+            if not reasons[module] and any(
+                id(module._parameters.get(name)) in overlapping for name in forms_of(module)
+            ):
                 reasons[module] = "its weight shares memory with another of the model's tensors"
             for each in module._parameters.values():
-                sharing[id(each.source if isinstance(each, Alias) else each)].append(module)
+                sharing[_identity(each)].append(module)
 
     groups, left = [], {module: reason for module, reason in reasons.items() if reason}
     for module in reasons:
         if module not in left and "weight" not in module._parameters:
-            groups.append([module])  # Under weight norm.
+            # It is under weight norm, or has several weights.
+            weights = [module._parameters[name] for name in forms_of(module) if name in module._parameters]
+            if any(len(sharing[_identity(each)]) > 1 for each in weights):
+                left[module] = "it shares a weight with another layer"
+            else:
+                groups.append([module])
         elif module not in left:
-            weight = module.weight
-            group = sharing[id(weight.source if isinstance(weight, Alias) else weight)]
+            group = sharing[_identity(module.weight)]
             if reason := _group_obstacle(group, reasons):
                 left[module] = reason
             elif module is group[0]:

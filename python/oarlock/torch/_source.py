@@ -10,12 +10,13 @@ import torch
 from torch import Tensor
 
 from oarlock import _core
-from oarlock._convolution import pack_convolution
-from oarlock._weights import GROUPED, Kernel, PackedWeight, pack
+from oarlock._weights import GROUPED, PackedWeight
 from oarlock.torch import _operators as operators
-from oarlock.torch._kernels import kernel_in, weight_shape
+from oarlock.torch._kernels import kernel_in
+from oarlock.torch._packing import Form, Packed, bytes_of, pack_like, rows_of, weights_in
 
-Packed = tuple[Tensor, Sequence[int]]
+# A weight that is read directly this often is read by the model's own code, so its dense copy stays.
+HABITUAL_READS = 3
 # CPU builds of PyTorch lack it before 2.8. There, a dense copy counts as held for good.
 _count_uses = getattr(torch._C, "_storage_Use_Count", None)
 
@@ -31,6 +32,14 @@ class Traits(NamedTuple):
     is_transposed: bool
     # A kernel that had its channels last gives results that have.
     has_channels_last: bool = False
+    parts: int = 0
+    is_joined: bool = False
+
+    @classmethod
+    def of(
+        cls, form: Form, dtype: torch.dtype, arithmetic: str, is_exact: bool, channels_last: bool = False
+    ) -> "Traits":
+        return cls(dtype, arithmetic, is_exact, form.is_transposed, channels_last, form.parts, form.is_joined)
 
 
 class Source:
@@ -49,10 +58,6 @@ class Source:
         self._keeps_dense = False
         self._dense_digest = self._shared_digest = 0
 
-    @classmethod
-    def of(cls, weight: PackedWeight, traits: Traits) -> "Source":
-        return cls(*operators.shared(weight._packed), traits)
-
     def __reduce__(self) -> tuple[Any, ...]:
         self.settle()
         is_private = self._keeps_dense and not self.packed.is_shared()
@@ -63,10 +68,12 @@ class Source:
         self._take_digests(dense)
 
     @property
+    def form(self) -> Form:
+        return Form(self.kernel, self.traits.is_transposed, self.traits.parts, self.traits.is_joined)
+
+    @property
     def shape(self) -> tuple[int, ...]:
-        return (
-            self.layout[2:0:-1] if self.traits.is_transposed else weight_shape(self.kernel, *self.layout[1:3])
-        )
+        return self.form.shape(*self.layout[1:3])
 
     @property
     def is_traced(self) -> bool:
@@ -76,10 +83,14 @@ class Source:
     def is_rounded(self) -> bool:
         return not self.traits.is_exact and self._weight().storage not in ("f32", "f64")
 
-    def weight(self) -> PackedWeight:
+    def weights(self) -> list[PackedWeight]:
         """For use at once: PyTorch moves the bytes when it shares them with another process."""
         self.settle()
-        return self._weight()
+        return weights_in(self.packed, self.layout)
+
+    def weight(self) -> PackedWeight:
+        """The only one, or a stack's first."""
+        return self.weights()[0]
 
     def dense(self) -> Tensor:
         if self.is_traced:
@@ -101,8 +112,13 @@ class Source:
         if self.is_lent and not torch.compiler.is_compiling() and (dense := self._dense) is not None:
             self._reconcile(dense)
             self.is_lent = self.is_held()
-            if not (self.is_lent or self._keeps_dense):
+            if not (self.is_lent or self._keeps_dense or self.unpackings >= HABITUAL_READS):
                 self._dense = None
+
+    def forget_dense(self) -> None:
+        """Frees the dense copy unless somebody holds it, even if it is finer than the bytes."""
+        self._keeps_dense, self.is_lent, self.unpackings = False, self._dense is not None, 0
+        self.settle()
 
     def is_held(self) -> bool:
         if (dense := self._dense) is None:
@@ -136,6 +152,7 @@ class Source:
         self.settle()
         for packed, layout in filter(None, (saved, (self.packed, self.layout))):
             is_alike = tuple(layout[:4]) == self.layout[:4] and kernel_in(layout) == self.kernel
+            is_alike &= packed.shape[:-1] == self.packed.shape[:-1]
             if is_alike and torch.equal(self._unpacked(packed, layout), values):
                 with torch.inference_mode(False):
                     self._hold(packed.clone(), layout)
@@ -150,15 +167,28 @@ class Source:
         self.settle()
         traits = self.traits._replace(dtype=dtype)
         if traits.is_exact:
-            return Source.of(pack_like(self.dense().to(dtype), self.kernel, traits, "exact"), traits)
+            return Source(*pack_like(self.dense().to(dtype), self.form, "exact"), traits)
         if (dtype == torch.float64) != (self.weight().storage == "f64"):
             raise RuntimeError(
                 f"a layer in {self.weight().storage} storage cannot become {dtype}; do that before convert"
             )
         return Source(self.packed, self.layout, traits)
 
+    def successor(self, values: Tensor) -> "Source | None":
+        """One that is packed alike and has `values` as its dense copy, if it can."""
+        fills_its_memory = values.is_contiguous() and values.nbytes == values.untyped_storage().nbytes()
+        is_alike = values.is_cpu and values.dtype == self.traits.dtype and values.dim() == len(self.shape)
+        is_resizable = values.shape == self.shape or self.form == Form()
+        if not (fills_its_memory and is_alike and is_resizable and values.numel()) or values.is_inference():
+            return None
+        source = Source(*self._packed_anew(values), self.traits)
+        source._dense, source.is_lent = values.new_empty(0).set_(values), True
+        source._keeps_dense = self.is_rounded and values.shape == self.shape
+        source._take_digests(values)
+        return source
+
     def _weight(self) -> PackedWeight:
-        return PackedWeight(operators.borrowed(self.packed, self.layout))
+        return PackedWeight(operators.borrowed(rows_of(self.packed)[0], self.layout))
 
     def _take_digests(self, dense: Tensor) -> None:
         self._dense_digest = digest(dense)
@@ -179,26 +209,26 @@ class Source:
         dense.copy_(self._unpacked(self.packed, self.layout))
         self._take_digests(dense)
 
-    def _matrix(self, dense: Tensor) -> Tensor:
-        return dense.T if self.traits.is_transposed else dense
-
     def _unpacked(self, packed: Tensor, layout: Sequence[int]) -> Tensor:
-        return self._matrix(operators.gather_rows(packed, layout, None, self.traits.dtype)).contiguous()
+        return self.form.join(
+            [operators.gather_rows(row, layout, None, self.traits.dtype) for row in rows_of(packed)]
+        )
 
     def _repacked(self, dense: Tensor) -> Packed:
         """Unlike a new packing, it leaves the values that did not change alone."""
-        weight = self._weight().copy()
+        weights = [each.copy() for each in weights_in(self.packed, self.layout)]
         try:
-            weight.repack(self._matrix(dense))
+            for weight, values in zip(weights, self.form.split(dense), strict=True):
+                weight.repack(values)
         except ValueError:  # They need scales of another type.
             return self._packed_anew(dense)
-        return operators.shared(weight._packed)
+        return bytes_of(weights, self.form)
 
     def _packed_anew(self, dense: Tensor) -> Packed:
         old = self._weight()
         storage: Any = "exact" if self.traits.is_exact else old.storage
         group_size = old.group_size or -1 if storage in GROUPED else None
-        return operators.shared(pack_like(dense, self.kernel, self.traits, storage, group_size)._packed)
+        return pack_like(dense, self.form, storage, group_size)
 
     def _point_at(self, packed: Tensor, layout: Sequence[int]) -> None:
         # An exporter makes a parameter of the words, and only floats can require gradients.
@@ -233,22 +263,3 @@ def _free_the_copies_of_recent_sources(newest: Source) -> None:
             with suppress(ValueError, RuntimeError):  # Its own next use raises the same.
                 source.settle()
     _recently_unpacked.append(weakref.ref(newest))
-
-
-def pack_like(
-    dense: Tensor,
-    kernel: Kernel | None,
-    traits: Traits,
-    storage: Any,
-    group_size: int | None = None,
-    moments: Tensor | None = None,
-) -> PackedWeight:
-    """Packs a parameter. A kernel has no groups to choose, and takes no calibration."""
-    if kernel:
-        return pack_convolution(dense, storage, groups=kernel.groups, transposed=kernel.transposed)
-    matrix = dense.T if traits.is_transposed else dense
-    return pack(matrix, storage, calibration=moments, **rounding_options(storage, group_size))
-
-
-def rounding_options(storage: str, group_size: int | None) -> dict[str, Any]:
-    return {"group_size": group_size} | ({"scale_type": "f16"} if storage in GROUPED else {})

@@ -148,6 +148,8 @@ class PackedTensor(Alias):
     packed = property(lambda self: self.source.packed)
     words = property(lambda self: self.source.words)
     packed_layout = property(lambda self: self.source.layout)
+    form = property(lambda self: self.source.form._replace(is_transposed=self.inputs_first))
+    parts = property(lambda self: self.source.traits.parts)
     arithmetic = property(lambda self: self.source.traits.arithmetic)
     has_channels_last = property(lambda self: self.source.traits.has_channels_last)
 
@@ -199,19 +201,22 @@ def _become_alias_of(tensor: Alias, values: Tensor) -> None:
         if values.source is tensor.source and tensor.is_whole():
             return
         values = PackedTensor(values.source)
+    elif type(tensor) is PackedTensor and type(values) in (Tensor, nn.Parameter) and tensor.is_whole():
+        if isinstance(tensor, nn.Parameter) and (source := tensor.source.successor(values.detach())):
+            values = PackedTensor(source)
     other = values.detach().requires_grad_(tensor.requires_grad)
     become(tensor, nn.Parameter(other, other.requires_grad) if isinstance(tensor, nn.Parameter) else other)
 
 
-def _written(function: Any, args: Any, kwargs: dict[str, Any]) -> Iterator[Alias]:
+def written_by(function: Any, args: Any, kwargs: dict[str, Any]) -> Iterator[Tensor]:
     for position, argument in enumerate(function._schema.arguments):
         if argument.alias_info and argument.alias_info.is_write:
             given = args[position] if position < len(args) else kwargs.get(argument.name)
-            yield from (each for each in tree_leaves(given) if isinstance(each, Alias))
+            yield from (each for each in tree_leaves(given) if isinstance(each, Tensor))
 
 
 def _on_dense_copies(function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
-    written = list(_written(function, args, kwargs))
+    written = [each for each in written_by(function, args, kwargs) if isinstance(each, Alias)]
     if written and torch.Tag.inplace_view in function.tags:
         raise RuntimeError(
             f"{function} cannot reshape or move a packed weight; name its layer in convert's keep"
@@ -231,8 +236,8 @@ def _on_dense_copies(function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
     return result
 
 
-def _is_packed_matrix(tensor: Tensor) -> bool:
-    return type(tensor) is PackedTensor and tensor.dim() == 2
+def is_packed_matrix(tensor: Tensor) -> bool:
+    return type(tensor) is PackedTensor and tensor.dim() == 2 and not tensor.parts
 
 
 def _same(tensor: Tensor) -> Any:
@@ -240,14 +245,14 @@ def _same(tensor: Tensor) -> Any:
 
 
 def _permuted(tensor: Tensor, axes: Any = (1, 0)) -> Any:
-    if not _is_packed_matrix(tensor) or list(axes) not in ([1, 0], [-1, -2]):
+    if not is_packed_matrix(tensor) or list(axes) not in ([1, 0], [-1, -2]):
         return NotImplemented
     return PackedTensor(tensor.source, not tensor.is_flipped)
 
 
 def _product(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Any:
     if (
-        not _is_packed_matrix(weight)
+        not is_packed_matrix(weight)
         or not (x.is_cpu and x.layout == torch.strided and x.dtype == weight.dtype)
         or x.shape[1:] != weight.shape[:1]
         or not (bias is None or (weight.inputs_first and fits_as_bias(bias, x, weight.shape[1])))
@@ -263,8 +268,20 @@ def _biased_product(bias: Tensor, x: Tensor, weight: Tensor, beta: Any = 1, alph
     return _product(x, weight, bias) if beta == alpha == 1 else NotImplemented
 
 
+def _layer(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Any:
+    if (
+        not is_packed_matrix(weight)
+        or weight.inputs_first
+        or not (x.is_cpu and x.layout == torch.strided and not x.is_nested and x.dtype == weight.dtype)
+        or x.shape[-1:] != weight.shape[1:]
+        or not (bias is None or fits_as_bias(bias, x, weight.shape[0]))
+    ):
+        return NotImplemented
+    return linear(x, weight, bias)
+
+
 def _rows(table: Tensor, ids: Tensor, *_gradient_options: object) -> Any:
-    if not _is_packed_matrix(table) or table.inputs_first or ids.dtype not in (torch.int32, torch.int64):
+    if not is_packed_matrix(table) or table.inputs_first or ids.dtype not in (torch.int32, torch.int64):
         return NotImplemented
     table.source.settle()
     if table.source.is_traced or operators.is_watched(ids):
@@ -291,6 +308,7 @@ SHORTCUTS: dict[Any, Callable[..., Any]] = {
     aten.t.default: _permuted,
     aten.permute.default: _permuted,
     aten.transpose.int: lambda tensor, *axes: _permuted(tensor, sorted(axes, reverse=True)),
+    aten.linear.default: _layer,
     aten.mm.default: _product,
     aten.addmm.default: _biased_product,
     aten.convolution.default: _convolved,
@@ -303,20 +321,23 @@ def fits_as_bias(bias: Tensor, x: Tensor, outputs: int) -> bool:
     return bool(bias.dtype == x.dtype and bias.shape == (outputs,))
 
 
-def linear(x: Tensor, weight: PackedTensor, bias: Tensor | None) -> Tensor:
+def linear(x: Tensor, weight: PackedTensor, bias: Tensor | None, part: int | None = None) -> Tensor:
+    """`part` chooses one matrix of a stack."""
     source = weight.source
     if source.is_lent:
         source.settle()
     if operators.is_watched(x, bias) or source.is_traced:
-        return operators.linear(x, weight.packed, weight.packed_layout, bias, weight.arithmetic)
-    return operators.run_linear(x, source.packed, source.layout, bias, source.traits.arithmetic)
+        packed = weight.packed if part is None else weight.packed[part]
+        return operators.linear(x, packed, weight.packed_layout, bias, weight.arithmetic)
+    packed = source.packed if part is None else source.packed[part]
+    return operators.run_linear(x, packed, source.layout, bias, source.traits.arithmetic)
 
 
 def convolution(
-    x: Tensor, weight: PackedTensor | Source, bias: Tensor | None, steps: Steps, groups: int, transposed: bool
+    x: Tensor, weight: PackedTensor, bias: Tensor | None, steps: Steps, groups: int, transposed: bool
 ) -> Tensor | None:
     """None if the weight was packed for something else."""
-    source = weight if isinstance(weight, Source) else weight.source
+    source = weight.source
     kernel = source.kernel
     if not kernel or kernel.groups != groups or kernel.transposed != transposed:
         return None
@@ -326,7 +347,6 @@ def convolution(
     if lacks_batch:
         x = x[None]
     if operators.is_watched(x, bias) or source.is_traced:
-        assert not isinstance(weight, Source)
         y = operators.convolution(
             x, weight.packed, weight.packed_layout, bias, *steps, weight.arithmetic, weight.has_channels_last
         )

@@ -1,16 +1,20 @@
 """A weight under weight norm keeps its two parameters. Their product is packed, and follows them."""
 
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Sequence, cast  # noqa: UP035 As in _operators.
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn.utils import parametrizations, parametrize
 from torch.nn.utils.weight_norm import WeightNorm
+from torch.utils.weak import WeakTensorKeyDictionary
 
 import oarlock
+from oarlock._convolution import Steps
 from oarlock._weights import Kernel
-from oarlock.torch._source import Source, Traits, digest, pack_like
+from oarlock.torch import _operators as operators
+from oarlock.torch._packing import Form, pack_like
+from oarlock.torch._source import Source, Traits, digest
 
 
 class Factors(NamedTuple):
@@ -50,28 +54,71 @@ def factors_of(module: nn.Module) -> Factors | None:
     return Factors(*found) if is_plain else None
 
 
-class NormedWeight:
+class NormedWeight(NamedTuple):
+    """How a module's product is packed."""
+
+    storage: str
+    arithmetic: str
+
+
+# For each direction, its product and what that was made from.
+_products: Any = WeakTensorKeyDictionary()
+
+
+def product_of(factors: Factors, kernel: Kernel, normed: NormedWeight) -> Source:
     """Each use reads the factors, since a write through `.data` or NumPy leaves no other sign."""
+    dtype = factors.direction.dtype
+    state = (
+        kernel,
+        normed,
+        dtype,
+        factors.axis,
+        [(each.shape, digest(each.detach().contiguous())) for each in factors[:2]],
+    )
+    made_from, source = _products.get(factors.direction, (None, None))
+    if made_from != state:
+        traits = Traits(dtype, normed.arithmetic, normed.storage == "exact", is_transposed=False)
+        source = Source(*pack_like(factors.product(), Form(kernel), normed.storage), traits)
+        _products[factors.direction] = state, source
+    return cast(Source, source)
 
-    def __init__(self, storage: str, arithmetic: str) -> None:
-        self.storage, self.arithmetic = storage, arithmetic
-        self._packed: tuple[object, Source] | None = None
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return NormedWeight, (self.storage, self.arithmetic)
+def _run(
+    x: Tensor,
+    length: Tensor,
+    direction: Tensor,
+    axis: int,
+    bias: Tensor | None,
+    groups: int,
+    transposed: bool,
+    storage: str,
+    arithmetic: str,
+    stride: Sequence[int],
+    dilation: Sequence[int],
+    padding: Sequence[int],
+    end_padding: Sequence[int],
+    output_padding: Sequence[int],
+) -> Tensor:
+    kernel = Kernel(tuple(direction.shape[2:]), groups, transposed)
+    source = product_of(Factors(length, direction, axis), kernel, NormedWeight(storage, arithmetic))
+    steps = stride, dilation, padding, end_padding, output_padding
+    return operators.run_convolution(x, source.packed, source.layout, bias, *steps, arithmetic, False)
 
-    def source(self, factors: Factors, kernel: Kernel) -> Source:
-        dtype = factors.direction.dtype
-        tensors = factors.length, factors.direction
-        state = (
-            kernel,
-            dtype,
-            factors.axis,
-            *((each.shape, digest(each.detach().contiguous())) for each in tensors),
-        )
-        packed = self._packed
-        if packed is None or packed[0] != state:
-            traits = Traits(dtype, self.arithmetic, self.storage == "exact", is_transposed=False)
-            weight = pack_like(factors.product(), kernel, traits, self.storage)
-            packed = self._packed = state, Source.of(weight, traits)
-        return packed[1]
+
+def _like_result(x: Tensor, _length: Tensor, direction: Tensor, *options: Any) -> Tensor:
+    _axis, _bias, groups, transposed, _storage, _arithmetic, *steps = options
+    outputs = direction.shape[1] * groups if transposed else direction.shape[0]
+    return operators.convolved_like(x, Kernel(tuple(direction.shape[2:]), groups, transposed), outputs, steps)
+
+
+_operator = torch.library.custom_op("oarlock::normed_convolution", _run, mutates_args=(), device_types="cpu")
+_operator.register_fake(_like_result)
+
+
+def normed_convolution(
+    x: Tensor, factors: Factors, bias: Tensor | None, steps: Steps, kernel: Any, normed: NormedWeight
+) -> Tensor:
+    run = _operator if torch.compiler.is_compiling() else _run
+    lacks_batch = x.dim() == len(kernel.shape) + 1
+    y = run(x[None] if lacks_batch else x, *factors, bias, kernel.groups, kernel.transposed, *normed, *steps)
+    return y[0] if lacks_batch else y

@@ -29,6 +29,8 @@ HWY_INLINE void store_pixels(Vec<float> (&sums)[Rows][Vectors], const PixelBlock
     for (int i = 0; i < Rows * Vectors; ++i)
       sums[i / Vectors][i % Vectors] = change(sums[i / Vectors][i % Vectors], i / Vectors, i % Vectors);
   };
+  if (const float* scale = block.scale)
+    change_each([&](Vec<float> sum, int, int v) OARLOCK_INLINE_LAMBDA { return sum * read(scale, v); });
   if (const void* addend = block.addend) {
     change_each([&](Vec<float> sum, int r, int v)
                     OARLOCK_INLINE_LAMBDA { return sum + read(advance(addend, offset_of(r)), v); });

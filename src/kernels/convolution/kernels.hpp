@@ -7,13 +7,15 @@
 #include "kernels/product/kernels.hpp"
 
 // The kernels of convolution and pooling, whose operands are f32 with a pixel's channels side by side. Each
-// gives c = activation(addend + sums + bias). Strides are in bytes.
+// gives c = activation(addend + scale·sums + bias). Strides are in bytes.
 
 namespace oarlock::kernels {
 
 struct PixelBlock : Block {
   /// It is laid out as c is, and may be c itself, or null.
   const void* addend = nullptr;
+  /// One for each column, or null.
+  const float* scale = nullptr;
 };
 
 /// Inputs that follow one another both in every patch and in the weight.

@@ -86,17 +86,18 @@ void run_convolution(const Checks& check, bool is_transposed, const ConstView& x
   check_apart(check, weight, "y", y);
   if (options.residual) check.shape("the residual", options.residual, y.shape());
   check.same_or_apart("the residual", options.residual, "y", y);
-  if (options.bias) {
-    check.shape("the bias", options.bias, {layout.outputs});
-    check_activations(check, "the bias", options.bias, weight);
-    check.apart("the bias", options.bias, "y", y);
+  for (const auto& [name, vector] : {std::pair{"the scale", &options.scale}, {"the bias", &options.bias}}) {
+    if (!*vector) continue;
+    check.shape(name, *vector, {layout.outputs});
+    check_activations(check, name, *vector, weight);
+    check.apart(name, *vector, "y", y);
   }
   check_activation(check, options.activation);
   if (options.arithmetic == Arithmetic::bf16)
     fail(ErrorCode::unsupported, "{}: arithmetic is bf16 but must be full, int16 or int8", check.operation());
   if (options.arithmetic != Arithmetic::full) check_arithmetic(check, weight, options.arithmetic);
 
-  const ContiguousBias bias(options.bias, context);
+  const ContiguousBias scale(options.scale, context), bias(options.bias, context);
   const Panels panels = panels_of(weight);
   const convolving::Problem problem{
       .axes = axes,
@@ -108,6 +109,7 @@ void run_convolution(const Checks& check, bool is_transposed, const ConstView& x
       .groups = layout.kernel.groups,
       .weight = &panels,
       .arithmetic = options.arithmetic,
+      .scale = static_cast<const float*>(scale.row(0)),
       .epilogue = {.bias = bias.row(0), .activation = options.activation}};
   (is_transposed ? convolving::convolve_transposed : convolving::convolve)(problem, state_of(context));
 }
