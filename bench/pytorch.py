@@ -14,7 +14,12 @@ from machine import CoreProbe
 
 TURN_SECONDS = 0.1
 # These take minutes to prepare, or trail the others.
-ON_REQUEST = ("torch.compile", "Eager int8")
+ON_REQUEST = ("torch.compile", "Eager int8", "Not compiled exact", "Not compiled int8")
+
+
+GRANITE = "ibm-granite/granite-3.1-1b-a400m-instruct"
+# Each contender holds a copy, and no more of that model fit in memory.
+WAYS_FOR_GRANITE = ("Eager", "Eager bf16", "Oarlock int8")
 
 
 class Work(NamedTuple):
@@ -26,7 +31,9 @@ class Work(NamedTuple):
 
     @property
     def request(self) -> str:
-        return " ".join(["model", *(f"{name}={value}" for name, value in self._asdict().items())])
+        return " ".join(
+            ["model", *(f"{name}={value.replace(' ', '-')}" for name, value in self._asdict().items())]
+        )
 
 
 WORK = [
@@ -40,6 +47,8 @@ WORK = [
     Work("ResNet-50", "1×3×224×224", "microsoft/resnet-50", part="classifier"),
     Work("ConvNeXt-T", "1×3×224×224", "timm/convnext_tiny.fb_in1k"),
     Work("SmolLM2-360M", "1×32", "HuggingFaceTB/SmolLM2-360M-Instruct", "int64", "generate"),
+    Work("Granite MoE", "1×512", GRANITE, "int64", "prompt"),
+    Work("Granite MoE", "1×8", GRANITE, "int64", "generate"),
 ]
 
 
@@ -47,7 +56,8 @@ def compare(work: Work, contenders: dict[str, Contender], probe: CoreProbe, roun
     def timer(way: str) -> Callable[[], float]:
         return lambda: float(contenders[way].ask(f"time seconds={TURN_SECONDS}"))
 
-    answers = {way: contender.ask(work.request) for way, contender in contenders.items()}
+    ways = [way for way in contenders if work.checkpoint != GRANITE or way in WAYS_FOR_GRANITE]
+    answers = {way: contenders[way].ask(work.request) for way in ways}
     errors = {way: float(answer) for way, answer in answers.items() if answer != "unsupported"}
     samples, _ = take_turns({way: timer(way) for way in errors}, probe, rounds, spares_slow_peers=False)
     seconds = {way: statistics.median(samples[way]) for way in errors}
@@ -55,9 +65,9 @@ def compare(work: Work, contenders: dict[str, Contender], probe: CoreProbe, roun
         {
             "case": f"{work.model}, {work.shape}, {way}",
             "group": way,
-            "ms": f"{seconds[way] * 1e3:.1f}",
+            "ms": f"{seconds[way] * 1e3:.2f}",
             "ratio": f"{seconds['Eager'] / seconds[way]:.2f}",
-            "error": f"{error:.0e}",
+            "error": f"{error:.1e}",
         }
         for way, error in errors.items()
     ]

@@ -49,5 +49,6 @@ def serve(about: str, operations: Mapping[str, Callable[[Fields], Trial | None]]
             assert trial
             print(trial.seconds(float(fields.get("seconds", 0.01))), flush=True)
         else:
+            trial = None  # Its memory goes before the next is made.
             trial = operations[command](fields) if command in operations else None
             print(trial.error if trial else "unsupported", flush=True)

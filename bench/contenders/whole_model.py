@@ -1,5 +1,6 @@
 """Runs a real checkpoint in the way that the argument names. Errors are against eager PyTorch in f32."""
 
+import gc
 import io
 import os
 import sys
@@ -47,11 +48,17 @@ class Generate(Forward):
         ).logits[0]
 
 
+class Prompt(Forward):
+    def forward(self, x: torch.Tensor) -> Any:
+        return self.model(x, torch.ones_like(x), logits_to_keep=1).logits
+
+
 def load(checkpoint: str, part: str) -> Forward:
     if checkpoint.startswith("timm/"):
         return Forward(timm.create_model(f"hf-hub:{checkpoint}", pretrained=True))
-    if part == "generate":
-        return Generate(transformers.AutoModelForCausalLM.from_pretrained(checkpoint, dtype=torch.float32))
+    if part in ("generate", "prompt"):
+        decoder = transformers.AutoModelForCausalLM.from_pretrained(checkpoint, dtype=torch.float32)
+        return Generate(decoder) if part == "generate" else Prompt(decoder)
     kind = transformers.AutoModelForImageClassification if part == "classifier" else transformers.AutoModel
     model = kind.from_pretrained(checkpoint, dtype=torch.float32)
     return Forward(model.encoder if part == "encoder" else model)
@@ -70,6 +77,12 @@ def converted(model: Forward, x: torch.Tensor, **options: Any) -> Runner:
     import oarlock.torch
 
     return oarlock.torch.convert(model, **options)
+
+
+def converted_and_compiled(model: Forward, x: torch.Tensor, **options: Any) -> Runner:
+    converted(model, x, **options)
+    model.model.compile(backend="oarlock")
+    return model
 
 
 def openvino(model: Forward, x: torch.Tensor, precision: str) -> Runner | None:
@@ -117,9 +130,12 @@ def compiled(model: Forward, x: torch.Tensor) -> Any:
 WAYS: dict[str, tuple[str, Callable[[Forward, torch.Tensor], Runner | None]]] = {
     "Eager": ("torch", lambda model, _: model),
     "Eager bf16": ("torch", eager_bf16),
-    "Oarlock exact": ("", converted),
-    "Oarlock int16": ("", partial(converted, storage="int16", arithmetic="int16")),
-    "Oarlock int8": ("", partial(converted, storage="int8", arithmetic="int8")),
+    "Oarlock exact": ("", converted_and_compiled),
+    "Oarlock int16": ("", partial(converted_and_compiled, arithmetic="int16")),
+    "Oarlock int8": ("", partial(converted_and_compiled, arithmetic="int8")),
+    "Not compiled exact": ("", converted),
+    "Not compiled int16": ("", partial(converted, arithmetic="int16")),
+    "Not compiled int8": ("", partial(converted, arithmetic="int8")),
     **{
         f"OpenVINO {how}": ("openvino", partial(openvino, precision=how))
         for how in ("f32", "default", "int8")
@@ -134,6 +150,8 @@ WAYS: dict[str, tuple[str, Callable[[Forward, torch.Tensor], Runner | None]]] = 
 
 
 def model_trial(way: str, fields: Fields) -> Trial | None:
+    torch.compiler.reset()
+    gc.collect()
     torch.manual_seed(1)
     shape = [int(length) for length in fields["shape"].split("×")]
     x = random_like(torch.empty(shape, dtype=getattr(torch, fields["input"])))

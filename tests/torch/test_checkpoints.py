@@ -1,5 +1,7 @@
 """Converts published models, which it downloads, and runs them through the libraries that users run."""
 
+import subprocess
+import sys
 from functools import partial
 
 import numpy as np
@@ -55,8 +57,10 @@ def test_checkpoints_just_as_they_load(checkpoint, kind, options, bound):
     expected = model(**inputs).logits
     given = oarlock.torch.convert(model, **options)(**inputs).logits
     assert not dense_layers(model)
-    assert (given - expected).norm() < bound * expected.norm()
-    assert torch.equal(given.argmax(-1), expected.argmax(-1))
+    # Each takes seconds to compile, so one arithmetic is enough.
+    for logits in [given] if options else [given, torch.compile(model, backend="oarlock")(**inputs).logits]:
+        assert (logits - expected).norm() < bound * expected.norm()
+        assert torch.equal(logits.argmax(-1), expected.argmax(-1))
 
 
 @pytest.mark.parametrize(
@@ -72,10 +76,9 @@ def test_sentence_transformers(storage, arithmetic, bound):
 
 @pytest.mark.parametrize("checkpoint", ["facebook/wav2vec2-base-960h", "microsoft/resnet-50"])
 @torch.no_grad()
-def test_convolutional_models_keep_their_bits_in_a_batch_and_on_threads(checkpoint, request):
+def test_convolutional_models_keep_their_bits_in_a_batch_and_on_threads(checkpoint):
     model = oarlock.torch.convert(transformers.AutoModel.from_pretrained(checkpoint), arithmetic="int8")
     (x,) = inputs_for(checkpoint).values()
-    request.addfinalizer(partial(torch.set_num_threads, torch.get_num_threads()))
     torch.set_num_threads(1)
     alone = model(x)[0]
     torch.set_num_threads(2)
@@ -93,3 +96,32 @@ def test_a_pipeline_writes_the_same_text():
     writer.model = oarlock.torch.convert(writer.model)
     assert not dense_layers(writer.model)
     assert write() == expected
+
+
+def test_the_checkpoints_memory_is_freed():
+    """In a process of its own, where nothing else has mapped the file or left holes in the heap."""
+    script = """
+import oarlock.torch, pathlib, torch, transformers
+def resident():
+    return int(pathlib.Path("/proc/self/statm").read_text().split()[1]) * 4096
+kind = transformers.GPT2LMHeadModel
+before = resident()
+model = oarlock.torch.convert(kind.from_pretrained("openai-community/gpt2"), arithmetic="int8")
+assert "blobs" not in pathlib.Path("/proc/self/maps").read_text()
+assert resident() - before < 1.5 * model.num_parameters(), resident() - before
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)
+
+
+@torch.no_grad()
+def test_a_checkpoint_in_bf16_gets_the_accuracy_of_int16():
+    load = partial(transformers.AutoModelForCausalLM.from_pretrained, "HuggingFaceTB/SmolLM2-135M-Instruct")
+    model, inputs = (
+        load(),
+        transformers.AutoTokenizer.from_pretrained(load.args[0])(SENTENCES[2], return_tensors="pt"),
+    )
+    assert model.dtype == torch.bfloat16
+    expected = load(dtype=torch.float32)(**inputs).logits
+    assert (
+        oarlock.torch.convert(model, arithmetic="int16")(**inputs).logits - expected
+    ).norm() < 2e-3 * expected.norm()

@@ -108,7 +108,7 @@ def test_code_that_reads_weights_keeps_working():
     class Reader(nn.Module):
         def __init__(self):
             super().__init__()
-            self.attention = nn.TransformerEncoderLayer(16, 2, 32, batch_first=True)
+            self.attention = type("Layer", (nn.TransformerEncoderLayer,), {})(16, 2, 32, batch_first=True)
             self.dense = nn.Linear(16, 16)
 
         def forward(self, x):

@@ -2,11 +2,13 @@
 
 import copy
 
+import architectures
+import peft
 import pytest
 import torch
 import transformers as hf
-from families import SIZES, SPECIAL, TOKENS, build, error
-from oarlock.torch import convert, report
+from families import PADDING, SIZES, SPECIAL, TOKENS, build, error, inputs_of
+from oarlock.torch import _operators, convert, report
 
 TEXT = {"vocab_size": 99, "num_key_value_heads": 2, **SIZES, **SPECIAL}
 
@@ -70,12 +72,17 @@ def test_other_models_keep_pytorchs_attention(monkeypatch):
         convert(build("llama"))(TOKENS)
 
 
-def test_the_report_names_experts():
-    model = convert(hf.GraniteMoeForCausalLM(hf.GraniteMoeConfig(**TEXT)))
+def test_the_report_names_what_is_left_and_gives_the_share_that_is_packed():
+    model = convert(hf.JetMoeForCausalLM(hf.JetMoeConfig(**TEXT, kv_channels=16)))
     outcomes = report(model)
-    stacks = {name.rpartition(".")[0] for name, each in model.named_parameters() if each.dim() == 3}
-    assert stacks
+    stacks = {
+        name.rpartition(".")[0]: each.numel() for name, each in model.named_parameters() if each.dim() == 3
+    }
     assert all(outcomes[name].startswith("left: ") for name in stacks)
+    matrices = sum(each.numel() for each in model.parameters() if each.dim() > 1)
+    assert 0 < outcomes.packed_share == pytest.approx(1 - sum(stacks.values()) / matrices)
+    assert outcomes.same_bits is False
+    assert f"{outcomes.packed_share:.1%} of the weights" in str(outcomes)
 
 
 def test_int4_spares_routers_and_the_output_layer():
@@ -93,3 +100,70 @@ def test_the_report_names_weights_that_each_call_unpacks():
     assert "unpacked" not in report(layer)[""]
     torch.nn.functional.linear(torch.ones(2, 8), layer.weight / 2)
     assert "unpacked on every call" in report(layer)[""]
+
+
+@pytest.mark.parametrize("name", ["falcon", "gemma2", "gemma3_text", "gpt_oss"])
+def test_only_routers_and_tables_are_left(name):
+    outcomes = report(convert(architectures.build(name)[0]))
+    assert all("router" in key or "embed" in key for key, each in outcomes.items() if each.startswith("left"))
+
+
+@pytest.mark.parametrize("name", ["gemma2", "gpt_oss"])
+@torch.no_grad()
+def test_attention_with_caps_and_sinks_is_ours_unless_its_weights_are_wanted(name, monkeypatch):
+    plain, ours = architectures.build(name)[0], convert(architectures.build(name)[0])
+    calls = []
+    run = _operators.run_attention
+    monkeypatch.setattr(_operators, "run_attention", lambda *operands: calls.append(1) or run(*operands))
+    inputs = {"input_ids": TOKENS, "attention_mask": PADDING}
+    expected = plain(**inputs, output_attentions=True)
+    torch.testing.assert_close(ours(**inputs, output_attentions=True).attentions, expected.attentions)
+    assert not calls
+    torch.testing.assert_close(ours(**inputs).logits, expected.logits)
+    assert len(calls) == 2
+
+
+@pytest.mark.parametrize("family", ["llama", "vit"])
+@torch.no_grad()
+def test_a_model_in_bf16_gets_the_accuracy_of_int16(family):
+    model, inputs = build(family).bfloat16(), inputs_of(family, torch.bfloat16)
+    expected = copy.deepcopy(model).float()(**inputs).logits
+    assert error(convert(model, arithmetic="int16")(**inputs).logits, expected) < 5e-4
+
+
+@pytest.mark.parametrize("family", ["llama", "gpt2"])
+@torch.no_grad()
+def test_resized_embeddings_are_packed_again(family):
+    results = []
+    for model in build(family), convert(build(family)):
+        torch.manual_seed(1)
+        model.resize_token_embeddings(120, mean_resizing=False)
+        results.append(model(TOKENS + 20).logits)
+    torch.testing.assert_close(*results)
+    assert report(model)["lm_head"] == "packed as f32, with full arithmetic"
+
+
+@pytest.mark.parametrize(("options", "bound"), [({}, 1e-5), ({"arithmetic": "int16"}, 1e-3)])
+@pytest.mark.parametrize("safe_merge", [True, False])
+@torch.no_grad()
+def test_merged_lora_is_packed_again(options, bound, safe_merge):
+    results = []
+    for model in build("llama"), convert(build("llama"), **options):
+        torch.manual_seed(1)
+        adapted = peft.get_peft_model(
+            model, peft.LoraConfig(target_modules="all-linear", init_lora_weights=False)
+        )
+        results += [adapted(TOKENS).logits, adapted.merge_and_unload(safe_merge=safe_merge)(TOKENS).logits]
+    assert all(error(each, results[0]) < bound for each in results)
+    assert report(model).packed_share == 1
+
+
+@torch.no_grad()
+def test_a_weight_that_the_model_keeps_reading_is_unpacked_once(monkeypatch):
+    layers = [convert(torch.nn.Linear(8, 8)) for _ in range(9)]
+    for round_ in range(5):
+        if round_ == 3:
+            monkeypatch.setattr(_operators, "gather_rows", lambda *_: pytest.fail("it was unpacked"))
+        for layer in layers:
+            assert layer(torch.ones(8)).isfinite().all() & layer.weight.sum().isfinite()
+    assert "unpacked for good" in report(layers[0])[""]

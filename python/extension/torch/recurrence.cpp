@@ -7,46 +7,59 @@
 namespace oarlock::python {
 namespace {
 
-/// One sequence at one step. Its gates are in PyTorch's order.
-struct Cell {
-  void advance_lstm(float* memory) const {
-    const View input = sum(0), forget = sum(1), update = sum(2), output = sum(3), cell = view(memory, {size});
-    add(sum(0, 4), given(0, 4), sum(0, 4), context);
-    apply(Activation::sigmoid, sum(0, 2));
+/// One step of a batch. Each gate's values lie together, in PyTorch's order, so that all operands are flat.
+class Cells {
+ public:
+  Cells(const View& hidden, float* room, const Context& context)
+      : rows_(hidden.shape(0)),
+        size_(hidden.shape(1)),
+        hidden_(hidden.reshape({hidden.size()})),
+        room_(room),
+        context_(context) {}
+
+  void advance_lstm(const View& from_input, const View& from_hidden, float* memory) const {
+    add(by_gate(from_input), by_gate(from_hidden), view(room_, {4, rows_, size_}), context_);
+    const View input = gate(0), forget = gate(1), update = gate(2), output = gate(3);
+    const View cell = view(memory, {hidden_.size()});
+    apply(Activation::sigmoid, gate(0, 2));
     apply(Activation::tanh, update);
     apply(Activation::sigmoid, output);
-    mul(update, input, update, context);
-    mul(cell, forget, cell, context);
-    add(cell, update, cell, context);
-    activate(Activation::tanh, cell, hidden, context);
-    mul(hidden, output, hidden, context);
+    mul(update, input, update, context_);
+    mul(cell, forget, cell, context_);
+    add(cell, update, cell, context_);
+    activate(Activation::tanh, cell, hidden_, context_);
+    mul(hidden_, output, hidden_, context_);
   }
 
-  void advance_gru() const {
-    const View reset = sum(0), keep = sum(1), update = sum(2);
-    add(sum(0, 2), given(0, 2), sum(0, 2), context);
-    apply(Activation::sigmoid, sum(0, 2));
-    mul(update, reset, update, context);
-    add(update, given(2), update, context);
+  void advance_gru(const View& from_input, const View& from_hidden) const {
+    const View given = by_gate(from_input), sums = by_gate(from_hidden), all = view(room_, {3, rows_, size_});
+    const View keep = gate(1), update = gate(2);
+    add(given.slice(0, 0, 2), sums.slice(0, 0, 2), all.slice(0, 0, 2), context_);
+    apply(Activation::sigmoid, gate(0, 2));
+    mul(sums.select(0, 2), all.select(0, 0), all.select(0, 2), context_);
+    add(all.select(0, 2), given.select(0, 2), all.select(0, 2), context_);
     apply(Activation::tanh, update);
-    sub(hidden, update, hidden, context);
-    mul(hidden, keep, hidden, context);
-    add(hidden, update, hidden, context);
+    sub(hidden_, update, hidden_, context_);
+    mul(hidden_, keep, hidden_, context_);
+    add(hidden_, update, hidden_, context_);
   }
 
-  View sum(Index gate, Index gates = 1) const { return view(from_hidden + gate * size, {gates * size}); }
-  ConstView given(Index gate, Index gates = 1) const {
-    return view(from_input + gate * size, {gates * size});
+ private:
+  View by_gate(const View& rows) const {
+    return rows.reshape({rows_, rows.shape(1) / size_, size_}).swap_axes(0, 1);
+  }
+  View gate(Index first, Index count = 1) const {
+    return view(room_ + first * hidden_.size(), {count * hidden_.size()});
   }
   void apply(Activation activation, const View& values) const {
-    activate(activation, values, values, context);
+    activate(activation, values, values, context_);
   }
 
-  Index size;
-  const float* from_input;
-  float* from_hidden;
-  View hidden;
-  const Context& context;
+  Index rows_;
+  Index size_;
+  View hidden_;
+  float* room_;
+  const Context& context_;
 };
 
 void check_rows(const char* name, const ConstView& rows, const Dims& shape) {
@@ -69,18 +82,18 @@ void recur(int threads, nb::handle inputs, const Numbers& batch_sizes, const Pac
   const Context& context = context_on(threads);
   const Unlocked unlocked;
 
-  Tensor sums(DType::f32, {batch, width});
+  Tensor sums(DType::f32, {batch, width}), gates(DType::f32, {batch, width});
   Index done = 0;
   for (std::size_t step = 0; step < batch_sizes.size(); ++step) {
     const Index count = batch_sizes[backwards ? batch_sizes.size() - 1 - step : step];
     const Index first = backwards ? rows - done - count : done;
     const View active = states.slice(0, 0, count), results = y.slice(0, first, first + count);
-    linear(active, weight, sums.view().slice(0, 0, count), options, context);
-    for (Index row = 0; row < count; ++row) {
-      const Cell cell{size, shares.data<float>() + (first + row) * width, sums.data<float>() + row * width,
-                      active.select(0, row), context};
-      cells ? cell.advance_lstm(cells.data<float>() + row * size) : cell.advance_gru();
-    }
+    const View from_input = shares.slice(0, first, first + count),
+               from_hidden = sums.view().slice(0, 0, count);
+    linear(active, weight, from_hidden, options, context);
+    const Cells batch_now(active, gates.data<float>(), context);
+    cells ? batch_now.advance_lstm(from_input, from_hidden, cells.data<float>())
+          : batch_now.advance_gru(from_input, from_hidden);
     copy(active, results, context);
     done += count;
   }

@@ -65,7 +65,7 @@ def replace_the_rest(model: nn.Module, kept: Reasons, in_int16: Container[nn.Mod
                 replace_pooling(module)
                 replace_encoder_layer(module)
                 switch_attention(module, in_int16)
-                switch_eager_attention(module)
+            switch_eager_attention(module)
 
 
 def _storage_for(model: nn.Module, group: list[nn.Module], chosen: str) -> Any:

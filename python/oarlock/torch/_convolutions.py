@@ -36,15 +36,15 @@ class Convolution(Holder):
         y = self.run(input)
         return super().forward(input) if y is None else y
 
-    def is_patched(self) -> bool:
+    def has_other_helper(self) -> bool:
         helper = self._original._conv_forward
-        return (
-            super().is_patched() or "_conv_forward" in self.__dict__ or helper is not HELPERS[self._original]
-        )
+        return "_conv_forward" in self.__dict__ or helper is not HELPERS[self._original]
 
     def run(self, x: Tensor, output_padding: Any = (0,)) -> Tensor | None:
         """None where the original `forward` must run, which still reads a packed parameter's bytes."""
         if NORMED not in self.__dict__ and is_left_to_the_graph(x):
+            return None
+        if self.has_other_helper():
             return None
         options = self.stride, self.dilation, self.padding
         if not (isinstance(x, Tensor) and x.is_cpu and x.layout == torch.strided) or int in map(

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from oarlock.torch import _operators as operators
-from oarlock.torch._extension import Extension
+from oarlock.torch._extension import Extension, is_patched
 from oarlock.torch._kernels import has_channels_last
 from oarlock.torch._operators import HALVES
 from oarlock.torch._packing import Form
@@ -58,7 +58,7 @@ class Holder(Extension):
             if not torch.compiler.is_compiling():
                 weight.source.settle()
             weights.append(weight)
-        return None if self.is_patched() or operators.needs_gradient(*weights) else weights
+        return None if is_patched(self) or operators.needs_gradient(*weights) else weights
 
     def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> nn.Module:
         packed = {name: each for name, each in self._parameters.items() if type(each) is PackedTensor}
@@ -106,7 +106,7 @@ class Holder(Extension):
         """x and the bias as autocast leaves them, or None if the call is not a plain one."""
         bias = self.bias
         if (
-            self.is_patched()
+            is_patched(self)
             or not isinstance(x, Tensor)
             or operators.is_transformed()
             or (not torch.compiler.is_compiling() and torch._C._is_torch_function_mode_enabled())
@@ -175,8 +175,6 @@ class Layer(Holder):
 
     def run(self, x: Tensor) -> Tensor | None:
         """None where the original `forward` must run, which still multiplies by the packed bytes."""
-        if is_left_to_the_graph(x):
-            return None
         weight = self._parameters.get("weight")
         if not is_packed_matrix(weight) or weight.inputs_first != self.inputs_first:
             return None
@@ -192,6 +190,8 @@ class Layer(Holder):
 
 class Linear(Layer):
     def forward(self, input: Tensor) -> Tensor:
+        if is_left_to_the_graph(input) and not is_patched(self):
+            return nn.functional.linear(input, self.weight, self.bias)
         y = self.run(input)
         return super().forward(input) if y is None else y
 
@@ -206,5 +206,5 @@ class Conv1D(Layer):
         return {"weight": Form(is_transposed=True)}
 
     def forward(self, x: Tensor) -> Tensor:
-        y = self.run(x)
+        y = None if is_left_to_the_graph(x) else self.run(x)
         return super().forward(x) if y is None else y

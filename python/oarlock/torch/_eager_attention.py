@@ -1,4 +1,4 @@
-"""Attention with soft caps and sinks. transformers' "sdpa" has neither, so such a model runs a function of its own."""
+"""Attention with soft caps and sinks. "sdpa" has neither, so such a model has a function of its own."""
 
 import inspect
 from functools import partial
@@ -27,7 +27,7 @@ KNOWN_ARGUMENTS = {
 
 
 class EagerMark:
-    """On a module whose function was proved to be ours. All other modules of its file go on to that function."""
+    """On a module whose function was proved to be ours. The others of its file go on to that function."""
 
     def __init__(self, home: str, has_cap: bool, has_sinks: bool) -> None:
         self.home, self.has_cap, self.has_sinks = home, has_cap, has_sinks

@@ -3,6 +3,7 @@
 from functools import cache
 from typing import Any
 
+import torch
 from torch import nn
 from torch.nn.utils import parametrize
 
@@ -27,12 +28,18 @@ class Extension(nn.Module):
             base = _extended(cls, top.__base__)  # type: ignore[arg-type]
             module.__class__ = type(top.__name__, (base,), dict(vars(top)))
 
-    def is_patched(self) -> bool:
-        """Whether the class was given another `forward` since."""
-        return self._original.forward is not type(self)._original_forward
-
     def __reduce_ex__(self, protocol: Any) -> Any:
         return blank, (self._extension, self._original), self.__getstate__()
+
+
+def is_patched(module: Extension) -> bool:
+    """Whether its class was given another `forward` since."""
+    return _has_new_forward(type(module))
+
+
+@torch.compiler.assume_constant_result  # As Dynamo assumes of any class's `forward`.
+def _has_new_forward(kind: type[Extension]) -> bool:
+    return kind._original.forward is not kind._original_forward
 
 
 @cache

@@ -95,11 +95,13 @@ def _check(model: nn.Module, items: dict[str, Any], layers: dict[str, Any], path
             weights = items[name]
             if weights[0].kernel != form.kernel:
                 raise ValueError(
-                    f"load: {name!r} has the kernel {weights[0].kernel} in {path} but {form.kernel} in the model"
+                    f"load: {name!r} has the kernel {weights[0].kernel} in {path}"
+                    f" but {form.kernel} in the model"
                 )
             if len(weights) != (form.parts or 1) or not have_one_layout(weights):
                 raise ValueError(
-                    f"load: {name!r} must be {form.parts or 1} like matrices in {path}, which has {len(weights)}"
+                    f"load: {name!r} must be {form.parts or 1} matrices that are packed alike,"
+                    f" but {path} has {len(weights)}"
                 )
             shape = form.shape(*weights[0].shape)
         else:

@@ -1,4 +1,4 @@
-"""What `nn.MultiheadAttention` and `nn.TransformerEncoderLayer` become. Their own code reads weights directly."""
+"""What `nn.MultiheadAttention` and `nn.TransformerEncoderLayer` become, as they read weights directly."""
 
 from typing import Any
 
@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from oarlock.torch import _operators as operators
 from oarlock.torch._attention import arithmetic_of_attention, attend
 from oarlock.torch._dense import Holder
-from oarlock.torch._extension import Extension, has_own_forward, original_class
+from oarlock.torch._extension import Extension, has_own_forward, is_patched, original_class
 from oarlock.torch._packing import Form
 from oarlock.torch._tensors import PackedTensor, is_packed_matrix, linear
 
@@ -138,7 +138,7 @@ class EncoderLayer(Extension):
         src_key_padding_mask: Tensor | None = None,
         is_causal: bool = False,
     ) -> Tensor:
-        if self.is_patched() or (src.is_nested and not (src_mask is None and src_key_padding_mask is None)):
+        if is_patched(self) or (src.is_nested and not (src_mask is None and src_key_padding_mask is None)):
             return super().forward(src, src_mask, src_key_padding_mask, is_causal)
         if src.is_nested:  # From `nn.TransformerEncoder`, which takes the padding out.
             lengths, padded = torch.tensor([len(each) for each in src.unbind()]), src.to_padded_tensor(0.0)

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from oarlock.torch import _operators as operators
-from oarlock.torch._extension import Extension, has_own_forward, original_class
+from oarlock.torch._extension import Extension, has_own_forward, is_patched, original_class
 from oarlock.torch._plain_code import agrees, is_plain_code, probe
 
 PLAIN_NAMES = {
@@ -31,7 +31,7 @@ class Norm(Extension):
             or x.is_nested
             or x.dtype not in operators.FLOATS
             or not isinstance(eps, float)
-            or self.is_patched()
+            or is_patched(self)
             or operators.needs_gradient(x, gains, bias)
             or operators.is_transformed()
         ):

@@ -22,7 +22,7 @@ class Form(NamedTuple):
     kernel: Kernel | None = None
     # Its matrices are [inputs, outputs].
     is_transposed: bool = False
-    # For a stack, its matrices. They lie along an axis of their own, unless they are joined along the outputs.
+    # For a stack, its matrices. They have an axis of their own, unless they are joined along the outputs.
     parts: int = 0
     is_joined: bool = False
 

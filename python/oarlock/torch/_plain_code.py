@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 
 def is_plain_code(function: Any, names: Set[str]) -> bool:
-    """One that uses no other names, compares nothing and stores nothing cannot depend on a mode or a shape."""
+    """One that uses no other names, and neither compares nor stores, cannot depend on a mode or a shape."""
     code = getattr(function, "__code__", None)
     if code is None or code.co_argcount != 2 or code.co_freevars or not names >= set(code.co_names):
         return False

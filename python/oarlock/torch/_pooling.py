@@ -5,7 +5,7 @@ from torch import Tensor, nn
 
 from oarlock._convolution import sizes_of, steps_of
 from oarlock.torch import _operators as operators
-from oarlock.torch._extension import Extension, has_own_forward
+from oarlock.torch._extension import Extension, has_own_forward, is_patched
 
 # Channels fill the lanes.
 LEAST_CHANNELS = 16
@@ -18,7 +18,7 @@ class MaxPool(Extension):
             or operators.needs_gradient(input)
             or operators.is_transformed()
             or self.return_indices
-            or self.is_patched()
+            or is_patched(self)
             or not (input.is_cpu and input.layout == torch.strided and not input.is_nested)
             or input.dtype not in (torch.float32, torch.bfloat16, torch.float16)
             or input.dim() != (4 if isinstance(self, nn.MaxPool2d) else 5)

@@ -19,7 +19,7 @@ loose_ends: WeakKeyDictionary[nn.Module, set[str]] = WeakKeyDictionary()
 
 
 class Report(dict[str, str]):
-    """The outcome for each module with weights, a norm or attention. One that was left says "left: " and why."""
+    """An outcome for each module with weights, a norm or attention. One that is left says "left: " and why."""
 
     # Of the elements of the model's matrices and kernels. Tables that are only looked up do not count.
     packed_share: float = 0.0

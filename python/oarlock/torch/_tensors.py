@@ -8,7 +8,8 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.utils._pytree import tree_leaves, tree_map_only
+from torch.fx.node import map_aggregate
+from torch.utils._pytree import tree_leaves
 
 from oarlock._convolution import Steps
 from oarlock.torch import _operators as operators
@@ -154,8 +155,10 @@ class PackedTensor(Alias):
     has_channels_last = property(lambda self: self.source.traits.has_channels_last)
 
     def __tensor_flatten__(self) -> tuple[list[str], Any]:
-        self.source.settle()
-        return ["words"], (self.source.layout, self.source.traits, self.is_flipped)
+        source = self.source  # A compiled model's guards call this for each weight, each time.
+        if source.is_lent:
+            source.settle()
+        return ["words"], (source.layout, source.traits, self.inputs_first != source.traits.is_transposed)
 
     @staticmethod
     def __tensor_unflatten__(inner: dict[str, Tensor], context: Any, *_shape_and_strides: object) -> Tensor:
@@ -209,7 +212,7 @@ def _become_alias_of(tensor: Alias, values: Tensor) -> None:
 
 
 def written_by(function: Any, args: Any, kwargs: dict[str, Any]) -> Iterator[Tensor]:
-    for position, argument in enumerate(function._schema.arguments):
+    for position, argument in enumerate(function._schema.arguments if function._schema.is_mutable else ()):
         if argument.alias_info and argument.alias_info.is_write:
             given = args[position] if position < len(args) else kwargs.get(argument.name)
             yield from (each for each in tree_leaves(given) if isinstance(each, Tensor))
@@ -222,17 +225,23 @@ def _on_dense_copies(function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
             f"{function} cannot reshape or move a packed weight; name its layer in convert's keep"
         )
 
-    def plain(alias: Alias) -> Tensor:
-        alias.source.unpackings += not written and not alias.source.is_held()
-        return alias.plain()
+    def plain(each: Any) -> Any:
+        if not isinstance(each, Alias):
+            return each
+        each.source.unpackings += not written and not each.source.is_held()
+        return each.plain()
 
     with ExitStack() as stack:
         for source in {alias.source for alias in written}:
             stack.enter_context(source.changing())
-        plain_args, plain_kwargs = tree_map_only(Alias, plain, (args, kwargs))
+        plain_args, plain_kwargs = map_aggregate((args, kwargs), plain)
         result = function(*plain_args, **plain_kwargs)
     if function.is_view and isinstance(args[0], Alias) and not args[0].source.is_traced:
-        return tree_map_only(Tensor, lambda view: DenseView(args[0].source, view), result)
+        return (
+            DenseView(args[0].source, result)
+            if isinstance(result, Tensor)
+            else [DenseView(args[0].source, view) for view in result]
+        )
     return result
 
 

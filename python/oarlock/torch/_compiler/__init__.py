@@ -1,7 +1,7 @@
 """The back end of `torch.compile(model, backend="oarlock")`.
 
-`recording` runs Dynamo's graph on fake tensors. `lowering` turns the operators that Oarlock has into steps, and
-the others stay calls. `fusion` joins steps, and `emission` makes one C++ call of each stretch of them.
+`recording` runs Dynamo's graph on fake tensors. `lowering` turns the operators that Oarlock has into steps,
+and the others stay calls. `fusion` joins steps, and `emission` makes one C++ call of each stretch of them.
 """
 
 import inspect
@@ -14,7 +14,9 @@ from torch import fx, nn
 from oarlock.torch._compiler.dynamic_sizes import trace_with_dynamic_sizes
 from oarlock.torch._compiler.emission import emit
 from oarlock.torch._compiler.fusion import fuse
+from oarlock.torch._compiler.guards import drop_implied_guards
 from oarlock.torch._compiler.halves import compute_halves_in_f32
+from oarlock.torch._compiler.memos import remember_resampled_parameters
 from oarlock.torch._compiler.program import UnplannableError
 from oarlock.torch._compiler.recording import record
 from oarlock.torch._compiler.same_bits import loose_calls
@@ -58,6 +60,8 @@ def backend(graph: fx.GraphModule, inputs: Sequence[Any]) -> Callable[..., Any]:
     else:
         compute_halves_in_f32(program)
         fuse(program)
+        remember_resampled_parameters(program, inputs)
+        drop_implied_guards(graph, inputs)
         compiled, loose = emit(program), loose_calls(program)
         if torch.is_grad_enabled():  # No result needs a gradient, but an input may ask for one.
             compiled = torch.no_grad()(compiled)

@@ -1,4 +1,4 @@
-"""Dynamo traces for the first call's sizes alone, and again whenever another one changes. This makes it stop."""
+"""One graph for all sizes. By itself, Dynamo traces for the first call's, and again as each one changes."""
 
 import re
 import threading
@@ -30,7 +30,7 @@ def _tells_one_from_many(graph: fx.GraphModule, inputs: Sequence[Any]) -> bool:
 
 
 def _loosen_sizes(tracer: InstructionTranslator, graph: fx.GraphModule, inputs: Sequence[Any]) -> None:
-    """As if each had been seen to change. An image's sides wait until they do, as each stride nests their sizes."""
+    """As if each had been seen to change. An image's sides wait until they do, as they are slow to trace."""
     has_images = _has(graph, "conv(_transpose)?[23]d")
     for node, value in zip(graph.graph.find_nodes(op="placeholder"), inputs, strict=True):
         if type(value) is Tensor:

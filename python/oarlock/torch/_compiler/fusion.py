@@ -51,9 +51,10 @@ class _Flow:
 
     def can_move(self, step: Step, place: int) -> bool:
         """Whether its inputs hold the same there."""
-        first, last = sorted((self.place_of[step], place))
+        own = self.place_of[step]
+        first, last = sorted((own, place))
         writes = [self.place_of[each] for buffer in step.reads() for each in self.writers[buffer]]
-        return not any(first <= each <= last for each in (*writes, *self.writes_to_inputs))
+        return not any(first <= each <= last and each != own for each in (*writes, *self.writes_to_inputs))
 
     def maker(self, window: Window, consumer: Step, *kinds: str, is_only_reader: bool = True) -> Step | None:
         """The step that writes all of this window, if it is of such a kind and can move to the consumer."""
@@ -88,7 +89,7 @@ def _redirected(maker: Step, read: Window, consumer: Step) -> Step | None:
 
 
 def _open_layer(flow: _Flow, read: Window, consumer: Step, *kinds: str) -> tuple[Step, Step] | None:
-    """The layer that makes `read` and has no activation yet, and what it would be once it took in the consumer."""
+    """The layer that makes `read`, if it has no activation yet, and its twin in the consumer's place."""
     layer = flow.maker(read, consumer, *kinds)
     fused = layer and layer.settings["activation"] == "none" and _redirected(layer, read, consumer)
     return (layer, fused) if layer and fused else None

@@ -13,6 +13,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map, tree_map_only
 from torch.utils._sympy.functions import Max
 
+from oarlock.torch._compiler.memos import is_resampling
 from oarlock.torch._compiler.program import (
     Argument,
     Buffer,
@@ -98,7 +99,11 @@ class Recorder(TorchDispatchMode):
             for way in self._lower, self._lower_in_place:
                 if (result := way(function, args, kwargs)) is not NotImplemented:
                     return result
-            if (result := function.decompose(*args, **kwargs)) is not NotImplemented:
+            # PyTorch's own kernels for these are far faster than their parts.
+            if (
+                not is_resampling(function)
+                and (result := function.decompose(*args, **kwargs)) is not NotImplemented
+            ):
                 return result
             return self._leave(function, args, kwargs)
 

@@ -1,4 +1,4 @@
-"""Runs Dynamo's graph under a recorder, and sees to it that our own layouts change nothing that can be seen."""
+"""Runs Dynamo's graph under a recorder, and sees to it that our own layouts never show."""
 
 import re
 from collections import defaultdict
@@ -62,7 +62,7 @@ def _tensors_in(structure: Any) -> list[Tensor]:
 
 
 class _Sharing:
-    """Whether `reshape` or `contiguous` copies depends on the layout. That shows once either side is written."""
+    """Whether `reshape` or `contiguous` copies depends on the layout. A write to either side would tell."""
 
     def __init__(self) -> None:
         # For each pair of our memory and PyTorch's: the first and the last node that has it.
@@ -168,6 +168,7 @@ class _Run(fx.Interpreter):
         self.recorder.changed.clear()
         if node.op == "output":
             self.results = fx.map_arg(node.args[0], _example_of)
+            self.sharing.see(self.time, fx.map_arg(node.args[0], self.env.__getitem__), self.results)
             conformed = {
                 each: self._laid_out_as(self.env[each], _example_of(each)) for each in node.all_input_nodes
             }

@@ -1,4 +1,4 @@
-"""PyTorch's operators as steps. A lowering may use other operators on its fake tensors, which are recorded too."""
+"""PyTorch's operators as steps. A lowering may use other operators, which are recorded in turn."""
 
 from oarlock.torch._compiler.lowering import elements, images, memory, products, rows
 

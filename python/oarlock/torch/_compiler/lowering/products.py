@@ -77,7 +77,7 @@ def _product_and_sum(
 def _gather_rows(recorder: Recorder, packed: Tensor, layout: Any, ids: Any, dtype: torch.dtype) -> Any:
     if ids is None or dtype == torch.float64:
         return NotImplemented
-    flat = ids.reshape(-1).long()
+    flat = ids.contiguous().view(-1).long()  # `reshape` would ask whether a size is 1.
     rows = recorder.step(
         "gather", [packed, flat], recorder.new((flat.shape[0], layout[2]), dtype), layout=list(layout)
     )
