@@ -10,7 +10,7 @@ from harness import Result
 from matplotlib import colormaps, rc_context
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from tables import Line, runs_of
+from tables import Line, encoder_runs, runs_of
 
 OURS, OURS_LIGHT, PEER, PEER_LIGHT = "#08519c", "#6baed6", "#909090", "#cccccc"
 
@@ -93,6 +93,36 @@ def draw_models(machines: dict[str, str], path: Path) -> None:
         f"Speed ÷ eager PyTorch's, on {titles['pytorch']}",
         {(way, colour): means_by_model("pytorch", machines["pytorch"], way) for way, colour in ways.items()},
     )
+    save(figure, path)
+
+
+def draw_speed_against_error(machine: str, path: Path) -> None:
+    """A small dot for each model, and a large one for their geometric mean."""
+    runs = encoder_runs(machine, threads=1)
+    # Each way's colour, and whether its name is above its dot.
+    ways = {
+        **{f"Oarlock {how}": (OURS, True) for how in ("exact", "int16", "int8")},
+        "OpenVINO f32": ("C1", False),
+        **{f"OpenVINO {how}": ("C1", True) for how in ("default", "int8")},
+        "ONNX Runtime": ("C2", False),
+        **dict.fromkeys(("torch.compile", "Eager bf16", "Eager int8"), (PEER, False)),
+    }
+    figure = Figure(figsize=(8, 5), layout="constrained")
+    axes = figure.subplots()
+    for way, (colour, is_above) in ways.items():
+        errors, speeds = (
+            [float(each[way][name]) for each in runs if way in each] for name in ("error", "ratio")
+        )
+        mean = statistics.geometric_mean(errors), statistics.geometric_mean(speeds)
+        axes.plot(errors, speeds, ".", color=colour, alpha=0.3)
+        axes.plot(*mean, "o", color=colour, markersize=9)
+        axes.annotate(way, mean, (8, 4 if is_above else -10), textcoords="offset points", color=colour)
+    axes.axhline(1, color="black", linewidth=0.8)
+    axes.set_xscale("log")
+    axes.set_yscale("log", base=2)
+    axes.yaxis.set_major_formatter("{x:g}")
+    axes.set(xlabel="the output's relative error", ylabel="speed ÷ eager PyTorch's in f32")
+    axes.set_title(f"Six models on one thread of {records.Setting(machine).machine_title}", fontsize=10)
     save(figure, path)
 
 

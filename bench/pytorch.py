@@ -1,4 +1,4 @@
-"""Times real checkpoints under oarlock.torch.convert, beside eager PyTorch, OpenVINO and ONNX Runtime."""
+"""Times real checkpoints converted and compiled, beside eager PyTorch, OpenVINO and ONNX Runtime."""
 
 import argparse
 import statistics

@@ -68,7 +68,9 @@ QUESTIONS = {
 
 def table(name: str, machine: str | None) -> str:
     if machine:
-        return {"decoders": tables.decoders, "pytorch": tables.pytorch}[name](machine)
+        return {"decoders": tables.decoders, "pytorch": tables.pytorch, "rivals": tables.rivals}[name](
+            machine
+        )
     return tables.summary(QUESTIONS[name])
 
 
@@ -83,6 +85,7 @@ def main() -> None:
 
     PAGE.write_text(with_tables(PAGE.read_text()))
     chart.draw_models(MACHINES_OF_MODELS_CHART, DOCS / "charts/models.svg")
+    chart.draw_speed_against_error(MACHINES_OF_MODELS_CHART["pytorch"], DOCS / "charts/speed-and-error.svg")
     for name, lines in QUESTIONS.items():
         chart.draw_cases(lines, DOCS / f"charts/{name}.svg")
 

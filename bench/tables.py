@@ -17,6 +17,13 @@ DECODER_HEADER = [
     "Error",
 ]
 
+ENCODERS = ("MiniLM", "DINOv2-small", "Whisper-tiny", "wav2vec2-base", "ResNet-50")
+RIVALS = {
+    "exact": ("OpenVINO f32", "ONNX Runtime", "torch.compile", "Eager"),
+    "int16": ("OpenVINO default", "Eager bf16", "Not compiled int16"),
+    "int8": ("OpenVINO int8", "Eager int8"),
+}
+
 
 class Line(NamedTuple):
     """Some cases of a suite: those of the groups named, or all."""
@@ -88,7 +95,27 @@ def pytorch(machine: str) -> str:
             return "–"
         return rounded(row["ms"]) + f" / {row['error']}" * (row["group"] != "Eager")
 
+    ways = ["Eager", "Eager bf16", *(f"Oarlock {how}" for how in ("exact", "int16", "int8"))]
+    ways += [f"OpenVINO {how}" for how in ("f32", "default", "int8")]
     runs = runs_of("pytorch", machine)
-    ways = list(dict.fromkeys(way for groups in runs.values() for way in groups))
     rows = ([*run, *(cell(groups.get(way)) for way in ways)] for run, groups in runs.items())
     return markdown(["Model", "Input", "Threads", *ways], rows, 2)
+
+
+def encoder_runs(machine: str, threads: int) -> list[dict[str, records.Row]]:
+    """The six that every rival runs, and to a sane result."""
+    runs = runs_of("pytorch", machine).items()
+    return [groups for (model, _, count), groups in runs if model in ENCODERS and count == str(threads)]
+
+
+def rivals(machine: str) -> str:
+    def cell(runs: list[dict[str, records.Row]], ours: str, rival: str) -> str:
+        ratios = [float(each[rival]["ms"]) / float(each[ours]["ms"]) for each in runs if rival in each]
+        return f"{statistics.geometric_mean(ratios):.2f} ({min(ratios):.2f})" if ratios else "–"
+
+    rows = (
+        [ours, rival, *(cell(encoder_runs(machine, threads), f"Oarlock {ours}", rival) for threads in (1, 2))]
+        for ours, its_rivals in RIVALS.items()
+        for rival in its_rivals
+    )
+    return markdown(["Compiled", "Over", "One thread", "Two threads"], rows, 2)

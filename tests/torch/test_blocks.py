@@ -100,6 +100,20 @@ def test_recurrent_layers(kind, options):
         ours(x[..., :9].bfloat16())
 
 
+@pytest.mark.parametrize(
+    "make", [lambda: nn.LSTM(24, 24), lambda: nn.GRU(24, 24), lambda: nn.TransformerEncoderLayer(24, 4, 40)]
+)
+def test_they_take_halves_under_int16_and_gradients_when_compiled(make):
+    plain, x = make().bfloat16().eval(), torch.randn(5, 2, 24).bfloat16()
+    ours = convert(copy.deepcopy(plain), arithmetic="int16")
+    expected = plain.float()(x.float())[0]
+    with torch.no_grad():
+        assert error(ours(x)[0], expected) < 1e-3
+    given = compiled(nn.Sequential(ours))(x)[0]
+    assert given.requires_grad
+    assert error(given, expected) < 1e-3
+
+
 def experts_model(kind):
     config = hf.AutoConfig.for_model(kind, **EXPERTS, num_local_experts=5)
     return hf.AutoModelForCausalLM.from_config(config)

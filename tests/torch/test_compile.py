@@ -104,7 +104,7 @@ def test_new_batch_sizes_and_lengths_do_not_compile_again():
     plain, ours = twins(build("bert"))
     with plans() as graphs:
         for batch, length in (1, 16), (3, 3), (2, 21), (1, 5), (3, 1):
-            ids, mask = TOKENS[:batch, :length].clone(), PADDING[:batch, :length].clone()
+            ids, mask = (torch.tensor(each[:batch, :length].tolist()) for each in (TOKENS, PADDING))
             assert_close(ours(ids, mask).logits, plain(ids, mask).logits)
     assert len(graphs) == 1
 
@@ -238,6 +238,12 @@ PROGRAMS = {
     "products": lambda self, x: torch.einsum("bhij,bhkj->bhik", y := self.dense(x), x)
     + y @ x[0, 0]
     + (y @ x[0, 0, 0])[..., None],
+    "rounding": lambda self, x: (x - x.half().float()) * 1000 + self.dense(x),
+    "degenerate": lambda self, x: (
+        self.dense(x).var(1, correction=30),
+        torch.cat([x[:0], x[:0]]) + 1,
+        (x - torch.inf) ** 0.5 > 0,
+    ),
     "top_k": lambda self, x: self.dense(x).topk(3),
 }
 
@@ -251,6 +257,43 @@ def test_it_computes_what_pytorch_would_in_the_same_layout(name):
             given, expected = (ours(mine := x.clone()), mine), (plain(x), x)
             assert_close(given, expected, rtol=1e-4, atol=1e-4, check_stride=batch > 1)
     assert any(map(steps_in, graphs))
+
+
+@pytest.mark.parametrize("dynamic", [None, True])
+@pytest.mark.parametrize(
+    "shapes",
+    [
+        [((2, 5, 8), (2, 5, 1))],
+        [((2, 5, 8), (1, 5, 8))],
+        [((1, 5, 8), (1, 5, 8)), ((2, 5, 8), (1, 5, 8)), ((1, 1, 8), (3, 4, 8)), ((2, 5, 8), (8,))],
+        [((3, 5, 8), (3, 5, 8)), ((3, 5, 8), (1, 1, 1)), ((0, 5, 8), (1, 5, 8))],
+    ],
+    ids=str,
+)
+def test_an_input_may_broadcast(shapes, dynamic):
+    plain = Around(lambda self, pair: self.dense(pair[0]) * pair[1] + torch.ones(4, 1, 1, 1).cumsum(0))
+    ours = compiled(convert(copy.deepcopy(plain)), dynamic=dynamic)
+    for pair in shapes:
+        inputs = [torch.randn(shape) for shape in pair]
+        assert_close(ours(inputs), plain(inputs))
+
+
+def test_a_graph_may_break_between_a_decoders_layers():
+    plain, ours = twins(build("llama"))
+    ours.model.layers[0].register_forward_hook(lambda *_: torch._dynamo.graph_break())
+    for rows in 1, 3:
+        inputs = {"input_ids": TOKENS[:rows].clone(), "position_ids": torch.arange(21)[None]}
+        assert_close(ours(**inputs).logits, plain(**inputs).logits)
+
+
+def test_a_seed_gives_the_same_random_numbers():
+    x, results = torch.randn(2, 8, 8, 8), []
+    for model in twins(
+        Around(lambda self, x: functional.dropout(y := self.convolution(x)) + torch.randn_like(y))
+    ):
+        torch.manual_seed(1)
+        results.append(model(x))
+    assert_close(*results)
 
 
 def test_results_that_share_memory_still_do():

@@ -97,7 +97,7 @@ void torch_norm(int threads, bool centres, nb::handle x, nb::handle weight, nb::
 }
 
 /// One step on its own.
-void torch_act(int threads, std::string_view kind, const nb::dict& settings, const nb::list& capsules) {
+void torch_act(int threads, std::string_view kind, const DictByName& settings, const AnyList& capsules) {
   std::vector<View> operands;
   for (const nb::handle capsule : capsules) operands.push_back(tensor(capsule));
   const Action action = action_for(kind, settings);

@@ -16,7 +16,7 @@ using Size = Index;
 /// Its memory (a tensor's position, or after those a slot's), its type, its shape, its strides and its
 /// offset.
 using WindowSpec = std::tuple<std::size_t, std::string, Numbers, Numbers, Size>;
-using StepSpec = std::tuple<std::string, nb::dict, std::vector<std::optional<WindowSpec>>>;
+using StepSpec = std::tuple<std::string, DictByName, std::vector<std::optional<WindowSpec>>>;
 /// A tensor's element size, and the bytes that it spans.
 using TensorSpec = std::tuple<Size, Size>;
 
@@ -90,7 +90,8 @@ class Stretch {
   }
 
   /// Each tensor must be laid out as the graph was compiled for, which Dynamo's guards see to.
-  void run(int threads, const Numbers& sizes, const nb::tuple& tensors) const {
+  void run(int threads, const Numbers& sizes,
+           const nb::typed<nb::tuple, nb::any, nb::ellipsis>& tensors) const {
     if (tensors.size() != tensors_.size()) throw nb::value_error("a stretch was given other tensors");
     std::vector<std::byte*> memories;
     memories.reserve(tensors_.size() + slot_bytes_.size());

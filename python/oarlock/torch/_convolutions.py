@@ -58,8 +58,9 @@ class Convolution(Holder):
         is_watched = operators.is_watched(x) and not torch.compiler.is_dynamo_compiling()
         if NORMED not in self.__dict__ or is_watched or x.dtype == torch.float64:
             return None
-        factors = factors_of(self)
-        operands = factors and self.operands(x, factors.direction, factors.length)
+        if not (factors := factors_of(self)):
+            return None
+        operands = self.operands(x, factors.direction, factors.length)
         return operands and self._convolve(*operands, factors, output_padding)
 
     def _convolve(

@@ -120,10 +120,8 @@ class Holder(Extension):
         ):
             dtype = torch.get_autocast_dtype("cpu")
             x, bias = x.to(dtype), None if bias is None else bias.to(dtype)
-        elif x.dtype != weight.dtype:
-            if not takes_halves(weight, x):
-                return None
-            x = x.float()
+        elif x.dtype != weight.dtype and (x := widened(weight, x)).dtype != weight.dtype:
+            return None
         return (
             None if x.is_nested or x.is_sparse or (bias is not None and bias.dtype != x.dtype) else (x, bias)
         )
@@ -136,11 +134,10 @@ class Holder(Extension):
         return f"{super().extra_repr()}{packing}"
 
 
-def takes_halves(weight: PackedTensor, x: Tensor) -> bool:
+def widened(weight: Any, x: Any) -> Any:
     """Under int16 a model in bf16 or f16 became f32, and its callers may still pass what it took."""
-    return bool(
-        x.dtype in HALVES and weight.dtype == torch.float32 and getattr(weight, "arithmetic", None) == "int16"
-    )
+    is_narrow = isinstance(x, Tensor) and x.dtype in HALVES and type(weight) is PackedTensor
+    return x.float() if is_narrow and weight.dtype == torch.float32 and weight.arithmetic == "int16" else x
 
 
 def is_left_to_the_graph(x: Any) -> bool:

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from oarlock.torch import _operators as operators
 from oarlock.torch._attention import arithmetic_of_attention, attend
-from oarlock.torch._dense import Holder
+from oarlock.torch._dense import Holder, widened
 from oarlock.torch._extension import Extension, has_own_forward, is_patched, original_class
 from oarlock.torch._packing import Form
 from oarlock.torch._tensors import PackedTensor, is_packed_matrix, linear
@@ -43,6 +43,9 @@ class MultiheadAttention(Holder):
         average_attn_weights: bool = True,
         is_causal: bool = False,
     ) -> Any:
+        query, key, value, key_padding_mask, attn_mask = (
+            widened(self.out_proj.weight, each) for each in (query, key, value, key_padding_mask, attn_mask)
+        )
         weights, inputs, last = self.packed_weights(), [query, key, value], self.out_proj
         tensors = *inputs, key_padding_mask, attn_mask, self.in_proj_bias, last.bias
         if (
@@ -65,7 +68,7 @@ class MultiheadAttention(Holder):
                 inputs, padding = [each[None] for each in inputs], None if padding is None else padding[None]
             elif not self.batch_first:
                 inputs = [each.transpose(0, 1) for each in inputs]
-            if self._fits(*inputs, padding, attn_mask):
+            if self._fits(inputs, padding, attn_mask):
                 is_causal = is_causal and padding is None and inputs[0].shape[1] == inputs[1].shape[1]
                 y, shares = self._attend(weights, inputs, padding, attn_mask, is_causal, need_weights)
                 shares = shares.mean(1) if shares is not None and average_attn_weights else shares
@@ -76,10 +79,9 @@ class MultiheadAttention(Holder):
             query, key, value, key_padding_mask, need_weights, attn_mask, average_attn_weights, is_causal
         )
 
-    def _fits(
-        self, query: Tensor, key: Tensor, value: Tensor, padding: Tensor | None, mask: Tensor | None
-    ) -> bool:
+    def _fits(self, inputs: list[Tensor], padding: Tensor | None, mask: Tensor | None) -> bool:
         """PyTorch has the right words for what does not."""
+        query, key, value = inputs
         (batch, queries), keys = query.shape[:2], key.shape[1]
         return (
             key.shape[:2] == value.shape[:2] == (batch, keys)

@@ -1,6 +1,7 @@
 """What `nn.LSTM` and `nn.GRU` become: one product for all of a layer's inputs, and one call for its steps."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import torch
@@ -9,7 +10,7 @@ from torch.nn.utils.rnn import PackedSequence
 
 from oarlock import _core
 from oarlock.torch import _operators as operators
-from oarlock.torch._dense import Holder
+from oarlock.torch._dense import Holder, widened
 from oarlock.torch._operators import capsule
 from oarlock.torch._packing import Form
 from oarlock.torch._tensors import linear
@@ -29,11 +30,14 @@ class Recurrent(Holder):
         self._init_flat_weights()  # Its own list was made while the packed ones were out of its reach.
         return self
 
+    @torch.compiler.disable  # Dynamo leaves PyTorch's own out of its graphs too.
     def forward(self, input: Any, hx: Any = None) -> Any:
+        widen = partial(widened, self._flat_weights[0])
+        input = input._replace(data=widen(input.data)) if isinstance(input, PackedSequence) else widen(input)
+        hx = tuple(map(widen, hx)) if isinstance(hx, tuple) else widen(hx)
         result = self.run(input, hx)
         return super().forward(input, hx) if result is None else result
 
-    @torch.compiler.disable
     def run(self, given: Any, first_state: Any) -> Any:
         """None where the original `forward` must run."""
         is_lstm, is_ragged = isinstance(self, nn.LSTM), isinstance(given, PackedSequence)

@@ -19,7 +19,7 @@ loose_ends: WeakKeyDictionary[nn.Module, set[str]] = WeakKeyDictionary()
 
 
 class Report(dict[str, str]):
-    """An outcome for each module with weights, a norm or attention. One that is left says "left: " and why."""
+    """For each module with weights, a norm or attention: its outcome, or "left: " and the reason."""
 
     # Of the elements of the model's matrices and kernels. Tables that are only looked up do not count.
     packed_share: float = 0.0

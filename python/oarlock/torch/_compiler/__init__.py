@@ -14,7 +14,7 @@ from torch import fx, nn
 from oarlock.torch._compiler.dynamic_sizes import trace_with_dynamic_sizes
 from oarlock.torch._compiler.emission import emit
 from oarlock.torch._compiler.fusion import fuse
-from oarlock.torch._compiler.guards import drop_implied_guards
+from oarlock.torch._compiler.guards import drop_implied_guards, guard_parameters_on_every_call
 from oarlock.torch._compiler.halves import compute_halves_in_f32
 from oarlock.torch._compiler.memos import remember_resampled_parameters
 from oarlock.torch._compiler.program import UnplannableError
@@ -23,6 +23,8 @@ from oarlock.torch._compiler.same_bits import loose_calls
 from oarlock.torch._extension import Extension
 from oarlock.torch._report import loose_ends
 from oarlock.torch._tensors import PackedTensor
+
+OLDEST_PYTORCH = "2.10"
 
 
 def _running_modules() -> list[nn.Module]:
@@ -49,9 +51,14 @@ def _refuse_unconverted(inputs: Sequence[Any], running: list[nn.Module]) -> None
 
 
 def backend(graph: fx.GraphModule, inputs: Sequence[Any]) -> Callable[..., Any]:
+    if torch.__version__ < OLDEST_PYTORCH:
+        raise RuntimeError(
+            f'backend="oarlock" needs PyTorch {OLDEST_PYTORCH} or later, but this is {torch.__version__}'
+        )
     running = _running_modules()
     _refuse_unconverted(inputs, running)
     trace_with_dynamic_sizes(graph, inputs)
+    guard_parameters_on_every_call()
     compiled: Callable[..., Any]
     try:
         program = record(graph)

@@ -6,7 +6,8 @@ from oarlock.torch._compiler.halves import ELEMENTWISE
 from oarlock.torch._compiler.program import Buffer, Step, Window
 
 # For each kind: the inputs that each of its outputs may overwrite.
-IN_PLACE = {kind: [(0, 1)] for kind in ELEMENTWISE} | {
+IN_PLACE: dict[str, list[tuple[int, ...]]] = {
+    **{kind: [(0, 1)] for kind in ELEMENTWISE},
     "convolution": [(4,)],
     "norm": [(0, 3), (3, 0)],
     "softmax": [(0,)],
@@ -16,7 +17,7 @@ IN_PLACE = {kind: [(0, 1)] for kind in ELEMENTWISE} | {
 def _overwritable(step: Step, output: int) -> list[Buffer]:
     written: Window = step.outputs[output]
     allowed = IN_PLACE.get(step.kind, [()] * len(step.outputs))[output]
-    found = {}
+    found: dict[Buffer, bool] = {}
     for position, read in enumerate(step.inputs):
         if read:
             fits = position in allowed and read.is_laid_out_as(written) and read.offset == written.offset

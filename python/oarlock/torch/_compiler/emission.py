@@ -15,7 +15,7 @@ from torch.utils._sympy.printers import PythonPrinter
 
 from oarlock import _core
 from oarlock.torch._compiler.arena import slots_for
-from oarlock.torch._compiler.program import Argument, Buffer, Call, Program, Size, Step, Window
+from oarlock.torch._compiler.program import Argument, Buffer, Call, Program, Size, Step, Window, buffers_in
 from oarlock.torch._compiler.recording import bytes_of
 
 CPU = torch.device("cpu")
@@ -71,6 +71,8 @@ class _Emitter:
         self.evaluation = self.graph.call_method("__call__", (self.graph.get_attr("evaluate"), *values))
         self.sizes: dict[Size, fx.Node] = {}
         self.tensors: dict[Buffer, Any] = {}
+        self.used = {*buffers_in(program.outputs), *(b for each in program.operations for b in each.reads())}
+        self.used.update(b for each in program.operations if isinstance(each, Step) for b in each.writes())
         self.threads = self.graph.call_function(torch.get_num_threads)
 
     def kept(self, value: Any) -> fx.Node:
@@ -124,6 +126,8 @@ class _Emitter:
 
     def _take(self, results: Any, node: fx.Node) -> None:
         if isinstance(results, Window):
+            if results.buffer not in self.used:
+                return
             expected = self.value((results.shape, results.strides, results.buffer.dtype))
             self.tensors[results.buffer] = self.graph.call_function(_conformed, (node, *expected))
         elif results is not None:

@@ -249,8 +249,8 @@ RULES: dict[str, tuple[Callable[[_Flow, Step], bool], ...]] = {
 def _join_layers_on_one_input(flow: _Flow) -> None:
     """Such as attention's q, k and v. They run where the first did."""
     by_input = defaultdict(list)
-    for place in flow.places:
-        for step in place:
+    for operations in flow.places:
+        for step in operations:
             if (
                 isinstance(step, Step)
                 and step.kind == "linear"

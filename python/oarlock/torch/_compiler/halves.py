@@ -1,4 +1,4 @@
-"""bf16 and f16 are kept only where PyTorch or the caller sees them. Between our own steps all is f32."""
+"""bf16 and f16 are kept only where they are seen or asked for. Between our own steps all is f32."""
 
 import torch
 
@@ -13,7 +13,7 @@ def compute_halves_in_f32(program: Program) -> None:
     shared = program.shared_buffers()
     for each in program.operations:
         for buffer in each.writes():
-            if buffer.dtype in HALVES and buffer not in shared:
+            if buffer.dtype in HALVES and buffer not in shared and not buffer.must_round:
                 buffer.dtype = torch.float32
 
     operations: list[Step | Call] = []

@@ -34,6 +34,8 @@ class Buffer:
     strides: tuple[Size, ...]
     # Where it comes from, unless an operation makes it.
     given: Argument | Tensor | None = None
+    # The model asked for this type with a cast.
+    must_round: bool = False
 
     @property
     def whole(self) -> "Window":

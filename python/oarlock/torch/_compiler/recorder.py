@@ -83,6 +83,8 @@ class Recorder(TorchDispatchMode):
         self.arithmetic = "full"
         # The memories that were written in place, since the caller last cleared it.
         self.changed: set[int] = set()
+        # Random numbers fill a tensor in the order of its memory.
+        self.has_drawn = False
         # Each tensor is kept, so that no other takes the address of its memory.
         self._buffers: dict[int, tuple[Buffer, Tensor]] = {}
         self._constants: dict[str, Tensor] = {}
@@ -160,7 +162,9 @@ class Recorder(TorchDispatchMode):
 
     def step(self, kind: str, inputs: list[Tensor | None], *outputs: Any, **settings: Any) -> Any:
         """Returns the first output."""
-        self.program.operations.append(Step(kind, *self.describe((inputs, list(outputs))), settings))
+        self.program.operations.append(
+            Step(kind, self.describe(inputs), self.describe(list(outputs)), settings)
+        )
         return outputs[0]
 
     def call(self, function: Any, arguments: Any, options: Any, result: Any, **more: Any) -> None:
@@ -208,6 +212,7 @@ class Recorder(TorchDispatchMode):
         if any(each.is_conj() or each.is_neg() for each in tensors):
             raise UnplannableError(f"{function} gives a lazy tensor")
         self.changed.update(map(memory_of, written))
+        self.has_drawn |= (is_random := torch.Tag.nondeterministic_seeded in function.tags)
         old = {memory_of(each): each for each in written}
         result = tree_map_only(
             Tensor,
@@ -223,7 +228,7 @@ class Recorder(TorchDispatchMode):
             ),
             changed=[self.window(each).buffer for each in written],
             has_effects=not (tensors or written)
-            or torch.Tag.nondeterministic_seeded in function.tags
+            or is_random
             or function.namespace not in ("aten", "oarlock"),
         )
         return result

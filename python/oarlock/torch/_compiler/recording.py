@@ -178,6 +178,8 @@ class _Run(fx.Interpreter):
         value = super().run_node(node)
         if self.keeps_layouts:
             value = self._laid_out_as(value, _example_of(node))
+        elif self.recorder.has_drawn:
+            raise LayoutShowsError("it draws random numbers")
         for each in node.all_input_nodes:
             self.sharing.see(self.time, self.env[each], _example_of(each), self.recorder.changed)
         self.sharing.see(self.time, value, _example_of(node))

@@ -99,7 +99,9 @@ def _pow(recorder: Recorder, x: Tensor, exponent: Any) -> Any:
         return NotImplemented
     if exponent in (2, 3):
         return x * x if exponent == 2 else x * x * x
-    return x.rsqrt() if exponent == -0.5 else _of_one("pow", recorder, x, exponent=float(exponent))
+    if exponent in (0.5, -0.5):
+        return x.sqrt() if exponent > 0 else x.rsqrt()
+    return _of_one("pow", recorder, x, exponent=float(exponent))
 
 
 @lowers(aten.addcmul.default)

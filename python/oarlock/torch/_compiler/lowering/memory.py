@@ -4,7 +4,6 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.fx.experimental.symbolic_shapes import statically_known_true
 
 from oarlock.torch._compiler.lowering.operands import are_floats, aten
 from oarlock.torch._compiler.program import UnplannableError
@@ -47,8 +46,11 @@ def _clone(recorder: Recorder, x: Tensor, **options: Any) -> Any:
 def _cast(recorder: Recorder, x: Tensor, **options: Any) -> Any:
     with recorder.paused():
         y = aten._to_copy(x, **options)
-    is_plain = are_floats(x, y) and y.device.type == "cpu" and y.layout == torch.strided
-    return recorder.step("copy", [x], recorder.new_like(y)) if is_plain else NotImplemented
+    if not (are_floats(x, y) and y.device.type == "cpu" and y.layout == torch.strided):
+        return NotImplemented
+    y = recorder.new_like(y)
+    recorder.window(y).buffer.must_round = y.dtype != x.dtype
+    return recorder.step("copy", [x], y)
 
 
 @lowers(aten.copy_.default)
@@ -68,7 +70,7 @@ def _cat(recorder: Recorder, tensors: list[Tensor], dim: int = 0) -> Any:
         return NotImplemented
     y, start = recorder.new_result(aten.cat, tensors, dim), 0
     for x in tensors:
-        if not statically_known_true(x.numel() == 0):
+        if x.dim() == y.dim():  # An empty vector may be joined to anything.
             # Unlike `narrow`, it asks nothing about the sizes, and so adds no guard.
             with recorder.paused():
                 part = y.as_strided(x.shape, y.stride(), start * y.stride(dim))

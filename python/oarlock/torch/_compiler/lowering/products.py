@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from oarlock.torch._attention import arithmetic_of_attention
-from oarlock.torch._compiler.lowering.operands import are_floats, aten, is_fixed, ours
+from oarlock.torch._compiler.lowering.operands import are_floats, aten, contiguous, is_fixed, ours
 from oarlock.torch._compiler.recorder import Recorder, lowers
 
 # A weight that is not packed is packed on each call. For one row, a larger one would take too long.
@@ -58,7 +58,7 @@ def _products(recorder: Recorder, a: Tensor, b: Tensor) -> Any:
     if is_fixed(a.shape[2]) and a.shape[2] == 1:
         return a * b
     return recorder.step(
-        "batched_linear", [a.contiguous(), b.mT], recorder.new((*a.shape[:2], b.shape[2]), a.dtype)
+        "batched_linear", [contiguous(a), b.mT], recorder.new((*a.shape[:2], b.shape[2]), a.dtype)
     )
 
 
@@ -77,7 +77,7 @@ def _product_and_sum(
 def _gather_rows(recorder: Recorder, packed: Tensor, layout: Any, ids: Any, dtype: torch.dtype) -> Any:
     if ids is None or dtype == torch.float64:
         return NotImplemented
-    flat = ids.contiguous().view(-1).long()  # `reshape` would ask whether a size is 1.
+    flat = contiguous(ids).view(-1).long()
     rows = recorder.step(
         "gather", [packed, flat], recorder.new((flat.shape[0], layout[2]), dtype), layout=list(layout)
     )

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from oarlock.torch._compiler.lowering.operands import are_floats, aten, is_fixed, ours
+from oarlock.torch._compiler.lowering.operands import are_floats, aten, contiguous, is_fixed, ours
 from oarlock.torch._compiler.program import UnplannableError
 from oarlock.torch._compiler.recorder import Recorder, lowers
 
@@ -50,10 +50,11 @@ def _rms_norm(recorder: Recorder, x: Tensor, shape: Any, weight: Any = None, eps
     )
 
 
-def _by_channel(x: Tensor, scale: Tensor | None, shift: Tensor | None) -> Tensor:
+def _by_channel(recorder: Recorder, x: Tensor, scale: Tensor | None, shift: Tensor | None) -> Tensor:
     shape, dtype = (-1, *[1] * (x.dim() - 2)), x.dtype
     x = x if scale is None else x * scale.view(shape)
-    return (x if shift is None else x + shift.view(shape)).to(dtype)
+    x = x if shift is None else x + shift.view(shape)
+    return x if x.dtype == dtype else recorder.new(x.shape, dtype, x.stride()).copy_(x)
 
 
 @lowers(aten.group_norm.default)
@@ -68,8 +69,8 @@ def _group_norm(
 ) -> Any:
     if not (are_floats(x, weight, bias) and is_fixed(eps)):
         return NotImplemented
-    rows = x.contiguous().view(x.shape[0], groups, prod(x.shape[1:]) // groups)
-    return _by_channel(_norm(recorder, rows, None, None, eps, True).view(x.shape), weight, bias)
+    rows = contiguous(x).view(x.shape[0], groups, prod(x.shape[1:]) // groups)
+    return _by_channel(recorder, _norm(recorder, rows, None, None, eps, True).view(x.shape), weight, bias)
 
 
 @lowers(aten.instance_norm.default)
@@ -84,7 +85,7 @@ def _instance_norm(
 
 @lowers(aten.batch_norm.default)
 def _batch_norm(
-    _recorder: Recorder, x: Tensor, weight: Any, bias: Any, mean: Any, variance: Any, *options: Any
+    recorder: Recorder, x: Tensor, weight: Any, bias: Any, mean: Any, variance: Any, *options: Any
 ) -> Any:
     """From the parameters as they are on each call. Fusion hands both vectors to a convolution."""
     training, _momentum, eps, _cudnn = options
@@ -93,7 +94,7 @@ def _batch_norm(
     if training or not are_floats(x, weight, bias, mean, variance):
         return NotImplemented
     scale = (1 if weight is None else weight) / (variance.float() + eps).sqrt()
-    return _by_channel(x, scale, (0 if bias is None else bias) - mean * scale)
+    return _by_channel(recorder, x, scale, (0 if bias is None else bias) - mean * scale)
 
 
 def _softmax(kind: str, recorder: Recorder, x: Tensor, dim: int, _half_to_float: bool) -> Any:
@@ -150,7 +151,9 @@ def _variance_and_mean(
         return NotImplemented
     axes = _axes(x, dim)
     mean, count = x.mean(axes, keepdim=True), prod(x.shape[axis] for axis in axes)
-    variance = (x - mean).square().sum(axes, keepdim) / (count - (1 if correction is None else correction))
+    variance = (x - mean).square().sum(axes, keepdim) / torch.sym_max(
+        count - (1 if correction is None else correction), 0
+    )
     return variance, mean.view(variance.shape)
 
 
