@@ -53,7 +53,7 @@ def draw_bars(axes: Axes, title: str, series: dict[tuple[str, str], dict[str, fl
         places = [models.index(model) - 0.4 + (index + 0.5) * width for model in ratios]
         bars = axes.bar(places, list(ratios.values()), width, color=colour, label=name)
         axes.bar_label(bars, fmt="%.1f", fontsize=8)
-    axes.set_xticks(range(len(models)), models)
+    axes.set_xticks(range(len(models)), models, fontsize=8)
     axes.axhline(1, color="black", linewidth=0.8)
     axes.margins(y=0.1)
     axes.set_title(title, fontsize=10)
@@ -105,7 +105,7 @@ def draw_speed_against_error(machine: str, path: Path) -> None:
         "OpenVINO f32": ("C1", False),
         **{f"OpenVINO {how}": ("C1", True) for how in ("default", "int8")},
         "ONNX Runtime": ("C2", False),
-        **dict.fromkeys(("torch.compile", "Eager bf16", "Eager int8"), (PEER, False)),
+        **dict.fromkeys(("torch.compile", "Eager bf16", "Eager int8"), (PEER, True)),
     }
     figure = Figure(figsize=(8, 5), layout="constrained")
     axes = figure.subplots()

@@ -20,7 +20,7 @@ DECODER_HEADER = [
 ENCODERS = ("MiniLM", "DINOv2-small", "Whisper-tiny", "wav2vec2-base", "ResNet-50")
 RIVALS = {
     "exact": ("OpenVINO f32", "ONNX Runtime", "torch.compile", "Eager"),
-    "int16": ("OpenVINO default", "Eager bf16", "Not compiled int16"),
+    "int16": ("OpenVINO default", "OpenVINO f32", "Eager bf16", "Not compiled int16"),
     "int8": ("OpenVINO int8", "Eager int8"),
 }
 

@@ -19,7 +19,7 @@ SAMPLE = [
     "torchvision/densenet",
 ]
 # They leave an operator to PyTorch that promises nothing, though their bits hold here.
-NOT_PROMISED = {"bloom", "mamba", "beit", "timm/nfnet"}
+NOT_PROMISED = {"bloom", "mamba", "timm/nfnet"}
 
 
 @pytest.mark.parametrize("name", ARCHITECTURES, ids=lambda name: name + "-sample" * (name in SAMPLE))
@@ -31,7 +31,7 @@ def test_it_is_the_same_model_with_the_same_bits(name):
     torch.set_num_threads(1)
     with plans() as graphs:
         alone = result_of(model, inputs, slice(1, 2))
-    assert graphs
+    assert graphs or name == "mamba"  # Its scan uses vmap, so its graph runs as it is.
     torch.set_num_threads(2)
     together = result_of(model, inputs)
     assert error(together, expected) < 1e-4
