@@ -286,6 +286,13 @@ def test_a_graph_may_break_between_a_decoders_layers():
         assert_close(ours(**inputs).logits, plain(**inputs).logits)
 
 
+def test_a_graph_may_write_to_a_view_of_a_packed_weight():
+    plain, ours = twins(Around(lambda self, x: x @ self.dense.weight.view(8, 8).mul_(2) + self.dense(x)))
+    x = torch.randn(3, 8)
+    for _ in range(2):
+        assert_close(ours(x), plain(x))
+
+
 def test_a_seed_gives_the_same_random_numbers():
     x, results = torch.randn(2, 8, 8, 8), []
     for model in twins(

@@ -83,6 +83,8 @@ class Recorder(TorchDispatchMode):
         self.arithmetic = "full"
         # The memories that were written in place, since the caller last cleared it.
         self.changed: set[int] = set()
+        # Those of the dense copies of packed weights.
+        self.weights: set[int] = set()
         # Random numbers fill a tensor in the order of its memory.
         self.has_drawn = False
         # Each tensor is kept, so that no other takes the address of its memory.

@@ -1,7 +1,6 @@
 """Runs Dynamo's graph under a recorder, and sees to it that our own layouts never show."""
 
 import re
-from collections import defaultdict
 from typing import Any
 
 import sympy
@@ -16,12 +15,9 @@ from torch.utils._pytree import tree_leaves, tree_map
 import oarlock.torch._compiler.lowering  # noqa: F401 It fills the recorder's table.
 from oarlock.torch._compiler.program import Argument, Program, UnplannableError, Window
 from oarlock.torch._compiler.recorder import SYMBOLIC, Recorder, geometry_of, is_ordinary, memory_of
+from oarlock.torch._compiler.sharing import LayoutShowsError, Sharing, tensors_in
 from oarlock.torch._source import Source
 from oarlock.torch._tensors import PackedTensor
-
-
-class LayoutShowsError(UnplannableError):
-    """The graph depends on how PyTorch itself would lay out its tensors."""
 
 
 def bytes_of(weight: PackedTensor) -> Tensor:
@@ -49,6 +45,7 @@ class _RecordedSource(Source):
     def dense(self) -> Tensor:
         with torch.inference_mode(False):  # As the weight is, whose views are made of it.
             values = self._recorder.new(self.shape, self.traits.dtype)
+        self._recorder.weights.add(memory_of(values))
         self._recorder.call(dense_copy_of, (self._argument,), {}, values)
         return values
 
@@ -57,42 +54,11 @@ def _example_of(node: fx.Node) -> Any:
     return node.meta.get("example_value")
 
 
-def _tensors_in(structure: Any) -> list[Tensor]:
-    return [each for each in tree_leaves(structure) if isinstance(each, Tensor)]
-
-
-class _Sharing:
-    """Whether `reshape` or `contiguous` copies depends on the layout. A write to either side would tell."""
-
-    def __init__(self) -> None:
-        # For each pair of our memory and PyTorch's: the first and the last node that has it.
-        self._spans: dict[tuple[int, int], list[int]] = {}
-        self._writes: list[tuple[int, int, int]] = []
-
-    def see(self, time: int, value: Any, example: Any, written: Any = ()) -> None:
-        for ours, theirs in zip(_tensors_in(value), _tensors_in(example), strict=False):
-            if type(ours) is FakeTensor:
-                pair = memory_of(ours), memory_of(theirs)
-                self._spans.setdefault(pair, [time, time])[1] = time
-                if pair[0] in written:
-                    self._writes.append((time, *pair))
-
-    def check(self) -> None:
-        related = defaultdict(list)
-        for pair in self._spans:
-            for memory in pair:
-                related[memory].append(pair)
-        for time, ours, theirs in self._writes:
-            for other in {*related[ours], *related[theirs]} - {(ours, theirs)}:
-                if self._spans[other][0] <= time < self._spans[other][1]:
-                    raise LayoutShowsError("it writes to a tensor that shares memory in a way of its own")
-
-
 class _Run(fx.Interpreter):
     def __init__(self, graph: fx.GraphModule, keeps_layouts: bool) -> None:
         super().__init__(graph)
         self.extra_traceback = False
-        self.keeps_layouts, self.sharing, self.time = keeps_layouts, _Sharing(), 0
+        self.keeps_layouts, self.sharing, self.time = keeps_layouts, Sharing(), 0
         self.placeholders = [node for node in graph.graph.nodes if node.op == "placeholder"]
         self.recorder = Recorder(Program(len(self.placeholders)))
 
@@ -105,21 +71,13 @@ class _Run(fx.Interpreter):
             outputs = self.run(*inputs, enable_io_processing=False)
         # The caller may write to any of these, and then look at any other.
         examples = [_example_of(node) for node in self.placeholders]
-        for each in (self.time + 1, outputs), (self.time + 2, ()):
-            self.sharing.see(
-                each[0],
-                (inputs, outputs),
-                (examples, self.results),
-                set(map(memory_of, self._plain(each[1]))),
-            )
+        returned = {memory_of(each) for each in tensors_in(outputs) if type(each) is FakeTensor}
+        self.sharing.see(self.time + 1, (inputs, outputs), (examples, self.results), returned)
+        self.sharing.see(self.time + 2, (inputs, outputs), (examples, self.results))
         self.sharing.check()
         program.outputs = tree_map(lambda each: self._as_output(each, inputs), outputs)
         program.drop_the_unused()
         return program
-
-    @staticmethod
-    def _plain(structure: Any) -> list[Tensor]:
-        return [each for each in _tensors_in(structure) if type(each) is FakeTensor]
 
     def _stand_in(self, example: Any, argument: Argument) -> Any:
         if isinstance(example, SYMBOLIC):
@@ -176,6 +134,8 @@ class _Run(fx.Interpreter):
         if "as_strided" in str(node.target) and not self.keeps_layouts:
             raise LayoutShowsError("it has as_strided")
         value = super().run_node(node)
+        if self.recorder.changed & self.recorder.weights:
+            raise UnplannableError("it writes to a packed weight")
         if self.keeps_layouts:
             value = self._laid_out_as(value, _example_of(node))
         elif self.recorder.has_drawn:
@@ -186,6 +146,13 @@ class _Run(fx.Interpreter):
         return value
 
 
+def _is_differentiated(example: Tensor) -> bool:
+    """A view that was written to refuses to tell, so its base is asked."""
+    if not example._is_view():
+        return example.grad_fn is not None
+    return bool(example.requires_grad and (torch.is_grad_enabled() or example._base.grad_fn))
+
+
 def _refuse_what_cannot_be_recorded(graph: fx.GraphModule) -> None:
     if torch.is_autocast_enabled("cpu"):
         raise UnplannableError("autocast is on")
@@ -193,7 +160,7 @@ def _refuse_what_cannot_be_recorded(graph: fx.GraphModule) -> None:
         example = _example_of(node)
         if isinstance(node.target, torch._ops.HigherOrderOperator) or node.op == "call_module":
             raise UnplannableError(f"it has {node.target}")
-        if node.op != "placeholder" and any(each.grad_fn for each in _tensors_in(example)):
+        if node.op != "placeholder" and any(map(_is_differentiated, tensors_in(example))):
             raise UnplannableError("gradients are on")
         if node.op == "call_function" and re.search("_increment_nesting|_dual_level", str(node.target)):
             raise UnplannableError("it has a transform of torch.func")
