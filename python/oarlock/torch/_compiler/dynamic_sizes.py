@@ -57,7 +57,7 @@ def _broadcasts_first_axis(operand: fx.Node, user: fx.Node) -> bool:
 def _inputs_that_broadcast(graph: fx.GraphModule) -> set[fx.Node]:
     """Those whose first axis is 1 because it is shared by a batch, and not because the batch is so small."""
     origins: dict[fx.Node, set[fx.Node]] = {}
-    found = set()
+    found: set[fx.Node] = set()
     for node in graph.graph.nodes:
         origins[node] = {node} if node.op == "placeholder" and _shape_of(node)[:1] == [1] else set()
         for operand in node.all_input_nodes:
