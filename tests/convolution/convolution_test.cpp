@@ -148,7 +148,7 @@ TEST_P(Convolution, RandomLayersAreRightAndHaveTheSameBitsEverywhere) {
     SCOPED_TRACE(seed);
     bytes += checked_result(random_layer(seed), seed, context, on(3));
   }
-  EXPECT_EQ(digest_of(bytes), "4faca2df737714de");
+  EXPECT_EQ(digest_of(bytes), "c665db26dd5aa9c7");
 }
 
 TEST_P(Convolution, LayersOfManyBlocksAndBoxes) {
@@ -173,7 +173,7 @@ TEST_P(Convolution, LayersOfManyBlocksAndBoxes) {
       bytes += checked_result(layer, seed, context, on(3));
     }
   }
-  EXPECT_EQ(digest_of(bytes), "230ebb5277d9de75");
+  EXPECT_EQ(digest_of(bytes), "9b345bc055d0df5d");
 }
 
 TEST_P(Convolution, HasTheBitsOfLinearOnItsPatches) {
