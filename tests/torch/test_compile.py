@@ -293,6 +293,18 @@ def test_a_graph_may_write_to_a_view_of_a_packed_weight():
         assert_close(ours(x), plain(x))
 
 
+def test_a_size_with_a_floor_of_one():
+    plain, ours = twins(Around(lambda self, x: (self.dense(x[:, : max(1, x.shape[1] // 4)]) + 1).tanh()))
+    for length in 12, 3:
+        x = torch.randn(2, length, 8)
+        assert_close(ours(x), plain(x))
+
+
+def test_importing_the_package_leaves_dynamo_out():
+    script = "import sys, oarlock.torch; assert 'torch._dynamo' not in sys.modules"
+    subprocess.run([sys.executable, "-c", script], check=True)
+
+
 def test_a_seed_gives_the_same_random_numbers():
     x, results = torch.randn(2, 8, 8, 8), []
     for model in twins(

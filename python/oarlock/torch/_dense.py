@@ -22,11 +22,6 @@ from oarlock.torch._tensors import (
 )
 
 
-def source_of(module: nn.Module) -> Source | None:
-    weight = module._parameters.get("weight")
-    return weight.source if type(weight) is PackedTensor else None
-
-
 def sources_of(module: nn.Module) -> dict[str, Source]:
     return {name: each.source for name, each in module._parameters.items() if type(each) is PackedTensor}
 

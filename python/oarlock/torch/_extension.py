@@ -3,7 +3,6 @@
 from functools import cache
 from typing import Any
 
-import torch
 from torch import nn
 from torch.nn.utils import parametrize
 
@@ -37,9 +36,12 @@ def is_patched(module: Extension) -> bool:
     return _has_new_forward(type(module))
 
 
-@torch.compiler.assume_constant_result  # As Dynamo assumes of any class's `forward`.
 def _has_new_forward(kind: type[Extension]) -> bool:
     return kind._original.forward is not kind._original_forward
+
+
+# As Dynamo assumes of any class's `forward`. `assume_constant_result` would import all of Dynamo to say so.
+vars(_has_new_forward)["_dynamo_marked_constant"] = True
 
 
 @cache

@@ -30,7 +30,8 @@ class Recurrent(Holder):
         self._init_flat_weights()  # Its own list was made while the packed ones were out of its reach.
         return self
 
-    @torch.compiler.disable  # Dynamo leaves PyTorch's own out of its graphs too.
+    # Dynamo leaves PyTorch's own out of its graphs too. `torch.compiler.disable` would import it at once.
+    @torch._disable_dynamo
     def forward(self, input: Any, hx: Any = None) -> Any:
         widen = partial(widened, self._flat_weights[0])
         input = input._replace(data=widen(input.data)) if isinstance(input, PackedSequence) else widen(input)

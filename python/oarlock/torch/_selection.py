@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from oarlock.torch._convolutions import kernel_of
-from oarlock.torch._dense import Conv1D, Holder, source_of
+from oarlock.torch._dense import Conv1D, Holder, sources_of
 from oarlock.torch._experts import Experts
 from oarlock.torch._extension import has_own_forward
 from oarlock.torch._holders import forms_of, holder_for
@@ -56,7 +56,7 @@ def routers(model: nn.Module) -> Reasons:
         module: "it routes tokens to experts, so it is not rounded"
         for name, module in model.named_modules()
         if isinstance(module, nn.Linear)
-        and not source_of(module)
+        and not sources_of(module)
         and module.out_features <= module.in_features
         and re.search(r"router|(^|[._])gate(\.(wg|linear))?$", name)
     }

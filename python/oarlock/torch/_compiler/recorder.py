@@ -50,13 +50,13 @@ def size_of(number: Any) -> Size:
     return number.node.expr if isinstance(number, SYMBOLIC) else sympy.Integer(number)
 
 
+def is_at_least_one(size: Size) -> bool:
+    return isinstance(size, Max) and size.args[0] == 1 and len(size.args) == 2
+
+
 def _stride_of(number: Any) -> Size:
     """PyTorch's count an empty axis as 1, which hides that two layouts are the same. None is used then."""
-    stride = size_of(number)
-    return stride.replace(
-        lambda part: isinstance(part, Max) and part.args[0] == 1 and len(part.args) == 2,
-        lambda part: part.args[1],
-    )
+    return size_of(number).replace(is_at_least_one, lambda part: part.args[1])
 
 
 def geometry_of(tensor: Tensor) -> tuple[tuple[Size, ...], tuple[Size, ...]]:

@@ -14,7 +14,15 @@ from torch.utils._pytree import tree_leaves, tree_map
 
 import oarlock.torch._compiler.lowering  # noqa: F401 It fills the recorder's table.
 from oarlock.torch._compiler.program import Argument, Program, UnplannableError, Window
-from oarlock.torch._compiler.recorder import SYMBOLIC, Recorder, geometry_of, is_ordinary, memory_of
+from oarlock.torch._compiler.recorder import (
+    SYMBOLIC,
+    Recorder,
+    geometry_of,
+    is_at_least_one,
+    is_ordinary,
+    memory_of,
+    size_of,
+)
 from oarlock.torch._compiler.sharing import LayoutShowsError, Sharing, tensors_in
 from oarlock.torch._source import Source
 from oarlock.torch._tensors import PackedTensor
@@ -153,6 +161,12 @@ def _is_differentiated(example: Tensor) -> bool:
     return bool(example.requires_grad and (torch.is_grad_enabled() or example._base.grad_fn))
 
 
+def _has_a_floor_of_one(example: Any) -> bool:
+    """The recorder drops such floors from strides, which is right only for those that PyTorch put there."""
+    numbers = example.shape if isinstance(example, Tensor) else [example]
+    return any(size_of(each).find(is_at_least_one) for each in numbers if isinstance(each, torch.SymInt))
+
+
 def _refuse_what_cannot_be_recorded(graph: fx.GraphModule) -> None:
     if torch.is_autocast_enabled("cpu"):
         raise UnplannableError("autocast is on")
@@ -164,6 +178,8 @@ def _refuse_what_cannot_be_recorded(graph: fx.GraphModule) -> None:
             raise UnplannableError("gradients are on")
         if node.op == "call_function" and re.search("_increment_nesting|_dual_level", str(node.target)):
             raise UnplannableError("it has a transform of torch.func")
+        if any(map(_has_a_floor_of_one, tree_leaves(example))):
+            raise UnplannableError("a size in it is the larger of 1 and another")
         if any(
             free_unbacked_symbols(each)
             for each in tree_leaves(example)

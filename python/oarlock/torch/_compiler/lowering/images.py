@@ -78,10 +78,7 @@ def _pool(
     dilation: Any,
     **settings: Any,
 ) -> Any:
-    numbers = [
-        list(each) if isinstance(each, list | tuple) else [each]
-        for each in (kernel, stride or kernel, dilation, padding)
-    ]
+    numbers = kernel, stride or kernel, dilation, padding
     if not are_floats(x) or not all(is_fixed(*each) for each in numbers):
         return NotImplemented
     kernel, stride, dilation, padding = ([int(number) for number in each] for each in numbers)
